@@ -1,0 +1,1 @@
+"""The relational algebra: frozen expressions, nodes and statements."""

@@ -1,0 +1,361 @@
+"""Relational nodes. A node is frozen, and its identity is the object itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+from typing import Self
+
+from nunatak_sql.plan.expressions import (
+    TRUE,
+    AggregateCall,
+    Column,
+    Expr,
+    Rewrite,
+    SortKey,
+    WindowCall,
+)
+from nunatak_sql.tables import Table
+
+Assignment = tuple[Column, Expr]
+
+
+class Node:
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return ()
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        """What the node produces, in order."""
+        return self._output()
+
+    def _output(self) -> tuple[Column, ...]:
+        raise AssertionError(f"{type(self).__name__} does not define its output")
+
+    def with_inputs(self, inputs: tuple[Node, ...]) -> Node:
+        return self
+
+    def map_expressions(self, rewrite: Rewrite) -> Node:
+        """The node with each expression that it evaluates rewritten; its inputs stay."""
+        return self
+
+    @cached_property
+    def expressions(self) -> tuple[Expr, ...]:
+        found: list[Expr] = []
+
+        def note(expr: Expr) -> Expr:
+            found.append(expr)
+            return expr
+
+        self.map_expressions(note)
+        return tuple(found)
+
+
+@dataclass(frozen=True, eq=False)
+class Unary(Node):
+    input: Node
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return (self.input,)
+
+    def _output(self) -> tuple[Column, ...]:
+        return self.input.columns
+
+    def with_inputs(self, inputs: tuple[Node, ...]) -> Self:
+        return replace(self, input=inputs[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Scan(Node):
+    """The rows of a table for which `filter` is true.
+
+    `fields` gives each column's position in `table.columns`. `hint` holds for every row that
+    matters further up, so a scan may prune by it but need not test it. With `limit`, any that
+    many matching rows are enough; a Limit above does the cutting.
+    """
+
+    table: Table
+    fields: tuple[tuple[Column, int], ...]
+    filter: Expr = TRUE
+    hint: Expr = TRUE
+    limit: int | None = None
+
+    def _output(self) -> tuple[Column, ...]:
+        return tuple(column for column, _ in self.fields)
+
+    def map_expressions(self, rewrite: Rewrite) -> Node:
+        return replace(self, filter=rewrite(self.filter), hint=rewrite(self.hint))
+
+
+@dataclass(frozen=True, eq=False)
+class Values(Node):
+    """Rows spelt out. `Values((), ((),))` is the one empty row of a SELECT without FROM."""
+
+    outputs: tuple[Column, ...]
+    rows: tuple[tuple[Expr, ...], ...]
+
+    def _output(self) -> tuple[Column, ...]:
+        return self.outputs
+
+    def map_expressions(self, rewrite: Rewrite) -> Node:
+        return Values(self.outputs, tuple(tuple(map(rewrite, row)) for row in self.rows))
+
+
+@dataclass(frozen=True, eq=False)
+class Range(Node):
+    """The BIGINTs of Python's `range(start, stop, step)`."""
+
+    column: Column
+    start: int
+    stop: int
+    step: int
+
+    def _output(self) -> tuple[Column, ...]:
+        return (self.column,)
+
+
+@dataclass(frozen=True, eq=False)
+class Filter(Unary):
+    condition: Expr
+
+    def map_expressions(self, rewrite: Rewrite) -> Node:
+        return Filter(self.input, rewrite(self.condition))
+
+
+@dataclass(frozen=True, eq=False)
+class Project(Unary):
+    """Exactly the assigned columns, each once. `(c, c)` passes an input column through."""
+
+    items: tuple[Assignment, ...]
+
+    def _output(self) -> tuple[Column, ...]:
+        return tuple(column for column, _ in self.items)
+
+    def map_expressions(self, rewrite: Rewrite) -> Node:
+        return Project(self.input, tuple((c, rewrite(e)) for c, e in self.items))
+
+
+class JoinKind(Enum):
+    INNER = auto()  # a cross join has the condition TRUE
+    LEFT = auto()  # a right join is a left join with its inputs swapped
+    FULL = auto()
+    SEMI = auto()
+    ANTI = auto()
+    MARK = auto()  # the left rows, and whether each has a match (never NULL); optimiser only
+
+
+@dataclass(frozen=True, eq=False)
+class Join(Node):
+    """With `lateral`, the right input may name the left's columns; unnesting removes that."""
+
+    kind: JoinKind
+    left: Node
+    right: Node
+    condition: Expr = TRUE
+    lateral: bool = False
+    mark: Column | None = None
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return (self.left, self.right)
+
+    def _output(self) -> tuple[Column, ...]:
+        if self.mark is not None:
+            return (*self.left.columns, self.mark)
+        if self.kind in (JoinKind.SEMI, JoinKind.ANTI):
+            return self.left.columns
+        return self.left.columns + self.right.columns
+
+    def with_inputs(self, inputs: tuple[Node, ...]) -> Join:
+        return replace(self, left=inputs[0], right=inputs[1])
+
+    def map_expressions(self, rewrite: Rewrite) -> Node:
+        return replace(self, condition=rewrite(self.condition))
+
+
+@dataclass(frozen=True, eq=False)
+class Aggregate(Unary):
+    """Groups by `keys`, which define new columns or pass one through as `(c, c)`.
+
+    With no keys there is exactly one row; DISTINCT is an Aggregate with no aggregates.
+    `grouping_sets` lists positions in `keys`, which must then be new columns. `set_index`
+    (an INTEGER) says which of the sets a row belongs to; GROUPING() is a CASE over it.
+    """
+
+    keys: tuple[Assignment, ...]
+    aggregates: tuple[tuple[Column, AggregateCall], ...] = ()
+    grouping_sets: tuple[tuple[int, ...], ...] | None = None
+    set_index: Column | None = None
+
+    def _output(self) -> tuple[Column, ...]:
+        index = () if self.set_index is None else (self.set_index,)
+        return (*(c for c, _ in self.keys), *(c for c, _ in self.aggregates), *index)
+
+    def map_expressions(self, rewrite: Rewrite) -> Node:
+        return replace(
+            self,
+            keys=tuple((c, rewrite(e)) for c, e in self.keys),
+            aggregates=tuple((c, call.map(rewrite)) for c, call in self.aggregates),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Window(Unary):
+    """The input's columns, then one for each call."""
+
+    calls: tuple[tuple[Column, WindowCall], ...]
+
+    def _output(self) -> tuple[Column, ...]:
+        return (*self.input.columns, *(column for column, _ in self.calls))
+
+    def map_expressions(self, rewrite: Rewrite) -> Node:
+        return Window(self.input, tuple((c, call.map(rewrite)) for c, call in self.calls))
+
+
+@dataclass(frozen=True, eq=False)
+class Unnest(Unary):
+    """Each input row once for each element of its lists, which are zipped and padded with NULL."""
+
+    lists: tuple[Assignment, ...]
+
+    def _output(self) -> tuple[Column, ...]:
+        return (*self.input.columns, *(column for column, _ in self.lists))
+
+    def map_expressions(self, rewrite: Rewrite) -> Node:
+        return Unnest(self.input, tuple((c, rewrite(e)) for c, e in self.lists))
+
+
+@dataclass(frozen=True, eq=False)
+class Sort(Unary):
+    """An order, which Project, Filter and Limit above it keep."""
+
+    keys: tuple[SortKey, ...]
+
+    def map_expressions(self, rewrite: Rewrite) -> Node:
+        return Sort(self.input, tuple(key.map(rewrite) for key in self.keys))
+
+
+@dataclass(frozen=True, eq=False)
+class Limit(Unary):
+    count: int | None  # None keeps every row after the offset
+    offset: int = 0
+
+
+class SetKind(Enum):
+    UNION = auto()
+    INTERSECT = auto()
+    EXCEPT = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class SetOp(Node):
+    """Branches match `outputs` by position and type. Only a UNION has more than two."""
+
+    kind: SetKind
+    branches: tuple[Node, ...]
+    outputs: tuple[Column, ...]
+    distinct: bool = False
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return self.branches
+
+    def _output(self) -> tuple[Column, ...]:
+        return self.outputs
+
+    def with_inputs(self, inputs: tuple[Node, ...]) -> SetOp:
+        return replace(self, branches=inputs)
+
+
+@dataclass(frozen=True, eq=False)
+class With(Node):
+    """`body`, in which CteRefs with this id read `definition`.
+
+    `materialized` is what the user asked for; None leaves it to the optimiser.
+    """
+
+    id: int
+    name: str
+    definition: Node
+    body: Node
+    materialized: bool | None = None
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return (self.definition, self.body)
+
+    def _output(self) -> tuple[Column, ...]:
+        return self.body.columns
+
+    def with_inputs(self, inputs: tuple[Node, ...]) -> With:
+        return replace(self, definition=inputs[0], body=inputs[1])
+
+
+@dataclass(frozen=True, eq=False)
+class CteRef(Node):
+    """A read of a With's or a Recursion's rows. `fields` gives positions in those columns."""
+
+    id: int
+    name: str
+    fields: tuple[tuple[Column, int], ...]
+
+    def _output(self) -> tuple[Column, ...]:
+        return tuple(column for column, _ in self.fields)
+
+
+@dataclass(frozen=True, eq=False)
+class Recursion(Node):
+    """`anchor`, then `step` until it gives no new row. CteRefs with this id read the last round."""
+
+    id: int
+    anchor: Node
+    step: Node
+    outputs: tuple[Column, ...]
+    distinct: bool = False
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return (self.anchor, self.step)
+
+    def _output(self) -> tuple[Column, ...]:
+        return self.outputs
+
+    def with_inputs(self, inputs: tuple[Node, ...]) -> Recursion:
+        return replace(self, anchor=inputs[0], step=inputs[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """A whole query: a plan, and the result's name for each of its columns."""
+
+    plan: Node
+    names: tuple[str, ...]
+
+
+def one_row() -> Values:
+    return Values((), ((),))
+
+
+def map_inputs(node: Node, rewrite: Callable[[Node], Node]) -> Node:
+    old = node.inputs
+    new = [rewrite(child) for child in old]
+    unchanged = all(a is b for a, b in zip(old, new, strict=True))
+    return node if unchanged else node.with_inputs(tuple(new))
+
+
+def transform_plan(node: Node, rewrite: Callable[[Node], Node]) -> Node:
+    """Rewrite from the leaves up. It does not enter subqueries in expressions."""
+    return rewrite(map_inputs(node, lambda child: transform_plan(child, rewrite)))
+
+
+def walk_plan(node: Node) -> Iterator[Node]:
+    """The node and all below it, parents first. It does not enter subqueries in expressions."""
+    stack = [node]
+    while stack:
+        top = stack.pop()
+        yield top
+        stack.extend(reversed(top.inputs))

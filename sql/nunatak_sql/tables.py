@@ -1,0 +1,47 @@
+"""What planning needs to know of a table, whatever stores it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from nunatak_sql.types import SqlType
+
+
+@dataclass(frozen=True, slots=True)
+class TableColumn:
+    name: str
+    type: SqlType
+    nullable: bool = True
+    hidden: bool = False  # a metadata column such as `_file`, which `*` leaves out
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnStatistics:
+    """What is known of one column. None means unknown.
+
+    `lower`, `upper` and `may_be_null` are facts that rewrites rely on: the bounds enclose every
+    non-null value (so a column that may hold NaN has no upper one), spelt as a Literal's value.
+    The other fields only steer estimates.
+    """
+
+    lower: Any = None
+    upper: Any = None
+    may_be_null: bool = True
+    null_fraction: float | None = None
+    distinct: float | None = None
+
+
+class Table(Protocol):
+    """One version of a table: its rows never change."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def columns(self) -> Sequence[TableColumn]: ...
+
+    def max_rows(self) -> int | None:
+        """A count that the table is sure not to exceed, and near the truth; None if unknown."""
+
+    def column_statistics(self, position: int) -> ColumnStatistics:
+        """Statistics of `columns[position]`. Planning asks often, so they should be kept."""
