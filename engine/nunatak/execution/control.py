@@ -1,0 +1,72 @@
+"""Stopping a query, and carrying errors out of Python code that DataFusion calls."""
+
+import atexit
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nunatak_sql.errors import ProgrammingError, QueryInterruptedError
+
+_EXIT_WAIT_SECONDS = 5.0
+
+_thread = threading.local()
+_controls: "weakref.WeakSet[Control]" = weakref.WeakSet()
+
+
+class Control:
+    """One query's stop flag, and the first error raised in its Python callbacks."""
+
+    def __init__(self) -> None:
+        self.error: BaseException | None = None
+        self.called_python = False
+        self._callbacks: set[int] = set()
+        _controls.add(self)
+
+    def stop(self, reason: BaseException | None = None) -> None:
+        if self.error is None:
+            self.error = reason or QueryInterruptedError("The query was interrupted.")
+
+    def check(self) -> None:
+        if self.error is not None:
+            raise self.error
+
+    @contextmanager
+    def callback(self) -> Iterator[None]:
+        """Wraps Python code on one of DataFusion's threads, which would flatten errors to text."""
+        if self.error is not None:
+            raise QueryInterruptedError("The query was stopped.")
+        self.called_python = _thread.in_callback = True
+        self._callbacks.add(threading.get_ident())
+        try:
+            yield
+        except Exception as error:
+            self.stop(error)
+            raise
+        finally:
+            self._callbacks.discard(threading.get_ident())
+            _thread.in_callback = False
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._callbacks)
+
+
+def refuse_reentry() -> None:
+    """DataFusion panics or hangs when one of its own threads calls it."""
+    if getattr(_thread, "in_callback", False):
+        raise ProgrammingError("A function or a stream that a query calls cannot run a query.")
+
+
+@atexit.register
+def _stop_everything() -> None:
+    # The process aborts if DataFusion calls Python while the interpreter shuts down.
+    controls = [control for control in _controls if control.called_python]
+    for control in controls:
+        control.stop()
+    deadline = time.monotonic() + _EXIT_WAIT_SECONDS
+    while controls:
+        time.sleep(0.02)
+        if not any(control.busy for control in controls) or time.monotonic() > deadline:
+            return

@@ -1,0 +1,17 @@
+"""What a statement cost."""
+
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class Metrics:
+    """Counts add up over a statement's scans. A file that is read is one that was not pruned."""
+
+    planning_seconds: float = 0.0
+    execution_seconds: float = 0.0
+    rows: int = 0
+    manifests_total: int = 0
+    manifests_read: int = 0
+    files_total: int = 0
+    files_read: int = 0
+    delete_files_read: int = 0

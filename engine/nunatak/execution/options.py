@@ -1,0 +1,11 @@
+"""What an engine may use of the machine."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class EngineOptions:
+    threads: int
+    memory_limit: int  # bytes
+    cache_size: int = 0  # bytes, out of `memory_limit`
+    temp_directory: str | None = None  # None is the system's

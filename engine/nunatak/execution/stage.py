@@ -1,0 +1,101 @@
+"""A stage: one DataFusion context, and all that one SQL statement needs registered in it."""
+
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+from datafusion import RuntimeEnvBuilder, ScalarUDF
+
+from nunatak.execution.context import BATCH_ROWS, new_context, new_runtime
+from nunatak.execution.control import Control
+from nunatak.execution.options import EngineOptions
+from nunatak_sql.plan.expressions import Column
+from nunatak_sql.tables import ColumnStatistics
+
+_UNKNOWN = ColumnStatistics()
+
+
+class Stage:
+    def __init__(
+        self,
+        options: EngineOptions,
+        time_zone: str = "UTC",
+        runtime: RuntimeEnvBuilder | None = None,
+        control: Control | None = None,
+        settings: Mapping[str, str] | None = None,
+    ) -> None:
+        self.options = options
+        self.threads = options.threads
+        self.time_zone = time_zone
+        self.control = control or Control()
+        self.ctx = new_context(runtime or new_runtime(options), options.threads, settings)
+        # Provable bounds of the columns that the expression being lowered reads.
+        self.facts: Callable[[Column], ColumnStatistics] = lambda _: _UNKNOWN
+        self.expected_files: set[str] = set()
+        self.notes: list[str] = []
+        # For lowering code to remember what it has registered in this stage.
+        self.memo: dict[Hashable, Any] = {}
+        self._numbers = itertools.count(1)
+        self._functions: dict[Hashable, str] = {}
+
+    def new_name(self, prefix: str) -> str:
+        return f"{prefix}_{next(self._numbers)}"
+
+    def add_table(self, table: pa.Table) -> str:
+        """Register rows in memory. They are dealt out to the threads, so their order is lost."""
+        name = self.new_name("rows")
+        batches = table.to_batches(BATCH_ROWS) or [pa.RecordBatch.from_pylist([], table.schema)]
+        count = min(self.threads, len(batches), 1 + table.num_rows // BATCH_ROWS)
+        self.ctx.register_record_batches(name, [batches[i::count] for i in range(count)])
+        return name
+
+    def add_stream(
+        self, schema: pa.Schema, partitions: Sequence[Callable[[], Iterator[pa.RecordBatch]]]
+    ) -> str:
+        """Register generators that are read lazily and side by side."""
+        from nunatak.execution.streams import StreamDataset  # pyarrow.dataset is slow to import
+
+        name = self.new_name("stream")
+        self.ctx.register_dataset(name, StreamDataset(schema, partitions, self.control))
+        return name
+
+    def add_function(
+        self,
+        key: Hashable,
+        function: Callable[..., pa.Array],
+        arg_types: Sequence[pa.DataType],
+        return_type: pa.DataType,
+        volatile: bool = False,
+    ) -> str:
+        """Register a function over arrays, once for each key and signature."""
+        signature = (key, *arg_types, return_type)
+        if signature not in self._functions:
+            control = self.control
+
+            def call(*args: pa.Array) -> pa.Array:
+                with control.callback():
+                    return function(*args)
+
+            name = self._functions[signature] = self.new_name("function")
+            fields = [pa.field(f"arg{i}", type) for i, type in enumerate(arg_types)]
+            result = pa.field("result", return_type)
+            volatility = "volatile" if volatile else "immutable"
+            self.ctx.register_udf(ScalarUDF(name, call, fields, result, volatility))
+        return self._functions[signature]
+
+    def expect_files(self, urls: Iterable[str]) -> None:
+        """Note files given to the native reader, which would skip a missing one in silence."""
+        self.expected_files.update(urls)
+
+    def set_option(self, name: str, value: str) -> None:
+        """Change a DataFusion setting, such as `execution.parquet.enable_page_index`."""
+        name = name.removeprefix("datafusion.")
+        if self.memo.get(("option", name)) != value:
+            self.memo["option", name] = value
+            self.ctx.sql(f"SET datafusion.{name} = '{value}'")
+
+    def note(self, text: str) -> None:
+        """Add a line to EXPLAIN."""
+        if text not in self.notes:
+            self.notes.append(text)
