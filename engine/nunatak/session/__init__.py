@@ -1,0 +1,1 @@
+"""What stands behind a connection: its settings, names and transaction, and the statements."""
