@@ -1,0 +1,45 @@
+"""Fixtures for every test: Nunatak, DuckDB as its oracle, and the two as a pair."""
+
+from collections.abc import Iterator
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import nunatak
+from support import duck as oracle
+
+# The same examples on every run, and no verdict that depends on how busy the machine is.
+settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture
+def con() -> Iterator["nunatak.Connection"]:
+    """Nunatak with an empty catalog in a temporary folder."""
+    with nunatak.connect() as connection:
+        yield connection
+
+
+@pytest.fixture
+def duck() -> Iterator[oracle.Duck]:
+    with oracle.connect() as connection:
+        yield connection
+
+
+@pytest.fixture
+def duck_iceberg() -> Iterator[oracle.Duck]:
+    """DuckDB with `iceberg_scan`."""
+    with oracle.connect(iceberg=True) as connection:
+        yield connection
+
+
+@pytest.fixture
+def both(con: "nunatak.Connection", duck: oracle.Duck) -> oracle.Both:
+    """`both.register(t={"a": [1, 2]})`, then `both.check("SELECT sum(a) FROM t")`."""
+    return oracle.Both(con, duck)
