@@ -1,0 +1,168 @@
+"""From a function's name and its bound arguments to a typed call.
+
+Operators are functions too: `= <> < <= > >= + - * / // % ** || & | << >> ~ negate`, `and`, `or`,
+`not`, `is_null`, `is_not_null`, `is_distinct_from`, `is_not_distinct_from`, `in`, `between`,
+`like`, `ilike`, `case` (condition, result, ..., else), `list_value`, `row` and `subscript`.
+"""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from nunatak_sql import types
+from nunatak_sql.errors import BindError, suggestion
+from nunatak_sql.functions import families
+from nunatak_sql.functions.coercion import cast, coerce
+from nunatak_sql.functions.signature import Function, Role, match_forms
+from nunatak_sql.plan.expressions import AggregateCall, Call, Expr, SortKey
+from nunatak_sql.types import SqlType
+
+# Their answer does not depend on the order of the rows.
+_ORDERLESS = frozenset({"count", "sum", "avg", "min", "max", "bool_and", "bool_or"})
+
+
+@cache
+def all_functions() -> tuple[Function, ...]:
+    """What each module of `families` lists in its FUNCTIONS."""
+    return tuple(
+        function
+        for module in pkgutil.iter_modules(families.__path__, f"{families.__name__}.")
+        for function in importlib.import_module(module.name).FUNCTIONS
+    )
+
+
+@cache
+def _by_name(role: Role) -> dict[str, Function]:
+    return {
+        name: function
+        for function in all_functions()
+        if function.role is role
+        for name in (function.name, *function.aliases)
+    }
+
+
+def is_scalar(name: str) -> bool:
+    return name.lower() in _by_name(Role.SCALAR)
+
+
+def is_aggregate(name: str) -> bool:
+    return name.lower() in _by_name(Role.AGGREGATE)
+
+
+def is_window(name: str) -> bool:
+    """Whether the function needs OVER. Every aggregate may have it too."""
+    return name.lower() in _by_name(Role.WINDOW)
+
+
+def _find(name: str, *roles: Role) -> Function:
+    for role in roles:
+        if function := _by_name(role).get(name.lower()):
+            return function
+    for role in Role:
+        if name.lower() in _by_name(role):
+            raise BindError(f'The {role.value} function "{name}" cannot be used here.')
+    known = [known for role in Role for known in _by_name(role)]
+    raise BindError(f'There is no function "{name}".{suggestion(name, known)}')
+
+
+def _bind(function: Function, args: Sequence[Expr]) -> Expr:
+    if function.bind:
+        return function.bind(tuple(args))
+    converted, result = match_forms(function.name, function.forms, tuple(args))
+    if function.expand:
+        return cast(function.expand(*converted), result)
+    return Call(function.name, converted, result, function.volatile)
+
+
+def resolve_scalar(name: str, args: Sequence[Expr]) -> Expr:
+    return _bind(_find(name, Role.SCALAR), args)
+
+
+def call(name: str, *args: Expr) -> Expr:
+    """`resolve_scalar`, for writing one function in terms of others."""
+    return resolve_scalar(name, args)
+
+
+def resolve_aggregate(
+    name: str,
+    args: Sequence[Expr],
+    distinct: bool = False,
+    filter: Expr | None = None,
+    order_by: Sequence[SortKey] = (),
+) -> AggregateCall:
+    """COUNT(*) is `count` without arguments."""
+    return _aggregate_call(_find(name, Role.AGGREGATE), args, distinct, filter, order_by)
+
+
+def resolve_window(
+    name: str,
+    args: Sequence[Expr],
+    distinct: bool = False,
+    filter: Expr | None = None,
+    order_by: Sequence[SortKey] = (),
+) -> AggregateCall:
+    """The function before OVER: a window function or an aggregate."""
+    function = _find(name, Role.WINDOW, Role.AGGREGATE)
+    if function.role is Role.WINDOW and (distinct or filter):
+        raise BindError(f'The window function "{name}" takes neither DISTINCT nor FILTER.')
+    return _aggregate_call(function, args, distinct, filter, order_by)
+
+
+def _aggregate_call(
+    function: Function,
+    args: Sequence[Expr],
+    distinct: bool,
+    filter: Expr | None,
+    order_by: Sequence[SortKey],
+) -> AggregateCall:
+    bound = _bind(function, args)
+    assert isinstance(bound, Call)
+    return AggregateCall(
+        bound.function,
+        bound.args,
+        bound.type,
+        distinct and bound.function not in ("min", "max"),
+        filter and cast(filter, types.BOOLEAN),
+        () if bound.function in _ORDERLESS else tuple(order_by),
+    )
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class UserFunction:
+    """What `create_function` registers. `fn` takes and returns Arrow arrays."""
+
+    name: str
+    fn: Callable[..., Any]
+    parameters: tuple[SqlType, ...]
+    result: SqlType
+    volatile: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class UserCall(Call):
+    """A call that carries its function, so that a plan needs nothing else to run."""
+
+    target: UserFunction | None = None
+
+    def with_children(self, children: tuple[Expr, ...]) -> Expr:
+        return UserCall(self.function, children, self.type, self.volatile, self.target)
+
+
+def resolve_user(function: UserFunction, args: Sequence[Expr]) -> Expr:
+    if len(args) != len(function.parameters):
+        raise BindError(
+            f'"{function.name}" takes {len(function.parameters)} arguments, not {len(args)}.'
+        )
+    converted = tuple(
+        coerce(arg, type, f'a call of "{function.name}"')
+        for arg, type in zip(args, function.parameters, strict=True)
+    )
+    # The prefix keeps a user's `isnan` or `like` from being taken for ours.
+    return UserCall(
+        f"user.{function.name}", converted, function.result, function.volatile, function
+    )
