@@ -1,0 +1,89 @@
+"""The vector functions, over Arrow lists of floats, with DuckDB's rules for NULL and length."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from nunatak_sql.errors import DataError, InternalError
+
+Measure = Literal[
+    "distance", "inner_product", "negative_inner_product", "cosine_similarity", "cosine_distance"
+]
+
+
+class _Vectors(NamedTuple):
+    values: pa.Array
+    starts: NDArray[np.int64]
+    lengths: NDArray[np.int64]
+    valid: NDArray[np.bool_]
+
+
+def measure_vectors(name: str, measure: Measure, left: pa.Array, right: pa.Array) -> pa.Array:
+    """The measure between each pair of lists, which both hold float32 or both float64.
+
+    A side of one row is a constant, and is paired with every row of the other without copying.
+    `name` is the SQL function, for errors.
+    """
+    from nunatak.kernels import vectors as kernels
+
+    rows = len(right) if len(left) == 1 else len(left)
+    a, b = _unpack(left, rows), _unpack(right, rows)
+    if a.values.type != b.values.type or not pa.types.is_floating(a.values.type):
+        raise InternalError(f"{name} was given {left.type} and {right.type}.")
+    valid = a.valid & b.valid
+    _check(name, a, b, valid)
+    lengths = np.where(valid, a.lengths, 0)
+    a_floats, b_floats = _floats(a.values), _floats(b.values)
+    out = np.empty(rows, a_floats.dtype)
+    if measure.startswith("cosine"):
+        kernel = kernels.cosine_similarity
+        valid &= lengths > 0
+    else:
+        kernel = kernels.distance if measure == "distance" else kernels.inner_product
+    kernel(a_floats, a.starts, b_floats, b.starts, lengths, out)
+    if measure == "cosine_distance":
+        out = 1 - out
+    elif measure == "negative_inner_product":
+        out = -out
+    return pa.array(out, mask=None if valid.all() else ~valid)
+
+
+def _unpack(lists: pa.Array, rows: int) -> _Vectors:
+    if pa.types.is_fixed_size_list(lists.type):
+        offsets = (np.arange(len(lists) + 1, dtype=np.int64) + lists.offset) * lists.type.list_size
+    else:
+        offsets = lists.offsets.to_numpy().astype(np.int64)
+    valid = np.ones(len(lists), np.bool_)
+    if lists.null_count:
+        valid = lists.is_valid().to_numpy(zero_copy_only=False)
+    starts, lengths = offsets[:-1], np.diff(offsets)
+    if len(lists) == 1:
+        starts, lengths, valid = starts.repeat(rows), lengths.repeat(rows), valid.repeat(rows)
+    elif len(lists) != rows:
+        raise InternalError(f"{len(lists)} vectors cannot be paired with {rows}.")
+    return _Vectors(lists.values, starts, lengths, valid)
+
+
+def _check(name: str, left: _Vectors, right: _Vectors, valid: NDArray[np.bool_]) -> None:
+    for row in np.flatnonzero(valid & (left.lengths != right.lengths))[:1]:
+        raise DataError(
+            f"{name}: the vectors must be equally long, but the left has {left.lengths[row]} "
+            f"values and the right {right.lengths[row]}."
+        )
+    for side, vectors in (("left", left), ("right", right)):
+        if vectors.values.null_count:
+            nulls = np.flatnonzero(vectors.values.is_null().to_numpy(zero_copy_only=False))
+            first = np.searchsorted(nulls, vectors.starts)
+            last = np.searchsorted(nulls, vectors.starts + vectors.lengths)
+            if (valid & (first != last)).any():
+                raise DataError(f"{name}: the {side} vector cannot contain NULL values.")
+
+
+def _floats(values: pa.Array) -> NDArray[Any]:
+    """The buffer as it is: `to_numpy` would copy it to fill in the slots under NULL vectors."""
+    dtype = np.float32 if values.type == pa.float32() else np.float64
+    floats = np.frombuffer(values.buffers()[1] or b"", dtype, values.offset + len(values))
+    floats.flags.writeable = False  # so that Numba compiles one variant
+    return floats[values.offset :]

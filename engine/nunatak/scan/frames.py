@@ -1,0 +1,200 @@
+"""Registered Arrow, pandas and Polars data as tables."""
+
+import sys
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any
+
+import pyarrow as pa
+
+from nunatak_sql.arrow import conform, physical_type, sql_type, to_literal
+from nunatak_sql.errors import (
+    DataError,
+    Error,
+    NotSupportedError,
+    OperationalError,
+    ProgrammingError,
+)
+from nunatak_sql.tables import ColumnStatistics, TableColumn
+from nunatak_sql.types import Kind, SqlType
+
+_REPLAY_MEMORY_BYTES = 64 << 20
+_ALSO_PHYSICAL = {
+    pa.string(): (pa.large_string(), pa.string_view()),
+    pa.binary(): (pa.large_binary(), pa.binary_view()),
+}
+
+
+class FrameTable:
+    """Anything with `__arrow_c_stream__`.
+
+    Data that has a length is in memory, and is held. The rest is a stream for one query.
+    """
+
+    def __init__(self, name: str, data: Any) -> None:
+        self.name = name
+        source = _as_arrow(name, data)
+        self._rows: pa.Table | None = source if isinstance(source, pa.Table) else None
+        self._stream: pa.RecordBatchReader | None = source if self._rows is None else None
+        self.columns: Sequence[TableColumn] = _columns(name, source.schema)
+        self._converted: dict[int, pa.ChunkedArray] = {}
+        self._statistics: dict[int, ColumnStatistics] = {}
+        self._replays: weakref.WeakKeyDictionary[object, _Replay] = weakref.WeakKeyDictionary()
+        self._lock = threading.Lock()
+
+    @property
+    def is_stream(self) -> bool:
+        return self._rows is None
+
+    def max_rows(self) -> int | None:
+        return None if self._rows is None else int(self._rows.num_rows)
+
+    def column_statistics(self, position: int) -> ColumnStatistics:
+        if self._rows is None:
+            return ColumnStatistics()
+        if position not in self._statistics:
+            type = self.columns[position].type
+            self._statistics[position] = _statistics(self.column(position), type)
+        return self._statistics[position]
+
+    def column(self, position: int) -> pa.ChunkedArray:
+        """A column of data in memory, in its physical type. It is converted once."""
+        assert self._rows is not None
+        if position not in self._converted:
+            values = self._rows.column(position)
+            target = physical_type(self.columns[position].type)
+            if values.type not in _ALSO_PHYSICAL.get(target, ()):
+                values = self._convert(values, position)
+            self._converted[position] = values
+        return self._converted[position]
+
+    def check_unread(self, query: object) -> None:
+        if self._stream is None and query not in self._replays:
+            raise ProgrammingError(
+                f'"{self.name}" is a stream that an earlier query has read, and it can be read '
+                "only once. Register it again, or register a table to query it many times."
+            )
+
+    def batches(
+        self, positions: Sequence[int], query: object, temp_directory: str | None = None
+    ) -> Iterator[tuple[int, list[pa.Array]]]:
+        """A stream's row counts and columns. Every scan of one `query` gets all the rows."""
+        with self._lock:
+            self.check_unread(query)
+            if self._stream is not None:
+                self._replays[query] = _Replay(self.name, self._stream, temp_directory)
+                self._stream = None
+            replay = self._replays[query]
+        for index in count():
+            if (batch := replay.batch(index)) is None:
+                return
+            yield batch.num_rows, [self._convert(batch.column(p), p) for p in positions]
+
+    def _convert(self, values: Any, position: int) -> Any:
+        column = self.columns[position]
+        try:
+            return conform(values, physical_type(column.type))
+        except pa.ArrowException as error:
+            raise DataError(
+                f'Column "{column.name}" of "{self.name}" does not fit {column.type}: {error}'
+            ) from error
+
+
+class _Replay:
+    """A stream's batches by number. Those already read are kept, on disk once they are many."""
+
+    def __init__(self, name: str, reader: pa.RecordBatchReader, folder: str | None) -> None:
+        self._name = name
+        self._reader = reader
+        self._folder = folder
+        self._held: list[pa.RecordBatch] = []
+        self._held_bytes = 0
+        self._spilled: list[tuple[int, int]] = []  # offset and size
+        self._file: Any = None
+        self._ended = False
+        self._lock = threading.Lock()
+
+    def batch(self, index: int) -> pa.RecordBatch | None:
+        with self._lock:
+            if index < len(self._held):
+                return self._held[index]
+            if index < len(self._held) + len(self._spilled):
+                offset, size = self._spilled[index - len(self._held)]
+                self._file.seek(offset)
+                return pa.ipc.open_stream(self._file.read(size)).read_next_batch()
+            return None if self._ended else self._advance()
+
+    def _advance(self) -> pa.RecordBatch | None:
+        try:
+            batch = self._reader.read_next_batch()
+            self._keep(batch)
+        except StopIteration:
+            self._ended = True
+            return None
+        except Error:
+            raise
+        except Exception as error:
+            raise OperationalError(f'Reading the stream "{self._name}" failed: {error}') from error
+        return batch
+
+    def _keep(self, batch: pa.RecordBatch) -> None:
+        self._held_bytes += batch.get_total_buffer_size()
+        if self._held_bytes <= _REPLAY_MEMORY_BYTES:
+            self._held.append(batch)
+            return
+        if self._file is None:
+            self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        offset = self._file.seek(0, 2)
+        with pa.ipc.new_stream(self._file, batch.schema) as writer:
+            writer.write_batch(batch)
+        self._spilled.append((offset, self._file.tell() - offset))
+
+
+def _as_arrow(name: str, data: Any) -> pa.Table | pa.RecordBatchReader:
+    if isinstance(data, pa.Table | pa.RecordBatchReader):
+        return data
+    pandas = sys.modules.get("pandas")
+    if not hasattr(data, "__arrow_c_stream__"):
+        raise ProgrammingError(
+            f'Cannot register a {type(data).__name__} as "{name}": give an Arrow table or stream, '
+            "a pandas or Polars DataFrame, or anything else with __arrow_c_stream__."
+        )
+    try:
+        if pandas is not None and isinstance(data, pandas.DataFrame):
+            # Column by column, which leaves the index out and allows repeated names.
+            columns = [pa.array(series, from_pandas=True) for _, series in data.items()]
+            return pa.Table.from_arrays(columns, names=[str(label) for label in data.columns])
+        reader = pa.RecordBatchReader.from_stream(data)
+        return reader.read_all() if hasattr(data, "__len__") else reader
+    except Exception as error:
+        raise DataError(f'Cannot read "{name}" as an Arrow table: {error}') from error
+
+
+def _columns(table: str, schema: pa.Schema) -> list[TableColumn]:
+    if not schema.names:
+        raise ProgrammingError(f'Cannot register "{table}": it has no columns.')
+    columns: dict[str, TableColumn] = {}
+    for position, field in enumerate(schema):
+        name = stem = field.name or f"v{position}"
+        suffixes = count(1)
+        while name.lower() in columns:  # told apart as DuckDB does
+            name = f"{stem}_{next(suffixes)}"
+        try:
+            columns[name.lower()] = TableColumn(name, sql_type(field))
+        except NotSupportedError as error:
+            raise NotSupportedError(f'Column "{name}" of "{table}": {error}') from None
+    return list(columns.values())
+
+
+def _statistics(values: pa.ChunkedArray, type: SqlType) -> ColumnStatistics:
+    lower = upper = None
+    if type.is_integer or type.is_timestamp or type.kind in (Kind.DATE, Kind.DECIMAL):
+        import pyarrow.compute as pc
+
+        lower, upper = (to_literal(bound, type).value for bound in pc.min_max(values).values())
+    nulls = values.null_count
+    return ColumnStatistics(lower, upper, nulls > 0, nulls / max(len(values), 1))
