@@ -1,0 +1,24 @@
+"""Turning a parser's failure into an error that names the file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nunatak_sql.errors import CorruptFileError, Error, NotSupportedError
+
+
+@contextmanager
+def decoding(kind: str, path: str) -> Iterator[None]:
+    """Damaged bytes can make a decoder raise anything; all of it means the same to the user."""
+    try:
+        yield
+    except NotSupportedError as error:
+        raise NotSupportedError(f"Cannot read the {kind} {path}: {error}") from error
+    except Error:
+        raise
+    except Exception as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise corrupt(kind, path, cause or type(error).__name__) from error
+
+
+def corrupt(kind: str, path: str, cause: str) -> CorruptFileError:
+    return CorruptFileError(f"The {kind} {path} is cut off or corrupt: {cause.rstrip('.')}.")

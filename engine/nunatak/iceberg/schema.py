@@ -1,0 +1,98 @@
+"""A table's schema, the reserved columns, and the name mapping."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from nunatak.iceberg.types import (
+    INT,
+    LONG,
+    STRING,
+    Field,
+    Json,
+    StructType,
+    expect,
+    type_from_json,
+    type_to_json,
+)
+
+FILE = Field(2147483646, "_file", STRING, required=True)
+POS = Field(2147483645, "_pos", LONG, required=True)
+SPEC_ID = Field(2147483643, "_spec_id", INT, required=True)
+PARTITION_ID = 2147483642  # of `_partition`, whose type depends on the table
+ROW_ID = Field(2147483540, "_row_id", LONG)
+LAST_UPDATED_SEQUENCE_NUMBER = Field(2147483539, "_last_updated_sequence_number", LONG)
+DELETE_FILE_PATH = Field(2147483546, "file_path", STRING, required=True)
+DELETE_POS = Field(2147483545, "pos", LONG, required=True)
+FIRST_RESERVED_ID = 2147483448
+
+
+@dataclass(frozen=True)
+class Schema:
+    fields: tuple[Field, ...]
+    id: int = 0
+    identifier_field_ids: tuple[int, ...] = ()
+
+    @staticmethod
+    def from_json(json: Json) -> Schema:
+        schema = Schema(
+            type_from_json({"type": "struct", "fields": json["fields"]}).fields,
+            expect(json, "schema-id", int, 0),
+            tuple(expect(json, "identifier-field-ids", list, ())),
+        )
+        if len(schema.paths) != sum(1 for _ in _walk(schema.fields, ())):
+            raise ValueError(f"schema {schema.id} uses a field id twice")
+        return schema
+
+    def to_json(self) -> dict[str, Any]:
+        json = {**type_to_json(self.struct), "schema-id": self.id}
+        if self.identifier_field_ids:
+            json["identifier-field-ids"] = list(self.identifier_field_ids)
+        return json
+
+    @property
+    def struct(self) -> StructType:
+        return StructType(self.fields)
+
+    @cached_property
+    def paths(self) -> Mapping[int, tuple[Field, ...]]:
+        """For every field id at any depth, the fields from the top level down to it."""
+        return {path[-1].id: path for path in _walk(self.fields, ())}
+
+    def find(self, field_id: int) -> Field | None:
+        path = self.paths.get(field_id)
+        return path[-1] if path else None
+
+    @property
+    def highest_field_id(self) -> int:
+        return max(self.paths, default=0)
+
+
+def _walk(fields: Sequence[Field], above: tuple[Field, ...]) -> Iterator[tuple[Field, ...]]:
+    for field in fields:
+        yield (*above, field)
+        yield from _walk(field.type.fields, (*above, field))
+
+
+@dataclass(frozen=True, slots=True)
+class MappedField:
+    """The field id of a column that a file knows only by name. None means that it has no id."""
+
+    field_id: int | None
+    children: NameMapping
+
+
+NameMapping = Mapping[str, MappedField]
+
+
+def name_mapping_from_json(json: Sequence[Json]) -> NameMapping:
+    return {
+        name: MappedField(
+            expect(entry, "field-id", int, None), name_mapping_from_json(entry.get("fields") or ())
+        )
+        for entry in json
+        for name in expect(entry, "names", list, ())
+    }

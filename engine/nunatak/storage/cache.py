@@ -1,0 +1,38 @@
+"""A bounded cache of what has been decoded from files that never change."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+DEFAULT_CAPACITY = 512 * 2**20
+_ENTRY_OVERHEAD = 1024
+
+
+class DecodedCache:
+    """Drops the least recently used values once their weights, in bytes, pass the capacity."""
+
+    def __init__(self, capacity: int = DEFAULT_CAPACITY) -> None:
+        self.capacity = capacity
+        self.weight = 0
+        self._values: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable, load: Callable[[], T], weigh: Callable[[T], int]) -> T:
+        """The kept value, or else `load()`. Two threads may both load it; either result serves."""
+        with self._lock:
+            if key in self._values:
+                self._values.move_to_end(key)
+                kept: T = self._values[key][0]
+                return kept
+        value = load()
+        weight = weigh(value) + _ENTRY_OVERHEAD
+        with self._lock:
+            if key not in self._values and weight <= self.capacity:
+                self._values[key] = (value, weight)
+                self.weight += weight
+                while self.weight > self.capacity:
+                    self.weight -= self._values.popitem(last=False)[1][1]
+        return value

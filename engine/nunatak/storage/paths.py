@@ -1,0 +1,40 @@
+"""Locations as tables record them. They are not URLs: `%3A` in one is `%3A` on disk."""
+
+import re
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):(?://([^/]*)|(?=/))")
+
+
+def scheme_of(location: str) -> str:
+    """The scheme in lower case; "file" for a plain path."""
+    found = _SCHEME.match(location)
+    return found[1].lower() if found else "file"
+
+
+def bare_path(location: str) -> str:
+    """The location without scheme, authority or leading `./`.
+
+    >>> bare_path("hdfs://host:8020/warehouse/t"), bare_path("./data/t")
+    ('/warehouse/t', 'data/t')
+    """
+    if found := _SCHEME.match(location):
+        return location[found.end() :]
+    while location.startswith("./"):
+        location = location[2:]
+    return location
+
+
+def local_path(location: str) -> str | None:
+    """The path in this machine's file system; None for any other store."""
+    found = _SCHEME.match(location)
+    if not found:
+        return location
+    if found[1].lower() != "file":
+        return None
+    # Some writers put "file://" before a relative path, whose first step then looks like a host.
+    host = "" if found[2] in (None, "localhost") else found[2]
+    return host + location[found.end() :]
+
+
+def join(folder: str, *names: str) -> str:
+    return "/".join((folder.rstrip("/"), *names))
