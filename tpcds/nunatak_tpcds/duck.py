@@ -10,16 +10,21 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 ICEBERG_EXTENSIONS = ("avro", "httpfs", "iceberg")
+OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
 
 def connect(extensions: Iterable[str] = (), **config: str | int) -> "DuckDBPyConnection":
     """An in-memory DuckDB in UTC, with the extensions loaded in the order given."""
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    duck: DuckDBPyConnection = require("duckdb").connect(config=offline | config)
-    duck.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
-    for name in extensions:
-        duck.execute(f"LOAD {quote_text(str(_extension_file(name)))}")
+    duck: DuckDBPyConnection = require("duckdb").connect(config=OFFLINE | config)
+    for statement in setup(extensions):
+        duck.execute(statement)
     return duck
+
+
+def setup(extensions: Iterable[str] = ()) -> list[str]:
+    """The statements that prepare a new connection."""
+    loads = [f"LOAD {quote_text(str(_extension_file(name)))}" for name in extensions]
+    return ["SET GLOBAL TimeZone = 'UTC'", "SET enable_progress_bar = false", *loads]
 
 
 def quote_text(text: str) -> str:

@@ -1,0 +1,66 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+# For `make bench`.
+SCALE ?= 1
+LAKE := .cache/tpcds-$(SCALE)
+
+.PHONY: demo test lint format golden bench constraints clean
+
+demo: $(VENV)/installed-tpcds demo-lake/loaded
+	$(BIN)/python examples/tour.py demo-lake
+
+# To leave out the slow tests: make test ARGS='-m "not slow"'
+test: $(VENV)/installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/installed-dev
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+# Fill in the plans and rows of tests/golden/*.sql, to be reviewed with `git diff`.
+golden: $(VENV)/installed-dev
+	$(BIN)/pytest tests/golden --update-golden
+
+bench: $(VENV)/installed-tpcds $(LAKE)/loaded
+	$(BIN)/nunatak-tpcds run $(LAKE) --repeat 3 --output $(LAKE).json $(ARGS)
+	$(BIN)/nunatak-tpcds report $(LAKE).json --chart $(LAKE).svg > /dev/null
+
+# Pin the newest versions that pyproject.toml allows. Use the oldest Python that we support.
+constraints:
+	$(PYTHON) -m venv --clear .cache/constraints
+	.cache/constraints/bin/pip install --quiet --editable '.[dev]'
+	.cache/constraints/bin/pip list --format freeze --exclude nunatak --exclude pip \
+		--exclude setuptools > constraints.txt
+
+clean:
+	rm -rf .venv .cache demo-lake dist
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo "Nunatak needs Python 3.11 or later: name one with PYTHON=..."; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check \
+		--constraint constraints.txt --editable '.[$*]'
+	@touch $@
+
+demo-lake/loaded: | $(VENV)/installed-tpcds
+	rm -rf demo-lake
+	$(BIN)/nunatak-tpcds load demo-lake --scale 0.1
+	@touch $@
+
+$(LAKE)/loaded: | $(VENV)/installed-tpcds
+	rm -rf $(LAKE)
+	$(BIN)/nunatak-tpcds load $(LAKE) --scale $(SCALE)
+	@touch $@
+
+.PRECIOUS: $(VENV)/installed-%
