@@ -110,6 +110,12 @@ class TableMetadata:
                 for entry in self.json.get("snapshot-log") or ()
             ]
 
+    @property
+    def metadata_log(self) -> list[str]:
+        """The locations of earlier metadata files, oldest first."""
+        with decoding(_KIND, self.file):
+            return [expect(e, "metadata-file", str) for e in self.json.get("metadata-log") or ()]
+
     @cached_property
     def sort_order(self) -> SortOrder:
         with decoding(_KIND, self.file):
