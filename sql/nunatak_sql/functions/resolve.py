@@ -18,7 +18,7 @@ from nunatak_sql import types
 from nunatak_sql.errors import BindError, suggestion
 from nunatak_sql.functions import families
 from nunatak_sql.functions.coercion import cast, coerce
-from nunatak_sql.functions.signature import Function, Role, match_forms
+from nunatak_sql.functions.signature import Function, Role, check_count, match_forms
 from nunatak_sql.plan.expressions import AggregateCall, Call, Expr, SortKey
 from nunatak_sql.types import SqlType
 
@@ -72,6 +72,7 @@ def _find(name: str, *roles: Role) -> Function:
 
 def _bind(function: Function, args: Sequence[Expr]) -> Expr:
     if function.bind:
+        check_count(function.name, function.forms, tuple(args))
         return function.bind(tuple(args))
     converted, result = match_forms(function.name, function.forms, tuple(args))
     if function.expand:

@@ -22,7 +22,7 @@ from functools import cache
 
 from nunatak_sql import types
 from nunatak_sql.errors import BindError
-from nunatak_sql.functions.coercion import cast, implicit_cost, try_common_type
+from nunatak_sql.functions.coercion import cast, implicit_cost, is_bare_text, try_common_type
 from nunatak_sql.plan.expressions import Expr, Literal
 from nunatak_sql.types import Kind, SqlType
 
@@ -45,7 +45,7 @@ class Function:
     role: Role
     name: str
     description: str
-    forms: tuple[str, ...]  # with `bind`, they only document
+    forms: tuple[str, ...]  # with `bind`, only their numbers of arguments are checked
     aliases: tuple[str, ...] = ()
     bind: Binder | None = None  # for an aggregate it returns a Call, which stands for it
     expand: Callable[..., Expr] | None = None  # shorthand: takes the arguments as a form cast them
@@ -89,6 +89,11 @@ def match_forms(name: str, forms: Sequence[str], args: Args) -> tuple[Args, SqlT
     return tuple(map(cast, args, targets)), result
 
 
+def check_count(name: str, forms: Sequence[str], args: Args) -> None:
+    if all(_patterns(form, len(args)) is None for form in forms):
+        raise no_such_form(name, forms, args)
+
+
 def no_such_form(name: str, forms: Sequence[str], args: Args) -> BindError:
     given = ", ".join(str(arg.type) for arg in args)
     taken = "; ".join(f"({form.partition('->')[0].strip()})" for form in forms)
@@ -127,7 +132,9 @@ def _match(form: str, args: Args) -> tuple[int, list[SqlType], SqlType] | None:
     total, targets = 0, []
     for pattern, arg in zip(patterns, args, strict=True):
         target = arg.type if pattern == "ANY" else _instantiate(pattern, bound)
-        if (cost := implicit_cost(arg, target)) is None:
+        if (cost := implicit_cost(arg, target)) is None or (
+            target.is_list and is_bare_text(arg) and pattern == "T[]"
+        ):
             return None
         total += _GENERIC_COST if pattern in ("ANY", *_VARIABLES) else cost
         targets.append(target)

@@ -1,0 +1,69 @@
+"""Rounding, powers, logarithms and trigonometry."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+from nunatak_sql import types
+from nunatak_sql.errors import NotSupportedError
+from nunatak_sql.functions.signature import Args, Function, match_forms, scalar
+from nunatak_sql.plan.expressions import Call, Expr, Literal
+from nunatak_sql.types import Kind
+
+_REAL = "DOUBLE -> DOUBLE"
+_TESTS = ("FLOAT -> BOOLEAN", "DOUBLE -> BOOLEAN")
+_TO_WHOLE = ("FLOAT -> FLOAT", _REAL, "DECIMAL -> DECIMAL")
+_TO_DIGITS = tuple(f"{t}, INTEGER? -> {t}" for t in ("INTEGRAL", "FLOAT", "DOUBLE", "DECIMAL"))
+
+
+def _round(name: str, forms: tuple[str, ...], args: Args) -> Expr:
+    args, type = match_forms(name, forms, args)
+    if type.kind is Kind.DECIMAL:
+        digits = args[1] if len(args) > 1 else Literal(0, types.INTEGER)
+        if not isinstance(digits, Literal) or digits.value is None:
+            raise NotSupportedError(f"{name} of a DECIMAL needs a constant number of digits.")
+        type = types.decimal(type.precision, min(max(digits.value, 0), type.scale))
+    return Call(name, args, type)
+
+
+def _rounding(name: str, description: str, forms: tuple[str, ...], aliases: str = "") -> Function:
+    return scalar(name, description, *forms, aliases=aliases, bind=partial(_round, name, forms))
+
+
+FUNCTIONS = (
+    _rounding("round", "Rounds to a number of digits, halves away from zero.", _TO_DIGITS),
+    _rounding("trunc", "Rounds toward zero, to a number of digits.", _TO_DIGITS),
+    _rounding("floor", "Rounds down.", _TO_WHOLE),
+    _rounding("ceil", "Rounds up.", _TO_WHOLE, "ceiling"),
+    scalar("sign", "-1, 0 or 1.", "INTEGRAL -> TINYINT", "DOUBLE -> TINYINT"),
+    scalar("isnan", "Whether the number is NaN.", *_TESTS),
+    scalar("isinf", "Whether the number is infinite.", *_TESTS),
+    scalar("isfinite", "Whether the number is neither infinite nor NaN.", *_TESTS),
+    scalar(
+        "pow",
+        "The first to the power of the second.",
+        "DOUBLE, DOUBLE -> DOUBLE",
+        aliases="power ** ^",
+    ),
+    scalar("sqrt", "The square root.", _REAL),
+    scalar("cbrt", "The cube root.", _REAL),
+    scalar("exp", "e to this power.", _REAL),
+    scalar("ln", "The natural logarithm.", _REAL),
+    scalar("log2", "The logarithm to base 2.", _REAL),
+    scalar("log10", "The logarithm to base 10.", _REAL),
+    scalar(
+        "log", "The logarithm to base 10, or to the base given first.", "DOUBLE, DOUBLE? -> DOUBLE"
+    ),
+    scalar("sin", "The sine.", _REAL),
+    scalar("cos", "The cosine.", _REAL),
+    scalar("tan", "The tangent.", _REAL),
+    scalar("asin", "The inverse sine.", _REAL),
+    scalar("acos", "The inverse cosine.", _REAL),
+    scalar("atan", "The inverse tangent.", _REAL),
+    scalar("atan2", "The angle of the point (y, x).", "DOUBLE, DOUBLE -> DOUBLE"),
+    scalar("degrees", "Radians as degrees.", _REAL),
+    scalar("radians", "Degrees as radians.", _REAL),
+    scalar("pi", "The number pi.", "-> DOUBLE", expand=lambda: Literal(math.pi, types.DOUBLE)),
+    scalar("random", "A random number from 0 up to 1.", "-> DOUBLE", volatile=True),
+)
