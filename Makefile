@@ -25,7 +25,7 @@ format: $(VENV)/installed-dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-# Fill in the plans and rows of tests/golden/*.sql, to be reviewed with `git diff`.
+# Fill in the plans and rows of tests/golden/*.golden, to be reviewed with `git diff`.
 golden: $(VENV)/installed-dev
 	$(BIN)/pytest tests/golden --update-golden
 

@@ -19,6 +19,10 @@ settings.register_profile(
 settings.load_profile("repeatable")
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--update-golden", action="store_true", help="rewrite tests/golden/*.golden")
+
+
 @pytest.fixture
 def con() -> Iterator["nunatak.Connection"]:
     """Nunatak with an empty catalog in a temporary folder."""

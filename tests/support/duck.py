@@ -68,7 +68,7 @@ def assert_answer(
         our_types = _duck_types(duck, ours.schema)
         assert our_types == their_types, f"{sql}\nour types: {our_types}\n DuckDB's: {their_types}"
     if ordered is None:
-        ordered = _has_order_by(duck, sql)
+        ordered = has_order_by(duck, sql)
     if tolerance is None:
         is_single = any("FLOAT" in name for name in their_types)
         tolerance = _FLOAT32_TOLERANCE if is_single else TOLERANCE
@@ -109,12 +109,13 @@ class Both:
         for name, data in tables.items():
             table = pa.table(data)
             self.con.register(name, table)
-            # A copy, since DuckDB hands filters on Arrow data to pyarrow, which treats NaN its way.
-            self.duck.register("_incoming", table)
-            self.duck.execute(
-                f"CREATE OR REPLACE TABLE {offline.quote_name(name)} AS FROM _incoming"
-            )
-            self.duck.unregister("_incoming")
+            self.copy_to_duck(name, table)
+
+    def copy_to_duck(self, name: str, table: pa.Table) -> None:
+        # A copy, since DuckDB hands filters on Arrow data to pyarrow, which treats NaN its own way.
+        self.duck.register("_incoming", table)
+        self.duck.execute(f"CREATE OR REPLACE TABLE {offline.quote_name(name)} AS FROM _incoming")
+        self.duck.unregister("_incoming")
 
     def execute(self, sql: str) -> None:
         """Run a statement in both engines."""
@@ -150,7 +151,7 @@ def _duck_types(duck: Duck, schema: pa.Schema) -> list[str]:
     return [_type_name(duck_type) for duck_type in duck.from_arrow(no_rows).types]
 
 
-def _has_order_by(duck: Duck, sql: str) -> bool:
+def has_order_by(duck: Duck, sql: str) -> bool:
     [(text,)] = duck.execute("SELECT json_serialize_sql(?::VARCHAR)", [sql]).fetchall()
     statements = json.loads(text).get("statements")
     modifiers = statements[-1]["node"]["modifiers"] if statements else []

@@ -20,7 +20,7 @@ from nunatak_tpcds.warehouse import CATALOG_FILE, metadata_locations
 LAYOUTS = ("sorted", "partitioned")
 
 # PyIceberg holds a whole append in memory.
-_ROWS_PER_APPEND = 4_000_000
+_APPEND_ROWS = 4_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,16 +76,17 @@ def load(
 def _nunatak_writer(folder: Path, namespace: str, memory_limit: int) -> Iterator[Write]:
     def write(design: Design, rows: pa.RecordBatchReader) -> int:
         table = f"{namespace}.{design.name}"
-        partitioning = f"PARTITIONED BY ({design.date_key})" if design.is_partitioned else ""
+        clause = "PARTITIONED BY" if design.is_partitioned else "WRITE ORDERED BY"
+        layout = f"{clause} ({design.date_key})" if design.date_key else ""
         con.register("generated", rows)
         con.sql(
-            f"CREATE TABLE {table} {partitioning}"
+            f"CREATE TABLE {table} {layout}"
             f" TBLPROPERTIES ('comment' = {duck.quote_text(design.comment)})"
-            f" AS {_in_date_order(design)}"
+            " AS SELECT * FROM generated"
         )
         return int(con.sql(f"SELECT count(*) FROM {table}")[0][0].as_py())
 
-    with nunatak.connect(str(folder), memory_limit=f"{memory_limit}B") as con:
+    with nunatak.connect(folder, memory_limit=memory_limit) as con:
         con.sql(f"CREATE SCHEMA IF NOT EXISTS {namespace}")
         yield write
 
@@ -100,7 +101,8 @@ def _pyiceberg_writer(folder: Path, namespace: str, memory_limit: int) -> Iterat
                 with change.update_spec() as spec:
                     spec.add_identity(design.date_key)
             sorter.register("generated", rows)
-            for batch in sorter.execute(_in_date_order(design)).to_arrow_reader(_ROWS_PER_APPEND):
+            order = f"ORDER BY {design.date_key}" if design.date_key else ""
+            for batch in sorter.execute(f"FROM generated {order}").to_arrow_reader(_APPEND_ROWS):
                 change.append(pa.table(batch))
         return int(catalog.load_table(name).scan().count())
 
@@ -116,10 +118,6 @@ def _pyiceberg_writer(folder: Path, namespace: str, memory_limit: int) -> Iterat
     ):
         catalog.create_namespace_if_not_exists(namespace)
         yield write
-
-
-def _in_date_order(design: Design) -> str:
-    return "SELECT * FROM generated" + (f" ORDER BY {design.date_key}" if design.date_key else "")
 
 
 WRITERS = {"nunatak": _nunatak_writer, "pyiceberg": _pyiceberg_writer}
