@@ -48,7 +48,7 @@ def _engines(text: str) -> list[str]:
 
 
 def _choose_queries(queries: Mapping[int, str], choice: str) -> dict[int, str]:
-    chosen = {}
+    chosen: dict[int, str] = {}
     for part in choice.split(","):
         match = re.fullmatch(r"(\d+)(?:-(\d+))?", part.strip())
         numbers = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
