@@ -1,0 +1,207 @@
+"""Check a commit's requirements and apply its updates to table metadata, with no I/O.
+
+A REST server does this itself; every other catalog only swaps a pointer, and calls this first.
+Documents are never changed in place: they may be shared with cached metadata.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from nunatak.catalog.changes import LAST_ADDED, Requirement, Update
+from nunatak.iceberg.metadata import MAIN
+from nunatak.iceberg.partitioning import FIRST_PARTITION_FIELD_ID
+from nunatak.iceberg.schema import Schema
+from nunatak.iceberg.types import Json
+from nunatak_sql.errors import CommitConflictError, InternalError
+
+_DEFAULT_PREVIOUS_VERSIONS = 100
+
+
+def check_requirements(
+    table: str, document: Json | None, requirements: Sequence[Requirement]
+) -> None:
+    """Raise CommitConflictError unless all hold. `document` is None if there is no such table."""
+    for requirement in requirements:
+        if (breach := _breach(document, requirement)) is not None:
+            raise CommitConflictError(f"Cannot commit to {table}: {breach}.")
+
+
+def _breach(document: Json | None, requirement: Requirement) -> str | None:
+    kind = requirement["type"]
+    if kind == "assert-create":
+        return None if document is None else "another writer has created it"
+    if document is None:
+        return "another writer has dropped it"
+    if kind == "assert-table-uuid":
+        same = document.get("table-uuid", "").lower() == requirement["uuid"].lower()
+        return None if same else "another writer has replaced it"
+    if kind == "assert-ref-snapshot-id":
+        head = refs_of(document).get(requirement["ref"], {}).get("snapshot-id")
+        moved = head != requirement["snapshot-id"]
+        return f"another writer has moved {requirement['ref']}" if moved else None
+    raise InternalError(f"Unknown commit requirement {kind}.")
+
+
+def refs_of(document: Json) -> dict[str, Json]:
+    """Branches and tags, with the `main` that old metadata only implies."""
+    refs = dict(document.get("refs") or {})
+    current = document.get("current-snapshot-id")
+    if MAIN not in refs and current not in (None, -1):
+        refs[MAIN] = {"snapshot-id": current, "type": "branch"}
+    return refs
+
+
+def apply_updates(
+    document: Json | None, location: str | None, updates: Sequence[Update], now_ms: int
+) -> dict[str, Any]:
+    """The metadata that follows `document`, which is stored at `location` if anywhere."""
+    draft = _Draft(document, now_ms)
+    for update in updates:
+        if (action := _ACTIONS.get(update["action"])) is None:
+            raise InternalError(f"Unknown table update {update['action']}.")
+        action(draft, update)
+    if document is not None and location is not None:
+        draft.log_previous(location, document["last-updated-ms"])
+    return draft.finish()
+
+
+class _Draft:
+    """A shallow copy of a document: each method replaces the values that it changes."""
+
+    def __init__(self, base: Json | None, now_ms: int) -> None:
+        self._document: dict[str, Any] = dict(base) if base is not None else _blank()
+        # Readers refuse logs that run backwards, so a slow clock must not show.
+        self._updated_ms: int = max(now_ms, self._document["last-updated-ms"])
+        self._last_added: dict[str, int] = {}
+        self._new_snapshot_times: dict[int, int] = {}
+
+    def _append(self, key: str, item: Json) -> None:
+        self._document[key] = [*(self._document.get(key) or ()), item]
+
+    def _raise_to(self, key: str, values: Iterable[int]) -> None:
+        self._document[key] = max([self._document.get(key, 0), *values])
+
+    def _select(self, key: str, id_key: str, update: Update) -> None:
+        chosen = update[id_key]
+        self._document[key] = self._last_added[id_key] if chosen == LAST_ADDED else chosen
+
+    def assign_uuid(self, update: Update) -> None:
+        self._document["table-uuid"] = update["uuid"]
+
+    def upgrade_format_version(self, update: Update) -> None:
+        version = self._document["format-version"] = update["format-version"]
+        if version >= 2:
+            self._document.setdefault("last-sequence-number", 0)
+        if version >= 3:
+            self._document.setdefault("next-row-id", 0)
+
+    def set_location(self, update: Update) -> None:
+        self._document["location"] = update["location"]
+
+    def add_schema(self, update: Update) -> None:
+        schema = update["schema"]
+        self._append("schemas", schema)
+        self._raise_to("last-column-id", Schema.from_json(schema).paths)
+        self._last_added["schema-id"] = schema["schema-id"]
+
+    def set_current_schema(self, update: Update) -> None:
+        self._select("current-schema-id", "schema-id", update)
+
+    def add_spec(self, update: Update) -> None:
+        spec = update["spec"]
+        self._append("partition-specs", spec)
+        self._raise_to("last-partition-id", (field["field-id"] for field in spec["fields"]))
+        self._last_added["spec-id"] = spec["spec-id"]
+
+    def set_default_spec(self, update: Update) -> None:
+        self._select("default-spec-id", "spec-id", update)
+
+    def add_sort_order(self, update: Update) -> None:
+        self._append("sort-orders", update["sort-order"])
+        self._last_added["sort-order-id"] = update["sort-order"]["order-id"]
+
+    def set_default_sort_order(self, update: Update) -> None:
+        self._select("default-sort-order-id", "sort-order-id", update)
+
+    def set_properties(self, update: Update) -> None:
+        self._document["properties"] = {**self._properties(), **update["updates"]}
+
+    def remove_properties(self, update: Update) -> None:
+        kept = {k: v for k, v in self._properties().items() if k not in update["removals"]}
+        self._document["properties"] = kept
+
+    def _properties(self) -> Json:
+        return self._document.get("properties") or {}
+
+    def add_snapshot(self, update: Update) -> None:
+        snapshot, document = update["snapshot"], self._document
+        # A commit to another branch breaks no requirement, yet takes these numbers.
+        if document["format-version"] >= 2:
+            if snapshot.get("sequence-number", 0) <= document["last-sequence-number"]:
+                raise CommitConflictError("Another commit has taken the sequence number.")
+            document["last-sequence-number"] = snapshot["sequence-number"]
+        if document["format-version"] >= 3:
+            if snapshot.get("first-row-id", -1) < document["next-row-id"]:
+                raise CommitConflictError("Another commit has taken the row ids.")
+            document["next-row-id"] = snapshot["first-row-id"] + snapshot["added-rows"]
+        self._append("snapshots", snapshot)
+        self._new_snapshot_times[snapshot["snapshot-id"]] = snapshot["timestamp-ms"]
+        self._updated_ms = max(self._updated_ms, snapshot["timestamp-ms"])
+
+    def set_snapshot_ref(self, update: Update) -> None:
+        name, snapshot_id = update["ref-name"], update["snapshot-id"]
+        ref = {key: value for key, value in update.items() if key not in ("action", "ref-name")}
+        self._document["refs"] = {**refs_of(self._document), name: ref}
+        if name == MAIN and self._document.get("current-snapshot-id") != snapshot_id:
+            self._document["current-snapshot-id"] = snapshot_id
+            when = self._new_snapshot_times.get(snapshot_id, self._updated_ms)
+            self._append("snapshot-log", {"snapshot-id": snapshot_id, "timestamp-ms": when})
+
+    def log_previous(self, location: str, updated_ms: int) -> None:
+        self._append("metadata-log", {"metadata-file": location, "timestamp-ms": updated_ms})
+        stated = str(self._properties().get("write.metadata.previous-versions-max", ""))
+        kept = max(1, int(stated)) if stated.isdecimal() else _DEFAULT_PREVIOUS_VERSIONS
+        self._document["metadata-log"] = self._document["metadata-log"][-kept:]
+
+    def finish(self) -> dict[str, Any]:
+        document = self._document
+        document["last-updated-ms"] = self._updated_ms
+        # Version 1 also spells the current schema and spec out.
+        if document["format-version"] == 1 and "schema-id" in self._last_added:
+            current = document["current-schema-id"]
+            document["schema"] = next(s for s in document["schemas"] if s["schema-id"] == current)
+        if document["format-version"] == 1 and "spec-id" in self._last_added:
+            specs = {spec["spec-id"]: spec["fields"] for spec in document["partition-specs"]}
+            document["partition-spec"] = specs[document["default-spec-id"]]
+        return document
+
+
+def _blank() -> dict[str, Any]:
+    return {
+        "format-version": 1,
+        "last-updated-ms": 0,
+        "last-column-id": 0,
+        "last-partition-id": FIRST_PARTITION_FIELD_ID - 1,
+        "properties": {},
+        "refs": {},
+        "snapshots": [],
+        "snapshot-log": [],
+        "metadata-log": [],
+    }
+
+
+_ACTIONS: dict[str, Callable[[_Draft, Update], None]] = {
+    "assign-uuid": _Draft.assign_uuid,
+    "upgrade-format-version": _Draft.upgrade_format_version,
+    "set-location": _Draft.set_location,
+    "add-schema": _Draft.add_schema,
+    "set-current-schema": _Draft.set_current_schema,
+    "add-spec": _Draft.add_spec,
+    "set-default-spec": _Draft.set_default_spec,
+    "add-sort-order": _Draft.add_sort_order,
+    "set-default-sort-order": _Draft.set_default_sort_order,
+    "set-properties": _Draft.set_properties,
+    "remove-properties": _Draft.remove_properties,
+    "add-snapshot": _Draft.add_snapshot,
+    "set-snapshot-ref": _Draft.set_snapshot_ref,
+}

@@ -1,0 +1,87 @@
+"""Requirements and updates: the two halves of a commit, spelt as the REST protocol's JSON."""
+
+from collections.abc import Mapping, Sequence
+
+from nunatak.iceberg.metadata import TableMetadata
+from nunatak.iceberg.types import Json
+
+Requirement = Json
+Update = Json
+
+# In place of an id: the schema, spec or sort order that the same commit has just added.
+LAST_ADDED = -1
+
+
+def assert_create() -> Requirement:
+    return {"type": "assert-create"}
+
+
+def assert_table_uuid(uuid: str) -> Requirement:
+    return {"type": "assert-table-uuid", "uuid": uuid}
+
+
+def assert_ref(ref: str, snapshot_id: int | None) -> Requirement:
+    """The branch or tag must point at the snapshot; None means that it must not exist."""
+    return {"type": "assert-ref-snapshot-id", "ref": ref, "snapshot-id": snapshot_id}
+
+
+def add_snapshot(snapshot: Json) -> Update:
+    return {"action": "add-snapshot", "snapshot": snapshot}
+
+
+def move_branch(branch: str, snapshot_id: int, previous: Json | None = None) -> Update:
+    """Point a branch at a snapshot. The update replaces the ref, so its retention is repeated."""
+    return {
+        **(previous or {}),
+        "action": "set-snapshot-ref",
+        "ref-name": branch,
+        "type": "branch",
+        "snapshot-id": snapshot_id,
+    }
+
+
+def set_properties(properties: Mapping[str, str]) -> Update:
+    return {"action": "set-properties", "updates": dict(properties)}
+
+
+def remove_properties(names: Sequence[str]) -> Update:
+    return {"action": "remove-properties", "removals": list(names)}
+
+
+def create_like(staged: TableMetadata) -> list[Update]:
+    """The updates that create a staged table."""
+    assert staged.uuid is not None
+    return build_table(
+        uuid=staged.uuid,
+        format_version=staged.format_version,
+        location=staged.location,
+        schema=staged.schema.to_json(),
+        spec=staged.spec.to_json(),
+        sort_order=staged.sort_order.to_json(),
+        properties=staged.properties,
+    )
+
+
+def build_table(
+    *,
+    uuid: str,
+    format_version: int,
+    location: str,
+    schema: Json,
+    spec: Json,
+    sort_order: Json,
+    properties: Mapping[str, str],
+) -> list[Update]:
+    """The updates that make a whole, empty table out of nothing."""
+    return [
+        {"action": "assign-uuid", "uuid": uuid},
+        {"action": "upgrade-format-version", "format-version": format_version},
+        {"action": "add-schema", "schema": schema},
+        {"action": "set-current-schema", "schema-id": LAST_ADDED},
+        {"action": "add-spec", "spec": spec},
+        {"action": "set-default-spec", "spec-id": LAST_ADDED},
+        {"action": "add-sort-order", "sort-order": sort_order},
+        {"action": "set-default-sort-order", "sort-order-id": LAST_ADDED},
+        {"action": "set-location", "location": location},
+        set_properties(properties),
+    ]

@@ -1,0 +1,173 @@
+"""The embedded catalog: a folder of tables, and a SQLite file that PyIceberg can share."""
+
+import os
+import time
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+
+from nunatak.catalog import changes
+from nunatak.catalog.apply import apply_updates, check_requirements
+from nunatak.catalog.folders import CATALOG_FILE, table_location
+from nunatak.catalog.metadata_files import delete_quietly, superseded_files, write_metadata
+from nunatak.catalog.protocol import (
+    DEFAULT_NAMESPACE,
+    CatalogTable,
+    Change,
+    CommitStateUnknownError,
+    CreateNamespace,
+    DropNamespace,
+    DropTable,
+    Namespace,
+    NewTable,
+    TableCommit,
+    TableName,
+    dotted,
+)
+from nunatak.catalog.rows import CatalogRows
+from nunatak.catalog.sqlite import CatalogFile
+from nunatak.iceberg.metadata import TableMetadata, read_metadata
+from nunatak.storage import Storage, paths
+from nunatak_sql.errors import (
+    AlreadyExistsError,
+    Error,
+    NamespaceNotFoundError,
+    ProgrammingError,
+    StorageError,
+    TableNotFoundError,
+)
+
+
+class EmbeddedCatalog:
+    """Nothing is created on disk before the first write."""
+
+    def __init__(self, folder: str | os.PathLike[str], storage: Storage | None = None) -> None:
+        self._folder = Path(os.path.abspath(folder))
+        self._storage = storage or Storage()
+        self._file = CatalogFile(self._folder / CATALOG_FILE)
+        self._rows = CatalogRows(self._file.query)
+        self._loaded: dict[TableName, CatalogTable] = {}
+
+    def list_namespaces(self, parent: Namespace = ()) -> list[Namespace]:
+        return sorted(found for found in self._rows.namespaces() if found[:-1] == parent)
+
+    def list_tables(self, namespace: Namespace) -> list[TableName]:
+        return [TableName(namespace, name) for name in self._rows.names(namespace)]
+
+    def load_table(self, name: TableName) -> CatalogTable:
+        while (location := self._rows.pointer(name)) is not None:
+            try:
+                metadata = read_metadata(self._storage, location)
+            except StorageError:
+                if self._rows.pointer(name) == location:
+                    raise
+                continue  # a later commit has deleted the file
+            table = self._loaded.get(name)
+            if table is None or table.metadata is not metadata:
+                table = self._loaded[name] = CatalogTable(name, metadata, location, self._storage)
+            return table
+        self._loaded.pop(name, None)
+        raise TableNotFoundError(f"Table {name} does not exist.")
+
+    def stage_table(self, name: TableName, table: NewTable) -> CatalogTable:
+        table_uuid = str(uuid.uuid4())
+        if table.location is None:
+            location = table_location(self._folder, name, table_uuid)
+        elif paths.local_path(table.location) == table.location:
+            location = os.path.abspath(table.location)
+        else:
+            location = table.location.rstrip("/")
+        updates = changes.build_table(
+            uuid=table_uuid,
+            format_version=table.format_version,
+            location=location,
+            schema=table.schema,
+            spec=table.spec,
+            sort_order=table.sort_order,
+            properties=table.properties,
+        )
+        metadata = TableMetadata(apply_updates(None, None, updates, _now_ms()))
+        return CatalogTable(name, metadata, None, self._storage)
+
+    def commit(self, changes: Sequence[Change]) -> None:
+        written: list[str] = []
+        superseded: list[str] = []
+        try:
+            with self._file.transaction() as connection:
+                rows = CatalogRows(lambda sql, values: connection.execute(sql, values).fetchall())
+                editor = _Editor(rows, self._storage, written, superseded)
+                for change in changes:
+                    editor.apply(change)
+        except Error as error:
+            if not isinstance(error, CommitStateUnknownError):
+                for location in written:
+                    delete_quietly(self._storage, location)
+            raise
+        for location in superseded:
+            delete_quietly(self._storage, location)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class _Editor:
+    """Changes made under the write lock, so whatever it reads is current."""
+
+    def __init__(
+        self, rows: CatalogRows, storage: Storage, written: list[str], superseded: list[str]
+    ) -> None:
+        self._rows = rows
+        self._storage = storage
+        self._written = written
+        self._superseded = superseded
+        rows.keep_namespace(DEFAULT_NAMESPACE)
+
+    def apply(self, change: Change) -> None:
+        match change:
+            case TableCommit():
+                self._commit_table(change)
+            case DropTable(name):
+                if self._rows.pointer(name) is None:
+                    raise TableNotFoundError(f"Table {name} does not exist.")
+                self._rows.keep_namespace(name.namespace)
+                self._rows.delete_table(name)
+            case CreateNamespace(namespace, properties):
+                if namespace in self._rows.namespaces():
+                    raise AlreadyExistsError(f"Schema {dotted(namespace)} already exists.")
+                self._rows.keep_namespace(namespace, properties)
+            case DropNamespace(namespace):
+                self._drop_namespace(namespace)
+
+    def _commit_table(self, commit: TableCommit) -> None:
+        name = commit.name
+        location = self._rows.pointer(name)
+        base = None if location is None else read_metadata(self._storage, location)
+        document = None if base is None else base.json
+        check_requirements(str(name), document, commit.requirements)
+        if base is None:
+            self._require_namespace(name.namespace)
+            if name.name in self._rows.names(name.namespace, with_views=True):
+                raise AlreadyExistsError(f"A view named {name} already exists.")
+        metadata = TableMetadata(apply_updates(document, location, commit.updates, _now_ms()))
+        self._written.append(new := write_metadata(self._storage, metadata, location))
+        if base is None:
+            self._rows.insert_table(name, new)
+        else:
+            self._rows.move_pointer(name, new)
+            self._superseded += superseded_files(base, metadata)
+
+    def _drop_namespace(self, namespace: Namespace) -> None:
+        self._require_namespace(namespace)
+        has_children = any(other[:-1] == namespace for other in self._rows.namespaces())
+        if has_children or self._rows.names(namespace, with_views=True):
+            raise ProgrammingError(f"Cannot drop schema {dotted(namespace)}: it is not empty.")
+        self._rows.keep_namespace(namespace)  # for the sake of those above it
+        self._rows.delete_namespace(namespace)
+
+    def _require_namespace(self, namespace: Namespace) -> None:
+        if namespace not in self._rows.namespaces():
+            raise NamespaceNotFoundError(f"Schema {dotted(namespace)} does not exist.")
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 1_000_000

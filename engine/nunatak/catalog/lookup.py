@@ -1,0 +1,51 @@
+"""Find namespaces and tables as SQL does: by exact spelling, or else ignoring case."""
+
+from collections.abc import Sequence
+
+from nunatak.catalog.protocol import Listing, Namespace, TableName, dotted
+from nunatak_sql.errors import BindError, NamespaceNotFoundError, TableNotFoundError, suggestion
+
+
+def find_namespace(catalog: Listing, namespace: Namespace) -> Namespace:
+    """The namespace as the catalog spells it. Raises NamespaceNotFoundError."""
+    found: Namespace = ()
+    for level in namespace:
+        known = [child[-1] for child in catalog.list_namespaces(found)]
+        if (match := _match(level, known)) is None:
+            raise NamespaceNotFoundError(
+                f"Schema {dotted(namespace)} does not exist.{suggestion(level, known)}"
+            )
+        found = (*found, match)
+    return found
+
+
+def spell_new_namespace(catalog: Listing, namespace: Namespace) -> Namespace:
+    """The namespace with the catalog's spelling for those of its levels that exist."""
+    for depth in range(len(namespace), 0, -1):
+        try:
+            return find_namespace(catalog, namespace[:depth]) + namespace[depth:]
+        except NamespaceNotFoundError:
+            continue
+    return namespace
+
+
+def find_table(catalog: Listing, name: TableName) -> TableName:
+    """The name as the catalog spells it. Raises TableNotFoundError."""
+    try:
+        namespace = find_namespace(catalog, name.namespace)
+    except NamespaceNotFoundError as error:
+        raise TableNotFoundError(f"Table {name} does not exist. {error}") from None
+    known = [table.name for table in catalog.list_tables(namespace)]
+    if (match := _match(name.name, known)) is None:
+        raise TableNotFoundError(f"Table {name} does not exist.{suggestion(name.name, known)}")
+    return TableName(namespace, match)
+
+
+def _match(name: str, known: Sequence[str]) -> str | None:
+    if name in known:
+        return name
+    matches = [candidate for candidate in known if candidate.lower() == name.lower()]
+    if len(matches) > 1:
+        spellings = " and ".join(f'"{match}"' for match in matches)
+        raise BindError(f'The name "{name}" is ambiguous between {spellings}. Spell it exactly.')
+    return matches[0] if matches else None

@@ -1,0 +1,113 @@
+"""What every catalog offers. Names here are exact; `lookup` matches them as SQL does."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from nunatak.catalog.changes import Requirement, Update
+from nunatak.iceberg.metadata import TableMetadata
+from nunatak.iceberg.types import Json
+from nunatak.storage import Storage
+from nunatak_sql.errors import OperationalError
+from nunatak_sql.types import quote_name
+
+Namespace = tuple[str, ...]
+
+DEFAULT_NAMESPACE: Namespace = ("default",)
+
+
+class CommitStateUnknownError(OperationalError):
+    """A commit was sent but not answered: it may have been applied, or may still be."""
+
+
+def dotted(parts: Sequence[str]) -> str:
+    """A name as messages show it."""
+    return ".".join(map(quote_name, parts))
+
+
+@dataclass(frozen=True, slots=True)
+class TableName:
+    namespace: Namespace
+    name: str
+
+    def __str__(self) -> str:
+        return dotted((*self.namespace, self.name))
+
+
+@dataclass(frozen=True, slots=True)
+class CatalogTable:
+    """One version of a table's metadata, and the storage that reaches its files."""
+
+    name: TableName
+    metadata: TableMetadata
+    metadata_location: str | None  # None for a version that is not committed
+    storage: Storage
+
+
+@dataclass(frozen=True, slots=True)
+class NewTable:
+    """A table to create, in the specification's JSON. No `location` lets the catalog choose."""
+
+    format_version: int
+    schema: Json
+    spec: Json
+    sort_order: Json
+    properties: Mapping[str, str]
+    location: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class TableCommit:
+    name: TableName
+    requirements: Sequence[Requirement]
+    updates: Sequence[Update]
+
+
+@dataclass(frozen=True, slots=True)
+class DropTable:
+    """Forget a table, and leave its files."""
+
+    name: TableName
+
+
+@dataclass(frozen=True, slots=True)
+class CreateNamespace:
+    namespace: Namespace
+    properties: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class DropNamespace:
+    """The namespace must be empty."""
+
+    namespace: Namespace
+
+
+Change = TableCommit | DropTable | CreateNamespace | DropNamespace
+
+
+class Listing(Protocol):
+    def list_namespaces(self, parent: Namespace = ()) -> list[Namespace]:
+        """The full names of the namespaces one level below `parent`, sorted."""
+
+    def list_tables(self, namespace: Namespace) -> list[TableName]:
+        """The tables directly in the namespace, sorted; none if there is no such namespace."""
+
+
+class Catalog(Listing, Protocol):
+    """Threads may share a catalog."""
+
+    def load_table(self, name: TableName) -> CatalogTable:
+        """The current version. Raises TableNotFoundError."""
+
+    def stage_table(self, name: TableName, table: NewTable) -> CatalogTable:
+        """Metadata to write files with. The table exists only after a commit that creates it."""
+
+    def commit(self, changes: Sequence[Change]) -> None:
+        """Apply the changes in order, all or none. A catalog that cannot do that refuses.
+
+        CommitConflictError means that a requirement failed. That and every other Nunatak error
+        but CommitStateUnknownError promise that nothing was applied.
+        """
+
+    def close(self) -> None: ...

@@ -1,0 +1,98 @@
+"""The rows of Iceberg's JDBC catalog, where a namespace is its levels joined by dots."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from nunatak.catalog.protocol import DEFAULT_NAMESPACE, Namespace, TableName, dotted
+from nunatak_sql.errors import ProgrammingError
+
+Execute = Callable[[str, Sequence[str]], Sequence[Any]]
+
+_CATALOG = "default"
+_ONE_TABLE = "catalog_name = ? AND table_namespace = ? AND table_name = ?"
+_ADD_PROPERTY = """
+    INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value)
+    VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"""
+_NAMESPACES = """
+    SELECT namespace FROM iceberg_namespace_properties WHERE catalog_name = ?
+    UNION SELECT table_namespace FROM iceberg_tables WHERE catalog_name = ?"""
+
+
+class CatalogRows:
+    def __init__(self, execute: Execute) -> None:
+        self._execute = execute
+
+    def namespaces(self) -> set[Namespace]:
+        """Every namespace. One exists if it has a property, a table or a namespace inside it."""
+        found = {DEFAULT_NAMESPACE}
+        for (text,) in self._execute(_NAMESPACES, (_CATALOG, _CATALOG)):
+            found.update(_with_ancestors(tuple(text.split("."))))
+        return found
+
+    def keep_namespace(
+        self, namespace: Namespace, properties: Mapping[str, str] | None = None
+    ) -> None:
+        """Record the namespace and those above it, so that they exist even when empty."""
+        if not _is_storable(namespace):
+            raise ProgrammingError(
+                f"Cannot name a schema {dotted(namespace)}: in this catalog, no part of the name "
+                "may be empty or hold a dot."
+            )
+        for key, value in (properties or {}).items():
+            self._execute(_ADD_PROPERTY, (_CATALOG, ".".join(namespace), key, value))
+        for kept in _with_ancestors(namespace):
+            self._execute(_ADD_PROPERTY, (_CATALOG, ".".join(kept), "exists", "true"))
+
+    def delete_namespace(self, namespace: Namespace) -> None:
+        self._execute(
+            "DELETE FROM iceberg_namespace_properties WHERE catalog_name = ? AND namespace = ?",
+            (_CATALOG, ".".join(namespace)),
+        )
+
+    def names(self, namespace: Namespace, *, with_views: bool = False) -> list[str]:
+        rows = self._execute(
+            "SELECT * FROM iceberg_tables WHERE catalog_name = ? AND table_namespace = ?",
+            (_CATALOG, ".".join(namespace)),
+        )
+        listed = (row["table_name"] for row in rows if with_views or _is_table(row))
+        return sorted(listed) if _is_storable(namespace) else []
+
+    def pointer(self, name: TableName) -> str | None:
+        """The location of a table's current metadata; None if there is no such table."""
+        rows = self._execute(f"SELECT * FROM iceberg_tables WHERE {_ONE_TABLE}", _key(name))
+        found = rows and _is_table(rows[0]) and _is_storable(name.namespace)
+        return rows[0]["metadata_location"] if found else None
+
+    def insert_table(self, name: TableName, location: str) -> None:
+        # iceberg_type stays NULL, which means a table, since older catalogs lack the column.
+        self._execute(
+            "INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, "
+            "metadata_location) VALUES (?, ?, ?, ?)",
+            (*_key(name), location),
+        )
+
+    def move_pointer(self, name: TableName, location: str) -> None:
+        self._execute(
+            "UPDATE iceberg_tables SET previous_metadata_location = metadata_location, "
+            f"metadata_location = ? WHERE {_ONE_TABLE}",
+            (location, *_key(name)),
+        )
+
+    def delete_table(self, name: TableName) -> None:
+        self._execute(f"DELETE FROM iceberg_tables WHERE {_ONE_TABLE}", _key(name))
+
+
+def _key(name: TableName) -> tuple[str, str, str]:
+    return _CATALOG, ".".join(name.namespace), name.name
+
+
+def _is_table(row: Any) -> bool:
+    return dict(row).get("iceberg_type") in (None, "TABLE")
+
+
+def _is_storable(namespace: Namespace) -> bool:
+    return bool(namespace) and all(level and "." not in level for level in namespace)
+
+
+def _with_ancestors(namespace: Namespace) -> list[Namespace]:
+    return [namespace[:depth] for depth in range(1, len(namespace) + 1)]

@@ -1,0 +1,37 @@
+"""Cut and gather record batches to a size."""
+
+import sys
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+
+
+def split(
+    batch: pa.RecordBatch, max_bytes: int, max_rows: int = sys.maxsize
+) -> Iterator[pa.RecordBatch]:
+    """Slices of equal length, each within the limits if rows are alike in size."""
+    if rows := len(batch):
+        parts = max(-(-batch.nbytes // max_bytes), -(-rows // max_rows))
+        step = -(-rows // parts)
+        for start in range(0, rows, step):
+            yield batch.slice(start, step)
+
+
+def gather(
+    batches: Iterable[pa.RecordBatch], max_bytes: int, max_rows: int = sys.maxsize
+) -> Iterator[list[pa.RecordBatch]]:
+    """The same rows in groups that reach one of the limits, but for the last."""
+    group: list[pa.RecordBatch] = []
+    size, rows = 0.0, 0
+    for batch in batches:
+        row_bytes = max(1.0, batch.nbytes / max(1, len(batch)))
+        while len(batch):
+            room = min(max_rows - rows, max(1, int((max_bytes - size) / row_bytes)))
+            head, batch = batch.slice(0, room), batch.slice(min(room, len(batch)))
+            group.append(head)
+            size, rows = size + len(head) * row_bytes, rows + len(head)
+            if rows >= max_rows or size + row_bytes > max_bytes:
+                yield group
+                group, size, rows = [], 0.0, 0
+    if group:
+        yield group

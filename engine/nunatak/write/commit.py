@@ -1,0 +1,72 @@
+"""Send a transaction's changes to the catalog, and try again after a lost race."""
+
+import random
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from nunatak.catalog.protocol import Catalog, Change, CommitStateUnknownError, DropTable
+from nunatak.write.options import RetryPolicy
+from nunatak.write.pending import PendingTable
+from nunatak_sql.errors import CommitConflictError, Error
+
+
+class Commit:
+    """`may_have_landed` is true unless the changes are sure not to be, or become, visible."""
+
+    def __init__(
+        self, catalog: Catalog, first: Sequence[Change], tables: Sequence[PendingTable]
+    ) -> None:
+        """The changes in `first` precede those to the tables."""
+        self.may_have_landed = False
+        self._catalog = catalog
+        self._first = first
+        self._tables = tables
+
+    def run(self, check_interrupt: Callable[[], None]) -> None:
+        policy = RetryPolicy.of(self._tables[0].base.metadata.properties if self._tables else {})
+        deadline = time.monotonic() + policy.total_ms / 1000
+        retries = 0
+        while (conflict := self._attempt()) is not None:
+            self._check_names()
+            if retries >= policy.retries or time.monotonic() >= deadline:
+                raise CommitConflictError(
+                    f"{conflict} Gave up after {retries} retries; nothing was committed."
+                ) from conflict
+            longest_ms = min(policy.min_wait_ms * 2 ** min(retries, 32), policy.max_wait_ms)
+            time.sleep(random.uniform(min(policy.min_wait_ms, longest_ms), longest_ms) / 1000)
+            check_interrupt()
+            retries += 1
+
+    def _attempt(self) -> CommitConflictError | None:
+        """None if the changes are committed, or else the conflict that kept them out."""
+        changes = [*self._first, *(table.propose(self._catalog) for table in self._tables)]
+        self.may_have_landed = True  # from here, even Ctrl-C must not cause a clean-up
+        try:
+            self._catalog.commit(changes)
+        except CommitConflictError as conflict:
+            # If the request was sent twice, the second copy has lost to the first.
+            if not self._has_landed():
+                self.may_have_landed = False
+                return conflict
+        except Exception as error:
+            if isinstance(error, Error) and not isinstance(error, CommitStateUnknownError):
+                self.may_have_landed = False
+                raise
+            with suppress(Error):
+                if self._has_landed():
+                    return None
+            raise CommitStateUnknownError(
+                f"{str(error).rstrip('.')}. The commit may or may not have been applied, so its "
+                "files were kept. Check before running the statement again."
+            ) from error
+        return None
+
+    def _has_landed(self) -> bool:
+        return any(table.has_landed(self._catalog) for table in self._tables)
+
+    def _check_names(self) -> None:
+        """No retry can create a table whose name another writer took."""
+        for table in self._tables:
+            if table.is_new and DropTable(table.base.name) not in self._first:
+                table.check_name_is_free(self._catalog)

@@ -1,0 +1,90 @@
+"""Write a stream of rows as a table's data files."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+
+import pyarrow as pa
+
+from nunatak.catalog.protocol import CatalogTable
+from nunatak.iceberg import types
+from nunatak.iceberg.arrays import whole
+from nunatak.iceberg.transforms import VOID, Transform
+from nunatak.write.batching import split
+from nunatak.write.columns import StoredColumns
+from nunatak.write.distribution import Distributor, PartitionValues
+from nunatak.write.encoding import Encoder
+from nunatak.write.files import Entry, FileSet
+from nunatak.write.locations import NewFiles
+from nunatak.write.options import FileOptions, Resources
+from nunatak.write.ordering import SortKey
+from nunatak.write.spill import SpillFile
+from nunatak_sql.errors import NotSupportedError
+
+# Arranging a buffer holds about three copies of it. Text offsets have 31 bits.
+_BUFFER_SHARE = 8
+_MAX_BUFFER_BYTES = 256 * 2**20
+
+
+def write_data_files(
+    table: CatalogTable, batches: Iterable[pa.RecordBatch], names: NewFiles, resources: Resources
+) -> list[Entry]:
+    """Write durable files under the current spec and sort order, and describe them."""
+    metadata = table.metadata
+    options = FileOptions.of(metadata.properties)
+    columns = StoredColumns(str(table.name), metadata.schema)
+    partition_values = _partition_values(table, columns)
+    sort_keys = _sort_keys(table, columns)
+    buffer_bytes = max(1, min(resources.memory_bytes // _BUFFER_SHARE, _MAX_BUFFER_BYTES))
+
+    def conformed() -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for part in split(batch, max(1, buffer_bytes // 4)):
+                resources.check_interrupt()
+                yield columns.conform(part)
+
+    with FileSet(table.storage, names, Encoder(columns, options), options, resources) as files:
+        if sort_keys or not metadata.spec.is_unpartitioned:
+            with closing(SpillFile(columns.arrow_schema, resources.temp_directory)) as spill:
+                distributor = Distributor(files, partition_values, sort_keys, spill, buffer_bytes)
+                distributor.write(conformed())
+        else:
+            only = files.open((None,) * len(metadata.spec.fields))
+            only.write(conformed())
+            only.close()
+        order_id = metadata.sort_order.id if sort_keys else 0
+        return [{**entry, "sort_order_id": order_id} for entry in files.entries()]
+
+
+def _partition_values(table: CatalogTable, columns: StoredColumns) -> PartitionValues:
+    terms = []
+    for field in table.metadata.spec.fields:
+        term = _term(table, columns, field.source_id, field.transform)
+        if term is None:
+            raise NotSupportedError(
+                f'Cannot write to {table.name}: its partition field "{field.name}" has the '
+                f"transform {field.transform}, which is unknown or does not fit its column."
+            )
+        terms.append(term)
+    return lambda rows: [term(rows) for term in terms]
+
+
+def _sort_keys(table: CatalogTable, columns: StoredColumns) -> list[SortKey]:
+    """No keys if the order cannot be followed; the files then do not claim it."""
+    keys = []
+    for field in table.metadata.sort_order.fields:
+        term = _term(table, columns, field.source_id, field.transform)
+        if term is None:
+            return []
+        keys.append(SortKey(term, field.descending, field.nulls_first))
+    return keys
+
+
+def _term(
+    table: CatalogTable, columns: StoredColumns, source_id: int, transform: Transform
+) -> Callable[[pa.RecordBatch], pa.Array] | None:
+    source = table.metadata.schema.find(source_id)
+    if transform == VOID or (transform.is_known and source and source.type == types.UNKNOWN):
+        return lambda rows: pa.nulls(len(rows), pa.int32())
+    if source is None or not transform.accepts(source.type):
+        return None
+    return lambda rows: transform.apply(whole(columns.values(rows, source_id)))

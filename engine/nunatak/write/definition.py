@@ -1,0 +1,206 @@
+"""From CREATE TABLE's columns and clauses to an Iceberg schema, spec and sort order."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from nunatak.catalog.protocol import CatalogTable, NewTable, dotted
+from nunatak.iceberg import values
+from nunatak.iceberg.conversion import fields_from_sql, to_sql_type
+from nunatak.iceberg.metadata import FORMAT_VERSIONS
+from nunatak.iceberg.partitioning import (
+    FIRST_PARTITION_FIELD_ID,
+    PartitionField,
+    PartitionSpec,
+    SortField,
+    SortOrder,
+)
+from nunatak.iceberg.schema import Schema
+from nunatak.iceberg.transforms import IDENTITY, Transform
+from nunatak.iceberg.types import Field, Primitive, StructType, least_format_version
+from nunatak.write.options import FileOptions, RetryPolicy
+from nunatak_sql import types as sql
+from nunatak_sql.errors import (
+    BindError,
+    ColumnNotFoundError,
+    DataError,
+    NotSupportedError,
+    suggestion,
+)
+from nunatak_sql.plan.expressions import Literal
+from nunatak_sql.plan.statements import SortClause, TransformClause
+from nunatak_sql.types import Kind, SqlType
+
+_VERSION = "format-version"
+_DEFAULT_VERSION = 2
+# Spelt out, as Java does, because its own fallback is gzip.
+_DEFAULT_PROPERTIES = {"write.parquet.compression-codec": "zstd"}
+_WITHOUT_DEFAULTS = ("variant", "geometry", "geography")
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnDefinition:
+    name: str
+    type: SqlType
+    nullable: bool = True
+    default: Literal | None = None  # of the column's type
+    comment: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class TableDefinition:
+    columns: Sequence[ColumnDefinition]
+    partitioned_by: Sequence[TransformClause] = ()
+    sorted_by: Sequence[SortClause] = ()
+    properties: Mapping[str, str] = field(default_factory=dict)
+    location: str | None = None
+
+
+def new_table(definition: TableDefinition) -> NewTable:
+    """Check a definition, and spell it as a catalog takes it."""
+    schema = _schema(definition.columns)
+    properties = {**_DEFAULT_PROPERTIES, **definition.properties}
+    version = _format_version(schema, properties.pop(_VERSION, None))
+    FileOptions.of(properties)
+    RetryPolicy.of(properties)
+    if definition.location == "":
+        raise BindError("A table's LOCATION cannot be empty.")
+    return NewTable(
+        version,
+        schema.to_json(),
+        _partition_spec(schema, definition.partitioned_by).to_json(),
+        _sort_order(schema, definition.sorted_by).to_json(),
+        properties,
+        definition.location,
+    )
+
+
+def write_defaults(table: CatalogTable) -> list[Literal]:
+    """What each column holds in a new row that leaves it out."""
+    fields = table.metadata.schema.fields
+    return [Literal(values.write_default(f), to_sql_type(f.type)) for f in fields]
+
+
+def _schema(columns: Sequence[ColumnDefinition]) -> Schema:
+    if not columns:
+        raise BindError("A table needs at least one column.")
+    names = [column.name for column in columns]
+    _check_names(names)
+    fields = fields_from_sql(
+        names, [_storable(c.type, c.name) for c in columns], itertools.count(1)
+    )
+    return Schema(
+        tuple(
+            replace(f, required=not c.nullable, doc=c.comment, write_default=_default(f, c.default))
+            for f, c in zip(fields, columns, strict=True)
+        )
+    )
+
+
+def _check_names(names: Iterable[str]) -> None:
+    seen = set()
+    for name in names:
+        if not name:
+            raise BindError("A stored column or field needs a name.")
+        if name.lower() in seen:
+            raise BindError(f'The name "{name}" is given to more than one column or field.')
+        seen.add(name.lower())
+
+
+def _storable(type: SqlType, column: str) -> SqlType:
+    if type.kind is Kind.NULL:
+        return sql.INTEGER  # as DuckDB stores a bare NULL
+    if type.kind is Kind.INTERVAL or (type.kind is Kind.STRUCT and not type.children):
+        raise NotSupportedError(
+            f'Cannot store column "{column}": Iceberg has no type for {type}. Cast it to another.'
+        )
+    _check_names(type.names)
+    return replace(type, children=tuple(_storable(child, column) for child in type.children))
+
+
+def _default(column: Field, default: Literal | None) -> Any:
+    if default is None or default.value is None:
+        return None
+    type, value = column.type, default.value
+    if not isinstance(type, Primitive) or type.name in _WITHOUT_DEFAULTS:
+        raise NotSupportedError(
+            f'Column "{column.name}" cannot have a DEFAULT: for {default.type}, only NULL is one.'
+        )
+    try:
+        if not isinstance(value, float) or math.isfinite(value):
+            return values.to_json(type, value)
+    except OverflowError:
+        pass
+    raise DataError(f'The DEFAULT of column "{column.name}" is outside what Iceberg can record.')
+
+
+def _format_version(schema: Schema, asked: str | None) -> int:
+    needs = {f.name: least_format_version(StructType((f,))) for f in schema.fields}
+    column = max(needs, key=needs.__getitem__)
+    if asked is None:
+        return max(_DEFAULT_VERSION, needs[column])
+    if asked not in map(str, FORMAT_VERSIONS):
+        raise NotSupportedError(f"{_VERSION} '{asked}' is not supported, only 1 to 3.")
+    if int(asked) < needs[column]:
+        raise BindError(
+            f'The type or DEFAULT of column "{column}" needs {_VERSION} {needs[column]}, '
+            f"not {asked}."
+        )
+    return int(asked)
+
+
+def _partition_spec(schema: Schema, clauses: Sequence[TransformClause]) -> PartitionSpec:
+    columns = {_dotted_name(schema, field_id): field_id for field_id in schema.paths}
+    fields: list[PartitionField] = []
+    for field_id, clause in enumerate(clauses, FIRST_PARTITION_FIELD_ID):
+        source_id, transform = _bind_term(schema, clause, "partition")
+        source = _dotted_name(schema, source_id)
+        if any((f.source_id, f.transform) == (source_id, transform) for f in fields):
+            raise BindError(f'The table is partitioned twice by {transform} of "{source}".')
+        # Only an identity field may share a column's name, and only its own source's.
+        taken = {name for name, id in columns.items() if (id, transform) != (source_id, IDENTITY)}
+        taken.update(f.name for f in fields)
+        if clause.alias in taken:
+            raise BindError(f'Cannot name a partition field "{clause.alias}": the name is taken.')
+        name = clause.alias or _partition_name(source, transform, taken)
+        fields.append(PartitionField(source_id, field_id, name, transform))
+    return PartitionSpec(tuple(fields))
+
+
+def _partition_name(source: str, transform: Transform, taken: set[str]) -> str:
+    suffix = {"truncate": "trunc", "void": "null"}.get(transform.name, transform.name)
+    usual = source if transform == IDENTITY else f"{source}_{suffix}"
+    numbered = (f"{usual}_{number}" for number in itertools.count(2))
+    return next(name for name in itertools.chain([usual], numbered) if name not in taken)
+
+
+def _sort_order(schema: Schema, clauses: Sequence[SortClause]) -> SortOrder:
+    fields = tuple(
+        SortField(*_bind_term(schema, clause.term, "sort"), clause.descending, clause.nulls_first)
+        for clause in clauses
+    )
+    return SortOrder(fields, 1 if fields else 0)
+
+
+def _bind_term(schema: Schema, clause: TransformClause, verb: str) -> tuple[int, Transform]:
+    failure = f"Cannot {verb} by {dotted(clause.column)}"
+    source = Field(0, "", schema.struct)
+    for part in clause.column:
+        fields = source.type.fields if isinstance(source.type, StructType) else ()
+        by_name = {f.name.lower(): f for f in fields}
+        if part.lower() not in by_name:
+            hint = suggestion(part, [f.name for f in fields])
+            raise ColumnNotFoundError(f"{failure}: there is no such column.{hint}")
+        source = by_name[part.lower()]
+    transform = Transform.parse(clause.transform)
+    if not transform.is_known:
+        raise BindError(f"{failure}: {clause.transform} is not a valid transform.")
+    if not transform.accepts(source.type) or not isinstance(source.type, Primitive):
+        raise BindError(f"{failure}: {transform} does not apply to {to_sql_type(source.type)}.")
+    return source.id, transform
+
+
+def _dotted_name(schema: Schema, field_id: int) -> str:
+    return ".".join(step.name for step in schema.paths[field_id])

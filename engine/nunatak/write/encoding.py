@@ -1,0 +1,70 @@
+"""Encode rows as one Parquet row group. Threads may share an encoder."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from nunatak.iceberg import types
+from nunatak.write.columns import StoredColumns
+from nunatak.write.metrics import ChunkMetrics, leaves_of, measure
+from nunatak.write.options import FileOptions
+from nunatak_sql.errors import DataError
+
+
+@dataclass(frozen=True, slots=True)
+class RowGroup:
+    data: memoryview  # a whole Parquet file
+    rows: int
+    metrics: Sequence[ChunkMetrics]  # one for each leaf
+
+
+class Encoder:
+    def __init__(self, columns: StoredColumns, options: FileOptions) -> None:
+        self._columns = columns
+        self._options = options
+        self.leaves = leaves_of(columns, options)
+
+    def encode(self, batches: Sequence[pa.RecordBatch]) -> RowGroup:
+        rows = pa.Table.from_batches(batches)
+        sink, options = pa.BufferOutputStream(), self._options
+        footers: list[Any] = []
+        try:
+            # A decimal with too many digits, for one, would be cut down to fit without a word.
+            rows.validate(full=True)
+            pq.write_table(
+                rows,
+                sink,
+                row_group_size=len(rows),
+                compression=options.codec,
+                compression_level=options.level,
+                data_page_size=options.page_bytes,
+                max_rows_per_page=options.page_rows,
+                dictionary_pagesize_limit=options.dictionary_bytes,
+                bloom_filter_options=self._bloom_filters(len(rows)),
+                data_page_version="1.0",
+                store_decimal_as_integer=True,
+                store_schema=False,
+                metadata_collector=footers,
+            )
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowCapacityError) as error:
+            raise DataError(f"The rows cannot be written as Parquet: {error}") from error
+        group = footers[0].row_group(0)
+        metrics = [
+            measure(leaf, self._columns, rows, group.column(position))
+            for position, leaf in enumerate(self.leaves)
+        ]
+        return RowGroup(memoryview(sink.getvalue()).cast("B"), len(rows), metrics)
+
+    def _bloom_filters(self, rows: int) -> dict[str, Any] | None:
+        filters = {}
+        for leaf in self.leaves:
+            rate = self._options.bloom_filters.get(leaf.name)
+            if rate and not leaf.repeated and leaf.type != types.BOOLEAN:
+                # How many values a split-block filter of the largest size holds at this rate.
+                room = int(self._options.bloom_filter_bytes * -math.log(1 - rate ** (1 / 8)))
+                filters[leaf.name] = {"ndv": max(1, min(rows, room)), "fpp": rate}
+        return filters or None

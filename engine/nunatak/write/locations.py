@@ -1,0 +1,36 @@
+"""Names for a write's new files, remembered so that they can be removed again."""
+
+import uuid
+
+from nunatak.catalog.metadata_files import delete_quietly, metadata_folder
+from nunatak.catalog.protocol import CatalogTable
+from nunatak.storage import paths
+
+
+class NewFiles:
+    """Data files share one folder: partition values, which are users' text, stay out of paths."""
+
+    def __init__(self, table: CatalogTable) -> None:
+        metadata = table.metadata
+        self._storage = table.storage
+        self._metadata_folder = metadata_folder(metadata)
+        chosen = metadata.properties.get("write.data.path")
+        self._data_folder = chosen or paths.join(metadata.location, "data")
+        self._locations: list[str] = []
+
+    def data_file(self) -> str:
+        return self._new(self._data_folder, f"{uuid.uuid4()}.parquet")
+
+    def manifest(self) -> str:
+        return self._new(self._metadata_folder, f"{uuid.uuid4()}-m0.avro")
+
+    def manifest_list(self, snapshot_id: int) -> str:
+        return self._new(self._metadata_folder, f"snap-{snapshot_id}-{uuid.uuid4()}.avro")
+
+    def _new(self, folder: str, name: str) -> str:
+        self._locations.append(location := paths.join(folder, name))
+        return location
+
+    def discard(self) -> None:
+        while self._locations:
+            delete_quietly(self._storage, self._locations.pop())

@@ -1,0 +1,154 @@
+"""What steers a write: the session's resources, and the table's properties."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from nunatak_sql.errors import DataError, NotSupportedError
+
+_MB = 1024 * 1024
+_CODECS = ("zstd", "snappy", "gzip", "brotli", "lz4", "lz4_raw", "uncompressed", "none")
+_LEVELS = {"zstd": range(-131072, 23), "gzip": range(1, 10), "brotli": range(12)}
+_METRICS = "write.metadata.metrics."
+_BLOOM = "write.parquet.bloom-filter-"
+
+# Small enough to prune and to share among threads; larger groups scanned no quicker.
+_ROW_GROUP_ROWS = 128 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Resources:
+    """`check_interrupt` is called often, and stops the write by raising."""
+
+    threads: int = os.cpu_count() or 1
+    memory_bytes: int = 1024 * _MB
+    temp_directory: str | None = None
+    check_interrupt: Callable[[], None] = lambda: None
+
+
+@dataclass(frozen=True, slots=True)
+class MetricsMode:
+    counts: bool = True
+    bounds: bool = True
+    width: int | None = None  # that text and binary bounds are cut to; None keeps them whole
+
+
+@dataclass(frozen=True, slots=True)
+class RetryPolicy:
+    retries: int
+    min_wait_ms: int
+    max_wait_ms: int
+    total_ms: int
+
+    @classmethod
+    def of(cls, properties: Mapping[str, str]) -> "RetryPolicy":
+        # More and sooner than Java's defaults: a retry here costs milliseconds.
+        return cls(
+            _integer(properties, "commit.retry.num-retries", 100, least=0),
+            _integer(properties, "commit.retry.min-wait-ms", 5, least=0),
+            _integer(properties, "commit.retry.max-wait-ms", 1000, least=0),
+            _integer(properties, "commit.retry.total-timeout-ms", 1_800_000, least=0),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class FileOptions:
+    target_bytes: int
+    row_group_bytes: int
+    row_group_rows: int
+    page_bytes: int
+    page_rows: int
+    dictionary_bytes: int
+    codec: str  # as pyarrow spells it
+    level: int | None
+    bloom_filters: Mapping[str, float]  # the rate of false positives, by dotted column name
+    bloom_filter_bytes: int
+    default_metrics: MetricsMode
+    default_metrics_columns: int | None  # how many columns take the default; None is all
+    column_metrics: Mapping[str, MetricsMode]
+
+    @classmethod
+    def of(cls, properties: Mapping[str, str]) -> "FileOptions":
+        """Raises if a property has a value that cannot be honoured."""
+        file_format = properties.get("write.format.default", "parquet")
+        if file_format.lower() != "parquet":
+            raise NotSupportedError(
+                f"Writing data files as {file_format} (write.format.default) is not supported; "
+                "only Parquet is."
+            )
+        codec, level = _compression(properties)
+        default_metrics = _METRICS + "default"
+        inferred = _METRICS + "max-inferred-column-defaults"
+        limited = inferred in properties and default_metrics not in properties
+        return cls(
+            target_bytes=_integer(properties, "write.target-file-size-bytes", 512 * _MB),
+            row_group_bytes=_integer(properties, "write.parquet.row-group-size-bytes", 128 * _MB),
+            row_group_rows=_integer(properties, "write.parquet.row-group-limit", _ROW_GROUP_ROWS),
+            page_bytes=_integer(properties, "write.parquet.page-size-bytes", _MB),
+            page_rows=_integer(properties, "write.parquet.page-row-limit", _ROW_GROUP_ROWS),
+            dictionary_bytes=_integer(properties, "write.parquet.dict-size-bytes", _MB // 2),
+            codec=codec,
+            level=level,
+            bloom_filters=_bloom_filters(properties),
+            bloom_filter_bytes=_integer(properties, _BLOOM + "max-bytes", _MB),
+            default_metrics=_metrics_mode(properties, default_metrics),
+            default_metrics_columns=_integer(properties, inferred, 0, least=0) if limited else None,
+            column_metrics={
+                column: _metrics_mode(properties, key)
+                for column, key in _per_column(properties, _METRICS + "column.").items()
+            },
+        )
+
+
+def _invalid(properties: Mapping[str, str], key: str, expected: str) -> DataError:
+    return DataError(f"The table property {key} must be {expected}, not '{properties[key]}'.")
+
+
+def _integer(properties: Mapping[str, str], key: str, default: int, least: int = 1) -> int:
+    if key not in properties:
+        return default
+    text = str(properties[key]).strip()
+    if not re.fullmatch(r"-?[0-9]{1,19}", text) or not least <= int(text) < 2**63:
+        raise _invalid(properties, key, f"a whole number, at least {least}")
+    return int(text)
+
+
+def _per_column(properties: Mapping[str, str], prefix: str) -> dict[str, str]:
+    return {key.removeprefix(prefix): key for key in properties if key.startswith(prefix)}
+
+
+def _compression(properties: Mapping[str, str]) -> tuple[str, int | None]:
+    codec_key, level_key = "write.parquet.compression-codec", "write.parquet.compression-level"
+    codec = properties.get(codec_key, "zstd").lower()
+    if codec not in _CODECS:
+        raise _invalid(properties, codec_key, "one of " + ", ".join(_CODECS))
+    level = None
+    if level_key in properties and (levels := _LEVELS.get(codec)):
+        level = _integer(properties, level_key, 0, least=levels[0])
+        if level not in levels:
+            raise _invalid(properties, level_key, f"at most {levels[-1]} for {codec}")
+    return {"uncompressed": "none", "lz4_raw": "lz4"}.get(codec, codec), level
+
+
+def _metrics_mode(properties: Mapping[str, str], key: str) -> MetricsMode:
+    text = properties.get(key, "truncate(16)").strip().lower()
+    if match := re.fullmatch(r"truncate\(([1-9][0-9]{0,8})\)", text):
+        return MetricsMode(width=int(match[1]))
+    if text not in ("none", "counts", "full"):
+        raise _invalid(properties, key, "none, counts, truncate(N) or full")
+    return MetricsMode(counts=text != "none", bounds=text == "full")
+
+
+def _bloom_filters(properties: Mapping[str, str]) -> dict[str, float]:
+    rates = {}
+    for column, key in _per_column(properties, _BLOOM + "enabled.column.").items():
+        if properties[key].lower() == "true":
+            rate_key = f"{_BLOOM}fpp.column.{column}"
+            try:
+                rates[column] = float(properties.get(rate_key, "0.01"))
+            except ValueError:
+                rates[column] = 0
+            if not 0 < rates[column] < 1:
+                raise _invalid(properties, rate_key, "a number between 0 and 1")
+    return rates

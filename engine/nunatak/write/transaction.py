@@ -1,0 +1,238 @@
+"""Changes to namespaces and tables that become visible together, or not at all."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from nunatak.catalog.lookup import find_namespace, find_table, spell_new_namespace
+from nunatak.catalog.metadata_files import delete_quietly
+from nunatak.catalog.protocol import (
+    DEFAULT_NAMESPACE,
+    Catalog,
+    CatalogTable,
+    CreateNamespace,
+    DropNamespace,
+    DropTable,
+    Namespace,
+    TableName,
+    dotted,
+)
+from nunatak.storage import Storage
+from nunatak.write.commit import Commit
+from nunatak.write.definition import TableDefinition, new_table
+from nunatak.write.options import Resources
+from nunatak.write.pending import PendingTable
+from nunatak.write.purge import reachable_files
+from nunatak_sql.errors import (
+    AlreadyExistsError,
+    NamespaceNotFoundError,
+    OperationalError,
+    ProgrammingError,
+    TableNotFoundError,
+)
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass
+class _State:
+    ddl: list[CreateNamespace | DropNamespace | DropTable] = field(default_factory=list)
+    tables: dict[TableName, PendingTable] = field(default_factory=dict)  # each one seen so far
+    dropped: list[PendingTable] = field(default_factory=list)
+    purged: list[tuple[Storage, set[str]]] = field(default_factory=list)
+
+
+class Transaction:
+    """Sees each table as it first found it, plus its own changes. Names match as in SQL.
+
+    A method that fails leaves the transaction as it was, except that a failed `commit` ends it.
+    After `commit` or `rollback` the same object starts afresh. Threads may share it.
+    """
+
+    def __init__(self, catalog: Catalog, resources: Resources | None = None) -> None:
+        self.resources = resources or Resources()
+        self._catalog = catalog
+        self._lock = threading.RLock()
+        self._state = _State()
+
+    def __enter__(self) -> Transaction:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+        if failure is None:
+            self.commit()
+        else:
+            self.rollback()
+
+    @property
+    def has_changes(self) -> bool:
+        with self._lock:
+            return bool(self._state.ddl or self._changed_tables())
+
+    def list_namespaces(self, parent: Namespace = ()) -> list[Namespace]:
+        """The namespaces one level below `parent`, which is spelt exactly."""
+        with self._lock:
+            found = set(self._catalog.list_namespaces(parent))
+            for change in self._state.ddl:
+                if isinstance(change, CreateNamespace):
+                    found.add(change.namespace[: len(parent) + 1])
+                elif isinstance(change, DropNamespace):
+                    found.discard(change.namespace)
+            return sorted(name for name in found if name[:-1] == parent)
+
+    def list_tables(self, namespace: Namespace) -> list[TableName]:
+        """The tables in a namespace, which is spelt exactly."""
+        with self._lock:
+            found = {n for n in self._catalog.list_tables(namespace) if not self._is_dropped(n)}
+            found.update(name for name in self._state.tables if name.namespace == namespace)
+            return sorted(found, key=lambda table: table.name)
+
+    def load_table(self, name: TableName) -> CatalogTable:
+        with self._lock:
+            return self._table(name).view()
+
+    def create_namespace(
+        self, namespace: Namespace, properties: Mapping[str, str] | None = None
+    ) -> None:
+        """Create a namespace, and any that are missing above it."""
+        with self._lock:
+            namespace = spell_new_namespace(self, namespace)
+            if namespace in self.list_namespaces(namespace[:-1]):
+                raise AlreadyExistsError(f"Schema {dotted(namespace)} already exists.")
+            self._state.ddl.append(CreateNamespace(namespace, dict(properties or {})))
+
+    def drop_namespace(self, namespace: Namespace, cascade: bool = False) -> None:
+        """With `cascade`, also drop all that is in it. Tables' files stay."""
+        with self._lock:
+            namespace = find_namespace(self, namespace)
+            if namespace == DEFAULT_NAMESPACE:
+                raise ProgrammingError("Cannot drop the schema default: it always exists.")
+            namespaces = [namespace]
+            for parent in namespaces:
+                namespaces += self.list_namespaces(parent)
+            tables = [table for each in namespaces for table in self.list_tables(each)]
+            if not cascade and (tables or namespaces[1:]):
+                content = tables[0] if tables else dotted(namespaces[1])
+                raise ProgrammingError(
+                    f"Cannot drop schema {dotted(namespace)}: it holds {content}. "
+                    "Add CASCADE to drop what is in it too."
+                )
+            for table in tables:
+                self._drop(table)
+            self._state.ddl += map(DropNamespace, reversed(namespaces))
+
+    def create_table(
+        self,
+        name: TableName,
+        definition: TableDefinition,
+        rows: Iterable[pa.RecordBatch] | None = None,
+    ) -> int:
+        """Create a table, with `rows` in it if given, and return their count."""
+        with self._lock:
+            state, name = self._state, self._free_name(name)
+        table = PendingTable(self._catalog.stage_table(name, new_table(definition)))
+        count = 0
+        try:
+            if rows is not None:
+                entries, names = table.write(rows, self.resources)
+                table.add(entries, names)
+                count = sum(entry["record_count"] for entry in entries)
+            with self._lock:
+                if state is not self._state:
+                    raise _overtaken(name)
+                state.tables[self._free_name(name)] = table
+        except BaseException:
+            table.release(keep_changes=False)
+            raise
+        return count
+
+    def append(self, name: TableName, rows: Iterable[pa.RecordBatch]) -> int:
+        """Add rows that have all the table's columns, by position, and return their count."""
+        with self._lock:
+            table = self._table(name)
+        # No lock is held here: producing the rows may take long, and may read through us.
+        entries, names = table.write(rows, self.resources)
+        with self._lock:
+            if self._state.tables.get(table.base.name) is not table:
+                names.discard()
+                raise _overtaken(name)
+            table.add(entries, names)
+        return sum(entry["record_count"] for entry in entries)
+
+    def drop_table(self, name: TableName, purge: bool = False) -> None:
+        """With `purge`, the table's files are deleted once the drop is committed."""
+        with self._lock:
+            name = find_table(self, name)
+            if purge:
+                base = self._table(name).base
+                self._state.purged.append((base.storage, reachable_files(base)))
+            self._drop(name)
+
+    def commit(self) -> None:
+        with self._lock:
+            commit = Commit(self._catalog, self._state.ddl, self._changed_tables())
+            is_needed, state = self.has_changes, self._state
+            try:
+                if is_needed:
+                    commit.run(self.resources.check_interrupt)
+            finally:
+                self._end(keep_changes=commit.may_have_landed)
+        for storage, locations in state.purged:
+            for location in locations:
+                delete_quietly(storage, location)
+
+    def rollback(self) -> None:
+        with self._lock:
+            self._end(keep_changes=False)
+
+    def _end(self, *, keep_changes: bool) -> None:
+        state, self._state = self._state, _State()
+        for table in state.tables.values():
+            table.release(keep_changes=keep_changes)
+        for table in state.dropped:
+            table.release(keep_changes=False)
+
+    def _changed_tables(self) -> list[PendingTable]:
+        return [table for table in self._state.tables.values() if table.has_changes]
+
+    def _is_dropped(self, name: TableName) -> bool:
+        return DropTable(name) in self._state.ddl
+
+    def _table(self, name: TableName) -> PendingTable:
+        tables = self._state.tables
+        if name not in tables and not self._is_dropped(name):
+            with suppress(TableNotFoundError):  # the exact spelling needs no listing
+                tables[name] = PendingTable(self._catalog.load_table(name))
+        if name not in tables and (name := find_table(self, name)) not in tables:
+            tables[name] = PendingTable(self._catalog.load_table(name))
+        return tables[name]
+
+    def _free_name(self, name: TableName) -> TableName:
+        if not name.name:
+            raise ProgrammingError("A table needs a name.")
+        try:
+            namespace = find_namespace(self, name.namespace)
+        except NamespaceNotFoundError as error:
+            raise NamespaceNotFoundError(f"Cannot create table {name}. {error}") from None
+        for existing in self.list_tables(namespace):
+            if existing.name.lower() == name.name.lower():
+                raise AlreadyExistsError(f"Table {existing} already exists.")
+        return TableName(namespace, name.name)
+
+    def _drop(self, name: TableName) -> None:
+        table = self._state.tables.pop(name, None)
+        if table is not None:
+            self._state.dropped.append(table)
+        if table is None or not table.is_new:
+            self._state.ddl.append(DropTable(name))
+
+
+def _overtaken(name: TableName) -> OperationalError:
+    return OperationalError(
+        f"Nothing was written to {name}: another thread dropped it or ended the transaction."
+    )
