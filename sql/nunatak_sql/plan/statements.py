@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING, ClassVar
 
+from nunatak_sql.plan.expressions import Literal
+from nunatak_sql.types import SqlType
+
 if TYPE_CHECKING:
     from sqlglot.expressions import Expr as Syntax
 
@@ -156,3 +159,14 @@ class ShowTables(Statement):
 @dataclass(frozen=True)
 class ShowSchemas(Statement):
     parent: Name = ()
+
+
+@dataclass(frozen=True)
+class ColumnDefinition:
+    """A bound column of a table that is created or written to."""
+
+    name: str
+    type: SqlType
+    nullable: bool = True
+    default: Literal | None = None
+    comment: str | None = None

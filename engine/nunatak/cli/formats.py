@@ -1,0 +1,148 @@
+"""Writing a result to standard output, a batch at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nunatak.cli.text import as_text, json_objects
+from nunatak.terminal import printable
+from nunatak_sql.errors import NotSupportedError, ProgrammingError
+
+_MEASURED_ROWS = 1000  # a table's widths come from its first rows, so that the rest can stream
+_MAX_PADDED_WIDTH = 80  # a longer value is shown whole, but does not widen its column
+_ROW_GROUP_BYTES = 64 * 2**20
+
+
+def write_table(reader: pa.RecordBatchReader, output: BinaryIO) -> None:
+    from rich.cells import cell_len
+
+    rows = _display_rows(reader)
+    header = [printable(name) for name in reader.schema.names]
+    first = [row for _, row in zip(range(_MEASURED_ROWS), rows, strict=False)]
+    widths = [
+        min(max(map(cell_len, cells)), _MAX_PADDED_WIDTH)
+        for cells in zip(header, *first, strict=True)
+    ]
+    numeric = [_is_number(type) for type in reader.schema.types]
+
+    def write_line(cells: Sequence[str]) -> None:
+        padded = []
+        for cell, width, to_right in zip(cells, widths, numeric, strict=True):
+            padding = " " * (width - cell_len(cell))
+            padded.append(padding + cell if to_right else cell + padding)
+        output.write(f"{' │ '.join(padded).rstrip()}\n".encode())
+
+    write_line(header)
+    output.write(f"{'─┼─'.join('─' * width for width in widths)}\n".encode())
+    count = 0
+    for row in chain(first, rows):
+        write_line(row)
+        count += 1
+    output.write(f"({count:,} row{'s' * (count != 1)})\n".encode())
+
+
+def _is_number(type: pa.DataType) -> bool:
+    return any(
+        test(type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    )
+
+
+def _display_rows(reader: pa.RecordBatchReader) -> Iterator[list[str]]:
+    for batch in reader:
+        columns = [as_text(column).fill_null("NULL").to_pylist() for column in batch.columns]
+        for row in zip(*columns, strict=True):
+            yield [printable(cell) for cell in row]
+
+
+def write_csv(reader: pa.RecordBatchReader, output: BinaryIO) -> None:
+    """NULL is an empty field, and the empty string is `""`."""
+    header = [pa.array([name]) for name in reader.schema.names]
+    to_terminal = output.isatty()
+    for columns in chain([header], (batch.columns for batch in reader if batch.num_rows)):
+        lines = pc.binary_join_element_wise(*map(_csv_field, columns), ",").to_pylist()
+        text = "\n".join(map(printable, lines) if to_terminal else lines)
+        output.write(f"{text}\n".encode())
+
+
+def _csv_field(column: pa.Array) -> pa.Array:
+    text = as_text(column)
+    if not _is_number(column.type):
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+        text = pc.if_else(pc.match_substring_regex(text, '[",\r\n]|^$'), quoted, text)
+    return text.fill_null("")
+
+
+def write_json(reader: pa.RecordBatchReader, output: BinaryIO) -> None:
+    """An array of objects, one to a line."""
+    names = _distinct_names(reader.schema, "JSON")
+    separator = "[\n"
+    for batch in reader:
+        if batch.num_rows:
+            lines = json_objects(names, batch.columns).to_pylist()
+            output.write((separator + ",\n".join(lines)).encode())
+            separator = ",\n"
+    output.write(b"[]\n" if separator == "[\n" else b"\n]\n")
+
+
+def write_parquet(reader: pa.RecordBatchReader, output: BinaryIO) -> None:
+    import pyarrow.parquet as pq
+
+    _distinct_names(reader.schema, "Parquet")
+    sink = _Sink(output)
+    try:
+        writer = pq.ParquetWriter(sink, reader.schema, compression="zstd")
+    except pa.ArrowNotImplementedError as error:
+        raise NotSupportedError(f"Parquet cannot hold this result: {error}") from None
+    with writer:
+        try:
+            for row_group in _row_groups(reader):
+                writer.write_table(row_group)
+        except BaseException:
+            sink.failed = True
+            raise
+
+
+class _Sink:
+    """Drops the footer after a failure, lest part of a result look like a whole file."""
+
+    closed = False
+
+    def __init__(self, output: BinaryIO) -> None:
+        self._output = output
+        self.failed = False
+
+    def write(self, data: bytes) -> int:
+        return len(data) if self.failed else self._output.write(data)
+
+
+def _row_groups(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
+    batches, size = [], 0
+    for batch in reader:
+        batches.append(batch)
+        size += batch.nbytes
+        if size >= _ROW_GROUP_BYTES:
+            yield pa.Table.from_batches(batches)
+            batches, size = [], 0
+    if batches:
+        yield pa.Table.from_batches(batches)
+
+
+def _distinct_names(schema: pa.Schema, format_name: str) -> list[str]:
+    names: list[str] = schema.names
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise ProgrammingError(
+            f'{format_name} cannot hold two columns named "{repeated}". Rename one with AS.'
+        )
+    return names
+
+
+WRITERS: dict[str, Callable[[pa.RecordBatchReader, BinaryIO], None]] = {
+    "table": write_table,
+    "csv": write_csv,
+    "json": write_json,
+    "parquet": write_parquet,
+}

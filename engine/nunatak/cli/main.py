@@ -1,0 +1,109 @@
+"""The `nunatak` command."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+import click
+
+from nunatak.connection import connect
+from nunatak.terminal import printable
+from nunatak_sql.errors import Error
+
+# What a shell reports for a process that these signals end.
+_EXIT_INTERRUPTED = 130
+_EXIT_BROKEN_PIPE = 141
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="nunatak")
+def main() -> None:
+    """SQL on Apache Iceberg tables.
+
+    \b
+    Example:
+      nunatak sql lake "SELECT count(*) FROM db.events"
+    """
+
+
+@main.command()
+@click.argument("target")
+@click.argument("text", metavar="[SQL]", required=False)
+@click.option("-f", "--file", type=click.File("rb"), help="Read the SQL from this file.")
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(["table", "csv", "json", "parquet"]),
+    default="table",
+    show_default=True,
+    help="How to write the result.",
+)
+@click.option("--read-only", is_flag=True, help="Refuse every write.")
+@click.option("--threads", type=int, help="How many threads a query aims to use.")
+@click.option("--memory-limit", metavar="SIZE", help="For example, 4GB.")
+@click.option("--dialect", metavar="NAME", help="The dialect of queries.  [default: duckdb]")
+@click.option("--progress", is_flag=True, help="Show progress on standard error.")
+def sql(
+    target: str, text: str | None, file: BinaryIO | None, format_name: str, **options: Any
+) -> None:
+    """Run SQL on the catalog in the folder TARGET, and write the last result.
+
+    With neither SQL nor --file, the SQL comes from standard input.
+
+    \b
+    Examples:
+      nunatak sql lake "CREATE TABLE t AS SELECT * FROM range(10)"
+      nunatak sql lake -f report.sql --format csv > report.csv
+    """
+    script = _read_script(text, file)
+    output = sys.stdout.buffer
+    if format_name == "parquet" and output.isatty():
+        raise click.UsageError("Parquet is binary: redirect it to a file, as in > result.parquet")
+    from nunatak.cli.formats import WRITERS
+
+    with _exit_codes(), connect(target, **options) as connection:
+        with connection._session.progress():
+            outcome = connection._run(script, None)
+            outcome.start()
+        if outcome.explanation is not None and format_name == "table":
+            output.write(printable(f"{outcome.explanation}\n", lines=True).encode())
+        elif outcome.is_shown or format_name == "parquet":
+            WRITERS[format_name](outcome.reader(), output)
+        output.flush()
+        if connection._session.in_transaction:
+            raise click.ClickException("BEGIN has no COMMIT, so its changes were rolled back.")
+
+
+def _read_script(text: str | None, file: BinaryIO | None) -> str:
+    if text is not None:
+        if file is not None:
+            raise click.UsageError("Give SQL or --file, not both.")
+        return text
+    if file is None and sys.stdin.isatty():
+        raise click.UsageError("Give SQL, --file, or a script on standard input.")
+    data = (file or sys.stdin.buffer).read()
+    encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise click.ClickException(f"The SQL is not UTF-8 text (at byte {error.start}).") from None
+
+
+@contextmanager
+def _exit_codes() -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        click.echo(printable(f"{type(error).__name__}: {error}", lines=True), err=True)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        click.echo("Interrupted.", err=True)
+        sys.exit(_EXIT_INTERRUPTED)
+    except OSError as error:
+        # Python flushes standard output on exit, which would fail and complain a second time.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            sys.exit(_EXIT_BROKEN_PIPE)
+        raise click.ClickException(f"Cannot write the result: {error.strerror or error}.") from None

@@ -1,0 +1,37 @@
+"""The last line of defence: whatever a library raises reaches the user as one of our errors."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nunatak_sql.errors import (
+    Error,
+    InternalError,
+    LimitExceededError,
+    OperationalError,
+    OutOfMemoryError,
+    StorageError,
+)
+
+
+@contextmanager
+def translating() -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except RecursionError:
+        raise LimitExceededError("The statement is nested too deeply.") from None
+    except MemoryError as error:
+        raise OutOfMemoryError(f"The machine is out of memory. {error}".strip()) from error
+    except OSError as error:
+        raise StorageError(f"A file operation failed: {error}") from error
+    except sqlite3.Error as error:
+        raise OperationalError(f"The catalog failed: {error}") from error
+    except BaseException as error:
+        # A Rust panic derives from BaseException, as Ctrl-C does, and has no importable class.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
+        raise InternalError(
+            f"Unexpected {type(error).__name__}: {error}\nThis is a bug in Nunatak."
+        ) from error

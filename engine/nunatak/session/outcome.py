@@ -1,0 +1,148 @@
+"""What a statement gives back, in the forms that the front ends ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from nunatak.execution.metrics import Metrics
+from nunatak.session.faults import translating
+from nunatak_sql import types
+from nunatak_sql.arrow import result_schema
+from nunatak_sql.errors import DataError, Error, QueryInterruptedError
+from nunatak_sql.types import Kind, SqlType
+
+if TYPE_CHECKING:
+    from nunatak.execution.explain import Explanation
+
+
+class Outcome:
+    """A result that is computed as it is read, once.
+
+    After a failure every further read fails too, so that part of a result never passes for all.
+    """
+
+    def __init__(
+        self,
+        schema: pa.Schema,
+        types: Sequence[SqlType],
+        batches: Iterable[pa.RecordBatch],
+        metrics: Metrics | None = None,
+    ) -> None:
+        self.schema = schema
+        self.types = types
+        self.metrics = metrics or Metrics()
+        self.has_rows = True  # as opposed to a count or an acknowledgement
+        self.written: int | None = None
+        self.explanation: Explanation | None = None
+        self._batches = iter(batches)
+        self._first: pa.RecordBatch | None = None
+        self._failure: Error | None = None
+
+    @property
+    def is_shown(self) -> bool:
+        """Whether a person who ran the statement wants to see its result."""
+        return self.has_rows or self.written is not None
+
+    def __iter__(self) -> Outcome:
+        return self
+
+    def __next__(self) -> pa.RecordBatch:
+        if self._failure is not None:
+            raise self._failure
+        batch, self._first = self._first, None
+        if batch is None:
+            batch = self._compute()
+        if batch is None:
+            raise StopIteration
+        return batch
+
+    def _compute(self) -> pa.RecordBatch | None:
+        try:
+            with translating():
+                return next(self._batches, None)
+        except BaseException as error:
+            stopped = QueryInterruptedError("The query was interrupted.")
+            self._failure = error if isinstance(error, Error) else stopped
+            raise
+
+    def start(self) -> None:
+        """Compute the first batch, so that most errors are raised now."""
+        self._first = next(self, None)
+
+    def table(self) -> pa.Table:
+        batches = list(self)
+        with translating():
+            return pa.Table.from_batches(batches, self.schema)
+
+    def reader(self) -> pa.RecordBatchReader:
+        return pa.RecordBatchReader.from_batches(self.schema, self)
+
+    def rows(self) -> Iterator[tuple[Any, ...]]:
+        self.start()
+        return _Rows(self)
+
+    def close(self) -> None:
+        if isinstance(self._batches, Generator):
+            with translating():
+                self._batches.close()
+
+    def _python_rows(self, batch: pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
+        try:
+            return zip(*map(_to_python, batch.columns, self.types, self.schema.names), strict=True)
+        except DataError as error:
+            self._failure = error
+            raise
+
+
+class _Rows:
+    """Not a generator, which would report a clean end after it has raised."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self._outcome = outcome
+        self._rows: Iterator[tuple[Any, ...]] = iter(())
+
+    def __iter__(self) -> _Rows:
+        return self
+
+    def __next__(self) -> tuple[Any, ...]:
+        while (row := next(self._rows, None)) is None:
+            self._rows = self._outcome._python_rows(next(self._outcome))
+        return row
+
+
+def _to_python(column: pa.Array, type: SqlType, name: str) -> list[Any]:
+    try:
+        values: list[Any] = column.to_pylist()
+    except (ValueError, OverflowError, pa.ArrowException) as error:
+        raise DataError(
+            f'Column "{name}" holds a {type} that Python cannot represent ({error}). '
+            "Cast it to VARCHAR, or read the result as Arrow."
+        ) from error
+    if type.kind is Kind.HUGEINT:
+        return [None if value is None else int(value) for value in values]
+    return values
+
+
+def listing(columns: Mapping[str, SqlType], rows: Iterable[Sequence[object]]) -> Outcome:
+    """A small result that needs no query."""
+    column_types = list(columns.values())
+    schema = result_schema(list(columns), column_types)
+    records = [dict(zip(columns, row, strict=True)) for row in rows]
+    batch = pa.RecordBatch.from_pylist(records, schema)
+    return Outcome(schema, column_types, [batch], Metrics(rows=len(records)))
+
+
+def count(written: int | None = None, metrics: Metrics | None = None) -> Outcome:
+    """A write's one row. `written` is None for a statement that has no rows to write."""
+    outcome = listing({"Count": types.BIGINT}, [(written or 0,)])
+    outcome.has_rows, outcome.written, outcome.metrics = False, written, metrics or Metrics()
+    return outcome
+
+
+def success() -> Outcome:
+    outcome = listing({"Success": types.BOOLEAN}, [])
+    outcome.has_rows = False
+    return outcome

@@ -1,0 +1,184 @@
+"""Running scripts: each statement goes to its handler, in its transaction."""
+
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+from nunatak.execution.control import refuse_reentry
+from nunatak.session.context import Activity, StatementContext
+from nunatak.session.faults import translating
+from nunatak.session.outcome import Outcome, success
+from nunatak.session.parameters import Arguments, match_parameters
+from nunatak.session.progress import showing_progress
+from nunatak.session.state import SessionState
+from nunatak.session.statements.handlers import execute
+from nunatak.session.statements.tables import insert_many
+from nunatak_sql.errors import InterfaceError, NotSupportedError, ProgrammingError
+from nunatak_sql.limits import deep_recursion
+from nunatak_sql.parse.statements import Script, parse_script
+from nunatak_sql.plan.statements import DropTable, Explain, Insert, Statement
+
+
+class Session:
+    """Every call checks that the session is open, can be interrupted, and raises our errors."""
+
+    def __init__(self, target: object, options: Mapping[str, object], autocommit: bool) -> None:
+        with translating():
+            self._state = SessionState(target, options, autocommit)
+        self.closed = False
+        self._changed = threading.Condition()
+        self._callers: list[int] = []  # the threads that are inside a call
+        self._activities: weakref.WeakSet[Activity] = weakref.WeakSet()  # with open streams'
+
+    def run(self, sql: str, parameters: object) -> Outcome:
+        """Run a script. Its last result is left to be read."""
+        with self._call() as activity:
+            script, parse_seconds = self._parse(sql)
+            arguments = match_parameters(script.parameters, parameters)
+            outcome = None
+            for statement in script.statements:
+                for _ in outcome or ():  # an earlier query's error stops the script
+                    pass
+                outcome = self._execute(statement, activity, arguments)
+            outcome = outcome or success()
+            outcome.metrics.planning_seconds += parse_seconds
+            return outcome
+
+    def run_many(self, sql: str, parameter_sets: Iterable[object]) -> Outcome:
+        with self._call() as activity:
+            script, parse_seconds = self._parse(sql)
+            statement = _only_statement(script, "executemany")
+            if not isinstance(statement, Insert):
+                raise NotSupportedError("executemany supports only INSERT.")
+            if not isinstance(parameter_sets, Iterable):
+                raise ProgrammingError("executemany needs a sequence of parameter sets.")
+            argument_sets = [match_parameters(script.parameters, one) for one in parameter_sets]
+            with self._context(statement, activity, {}) as context:
+                outcome = insert_many(context, statement, argument_sets)
+            outcome.metrics.planning_seconds += parse_seconds
+            return outcome
+
+    def explain(self, sql: str, parameters: object, analyze: bool) -> Outcome:
+        with self._call() as activity:
+            script, parse_seconds = self._parse(sql)
+            statement = _only_statement(script, "explain")
+            if isinstance(statement, Explain):
+                statement, analyze = statement.statement, analyze or statement.analyze
+            arguments = match_parameters(script.parameters, parameters)
+            outcome = self._execute(Explain(statement, analyze), activity, arguments)
+            outcome.metrics.planning_seconds += parse_seconds
+            return outcome
+
+    def register_frame(self, name: str, data: object) -> None:
+        with self._call():
+            self._state.registry.add_frame(name, data)
+
+    def register_iceberg(self, name: str, location: object, moved_to: object) -> None:
+        with self._call():
+            self._state.registry.add_iceberg(name, location, moved_to, self._state.storage)
+
+    def create_function(
+        self, name: str, function: Callable[..., Any], parameters: Sequence[str], result: str
+    ) -> None:
+        with self._call():
+            self._state.registry.add_function(name, function, parameters, result)
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._state.in_transaction
+
+    def end_transaction(self, commit: bool) -> None:
+        with self._call():
+            self._state.end_transaction(commit)
+
+    def progress(self) -> AbstractContextManager[None]:
+        """Shows, if the settings ask for it, that the block is still running."""
+        if not self._state.settings.progress:
+            return nullcontext()
+        return showing_progress(lambda: sum(activity.rows for activity in self._running()))
+
+    def interrupt(self) -> None:
+        for activity in self._running():
+            activity.control.stop()
+        self._state.engine.interrupt()
+
+    def close(self) -> None:
+        refuse_reentry()
+        with self._changed:
+            if self.closed:
+                return
+            self.closed = True
+        self.interrupt()
+        with self._changed:
+            # A signal handler may close the connection from inside this thread's own call.
+            self._changed.wait_for(lambda: set(self._callers) <= {threading.get_ident()})
+        with translating():
+            self._state.close()
+
+    def check_usable(self) -> None:
+        if self.closed:
+            raise InterfaceError("The connection is closed.")
+
+    def _running(self) -> list[Activity]:
+        with self._changed:
+            return list(self._activities)
+
+    @contextmanager
+    def _call(self) -> Iterator[Activity]:
+        refuse_reentry()
+        activity = Activity()
+        with self._changed:
+            self.check_usable()
+            self._activities.add(activity)
+            self._callers.append(threading.get_ident())
+        try:
+            with translating(), deep_recursion():
+                yield activity
+        finally:
+            with self._changed:
+                self._callers.remove(threading.get_ident())
+                self._changed.notify_all()
+
+    def _parse(self, sql: object) -> tuple[Script, float]:
+        if not isinstance(sql, str):
+            raise ProgrammingError(f"SQL must be a string, not {type(sql).__name__}.")
+        started = time.perf_counter()
+        try:
+            sql.encode()
+        except UnicodeEncodeError as error:
+            raise ProgrammingError(
+                f"The SQL is not valid Unicode at character {error.start + 1}."
+            ) from None
+        script = parse_script(sql, self._state.settings.dialect)
+        return script, time.perf_counter() - started
+
+    def _execute(self, statement: Statement, activity: Activity, arguments: Arguments) -> Outcome:
+        with self._context(statement, activity, arguments) as context:
+            return execute(context, statement)
+
+    @contextmanager
+    def _context(
+        self, statement: Statement, activity: Activity, arguments: Arguments
+    ) -> Iterator[StatementContext]:
+        state = self._state
+        activity.control.check()
+        if not statement.writes:
+            yield StatementContext(state, state.reading(), activity, arguments)
+            return
+        if state.settings.read_only and not _frees_a_name(statement, state):
+            raise ProgrammingError("The connection is read-only, and the statement writes.")
+        with state.writing(activity.control) as scope:
+            yield StatementContext(state, scope, activity, arguments)
+
+
+def _frees_a_name(statement: Statement, state: SessionState) -> bool:
+    return isinstance(statement, DropTable) and state.registry.table(statement.name) is not None
+
+
+def _only_statement(script: Script, method: str) -> Statement:
+    if len(script.statements) != 1:
+        raise ProgrammingError(f"{method} takes one statement, not {len(script.statements)}.")
+    return script.statements[0]

@@ -1,0 +1,170 @@
+"""What lasts from one statement of a connection to the next."""
+
+import shutil
+import tempfile
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+from nunatak.catalog.embedded import EmbeddedCatalog
+from nunatak.catalog.protocol import DEFAULT_NAMESPACE, Catalog, CatalogTable, TableName
+from nunatak.execution.control import Control
+from nunatak.execution.engine import Engine
+from nunatak.execution.options import EngineOptions
+from nunatak.scan.table import IcebergTable
+from nunatak.session.registry import OutsideTable, Registry
+from nunatak.session.settings import Settings, setting_name
+from nunatak.session.targets import catalog_folder, storage_properties
+from nunatak.storage import Storage
+from nunatak.write.options import Resources
+from nunatak.write.transaction import Transaction
+from nunatak_sql.errors import NotSupportedError, ProgrammingError
+
+
+class Scope:
+    """A transaction as SQL sees it: its changes, its clock, and the versions that it has read."""
+
+    def __init__(self, catalog: Catalog, settings: Settings) -> None:
+        self.now = time.time_ns() // 1000
+        self.explicit = False  # whether BEGIN started it
+        self.outside_tables: dict[OutsideTable, IcebergTable] = {}
+        self.control: Control | None = None  # of the statement that is writing
+        resources = Resources(
+            settings.threads,
+            settings.memory_limit // 2,
+            settings.temp_directory,
+            self._check_interrupt,
+        )
+        self.transaction = Transaction(catalog, resources)
+
+    def _check_interrupt(self) -> None:
+        if self.control is not None:
+            self.control.check()
+
+
+class SessionState:
+    def __init__(self, target: object, options: Mapping[str, object], autocommit: bool) -> None:
+        options = dict(options)
+        catalog, properties = options.pop("catalog", None), options.pop("properties", None)
+        if options.get("cluster") is None:
+            options.pop("cluster", None)
+        self.settings = self._initial_settings = Settings().changed(**options)
+        self.storage = Storage(storage_properties(properties))
+        self._remove_folder: Callable[[], object] = lambda: None
+        folder = catalog_folder(target, catalog, self.settings.read_only)
+        if folder is None:
+            folder = tempfile.mkdtemp(prefix="nunatak-")
+            self._remove_folder = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self.catalog: Catalog = EmbeddedCatalog(folder, self.storage)
+        self.engine = Engine(_engine_options(self.settings))
+        self.registry = Registry()
+        self.namespace = DEFAULT_NAMESPACE
+        self._autocommit = autocommit
+        self._shared: Scope | None = None
+        self._readable: dict[TableName, tuple[CatalogTable, IcebergTable]] = {}
+        self._lock = threading.Lock()
+        # Held by a write in the shared transaction, which must not end under it.
+        self._writing = threading.Lock()
+
+    def set(self, option: str, value: object) -> None:
+        with self._lock:
+            settings = self.settings.changed(**{option: value})
+            if self._initial_settings.read_only and not settings.read_only:
+                raise ProgrammingError("The connection was opened read-only; SQL cannot undo that.")
+            if _engine_options(settings) != _engine_options(self.settings):
+                self.engine.options = _engine_options(settings)
+            self.settings = settings
+
+    def reset(self, option: str) -> None:
+        """Go back to what `connect` was given."""
+        self.set(option, getattr(self._initial_settings, setting_name(option)))
+
+    def readable(self, table: CatalogTable) -> IcebergTable:
+        """The table for queries. It is kept while unchanged, and so are its statistics."""
+        kept = self._readable.get(table.name)
+        if kept is None or kept[0] is not table:
+            kept = table, IcebergTable(str(table.name), table.metadata, table.storage)
+            self._readable[table.name] = kept
+        return kept[1]
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._shared is not None
+
+    def reading(self) -> Scope:
+        return self._join() or Scope(self.catalog, self.settings)
+
+    @contextmanager
+    def writing(self, control: Control) -> Iterator[Scope]:
+        """The open transaction, or else one that commits when the block ends."""
+        with self._writing:
+            if shared := self._join():
+                control.check()
+                shared.control = control
+                try:
+                    yield shared
+                finally:
+                    shared.control = None
+                return
+        own = Scope(self.catalog, self.settings)
+        own.control = control
+        with own.transaction:
+            yield own
+
+    @contextmanager
+    def outside_transaction(self, statement: str) -> Iterator[None]:
+        """For a change that takes effect at once. It ends a transaction that has only read."""
+        with self._lock:
+            shared = self._shared
+            if shared is not None and (shared.explicit or shared.transaction.has_changes):
+                raise NotSupportedError(
+                    f"{statement} inside a transaction is not supported, since it cannot be "
+                    "rolled back. Commit or roll back first."
+                )
+            self._shared = None
+        yield
+        self._readable.clear()
+
+    def begin(self) -> None:
+        with self._lock:
+            shared = self._shared
+            if shared is not None and (self._autocommit or shared.explicit):
+                raise ProgrammingError("A transaction is already open.")
+            self._shared = shared or Scope(self.catalog, self.settings)
+            self._shared.explicit = True
+
+    def end_transaction(self, commit: bool) -> bool:
+        """Whether there was one. A commit that fails rolls back."""
+        with self._writing:
+            with self._lock:
+                shared, self._shared = self._shared, None
+            if shared is None:
+                return False
+            with shared.transaction:
+                if not commit:
+                    shared.transaction.rollback()
+            return True
+
+    def close(self) -> None:
+        try:
+            self.end_transaction(commit=False)
+        finally:
+            self.engine.close()
+            self.catalog.close()
+            self.registry = Registry()
+            self._readable.clear()
+            self._remove_folder()
+
+    def _join(self) -> Scope | None:
+        with self._lock:
+            if self._shared is None and not self._autocommit:
+                self._shared = Scope(self.catalog, self.settings)
+            return self._shared
+
+
+def _engine_options(settings: Settings) -> EngineOptions:
+    return EngineOptions(
+        settings.threads, settings.memory_limit, settings.cache_bytes, settings.temp_directory
+    )

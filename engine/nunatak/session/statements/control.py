@@ -1,0 +1,46 @@
+"""Statements that steer the session: settings, the current schema and transactions."""
+
+from nunatak.catalog.lookup import find_namespace
+from nunatak.session.context import StatementContext
+from nunatak.session.outcome import Outcome, success
+from nunatak.session.settings import setting_name
+from nunatak_sql.bind.statements import bind_constant
+from nunatak_sql.errors import ProgrammingError
+from nunatak_sql.plan.statements import Reset, Set, TransactionAction, TransactionControl, Use
+
+
+def set_option(context: StatementContext, statement: Set) -> Outcome:
+    setting_name(statement.name)  # a mistyped name is the likelier fault, so it is reported first
+    value = statement.value
+    if not isinstance(value, str):
+        value = bind_constant(value, context).value
+    if value is None:
+        raise ProgrammingError(f"{statement.name} cannot be NULL. RESET restores it.")
+    context.state.set(statement.name, value)
+    return success()
+
+
+def reset_option(context: StatementContext, statement: Reset) -> Outcome:
+    context.state.reset(statement.name)
+    return success()
+
+
+def use(context: StatementContext, statement: Use) -> Outcome:
+    context.state.namespace = find_namespace(context.state.catalog, statement.schema)
+    return success()
+
+
+def control_transaction(context: StatementContext, statement: TransactionControl) -> Outcome:
+    if statement.action is TransactionAction.BEGIN:
+        context.state.begin()
+    elif not context.state.end_transaction(commit=statement.action is TransactionAction.COMMIT):
+        raise ProgrammingError(f"{statement.action.name} needs an open transaction. Use BEGIN.")
+    return success()
+
+
+HANDLERS = {
+    Set: set_option,
+    Reset: reset_option,
+    Use: use,
+    TransactionControl: control_transaction,
+}

@@ -1,0 +1,17 @@
+"""From a statement to the function that executes it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from nunatak.session.context import StatementContext
+from nunatak.session.outcome import Outcome
+from nunatak.session.statements import control, inspection, queries, schemas, tables
+from nunatak_sql.plan.statements import Statement
+
+_HANDLERS: dict[type[Statement], Callable[[StatementContext, Any], Outcome]] = {}
+for _family in (queries, schemas, tables, control, inspection):
+    _HANDLERS.update(_family.HANDLERS)
+
+
+def execute(context: StatementContext, statement: Statement) -> Outcome:
+    return _HANDLERS[type(statement)](context, statement)

@@ -1,0 +1,91 @@
+"""DESCRIBE and SHOW, with DuckDB's columns."""
+
+import json
+from collections.abc import Iterator
+
+from nunatak_sql.bind.query import bind_query
+
+from nunatak.catalog.lookup import find_namespace
+from nunatak.catalog.protocol import Catalog, Namespace
+from nunatak.scan.table import IcebergTable
+from nunatak.session.context import StatementContext
+from nunatak.session.outcome import Outcome, listing
+from nunatak_sql.plan.statements import DescribeQuery, DescribeTable, ShowSchemas, ShowTables
+from nunatak_sql.tables import Table
+from nunatak_sql.types import BOOLEAN, VARCHAR, SqlType
+
+_CATALOG_NAME = "default"
+_DESCRIPTION = dict.fromkeys(
+    ("column_name", "column_type", "null", "key", "default", "extra"), VARCHAR
+)
+
+
+def describe_table(context: StatementContext, statement: DescribeTable) -> Outcome:
+    table = context.table(statement.name, None)
+    rows = [
+        _row(column.name, column.type, column.nullable, *_default_and_comment(table, position))
+        for position, column in enumerate(table.columns)
+        if not column.hidden
+    ]
+    return listing(_DESCRIPTION, rows)
+
+
+def _default_and_comment(table: Table, position: int) -> tuple[str | None, str | None]:
+    if not isinstance(table, IcebergTable):
+        return None, None
+    field = table.fields[position]
+    match default := field.write_default:
+        case None:
+            return None, field.doc
+        case str() if not table.columns[position].type.is_numeric:
+            return "'" + default.replace("'", "''") + "'", field.doc
+        case str():
+            return default, field.doc
+    return json.dumps(default), field.doc
+
+
+def describe_query(context: StatementContext, statement: DescribeQuery) -> Outcome:
+    query = bind_query(statement.query, context)
+    pairs = zip(query.names, query.plan.columns, strict=True)
+    return listing(_DESCRIPTION, [_row(name, column.type) for name, column in pairs])
+
+
+def _row(
+    name: str,
+    type: SqlType,
+    nullable: bool = True,
+    default: str | None = None,
+    comment: str | None = None,
+) -> tuple[str | None, ...]:
+    return name, str(type), "YES" if nullable else "NO", None, default, comment
+
+
+def show_tables(context: StatementContext, statement: ShowTables) -> Outcome:
+    namespace = find_namespace(context.state.catalog, statement.schema or context.namespace)
+    names = {table.name for table in context.transaction.list_tables(namespace)}
+    if statement.schema is None:
+        names.update(context.state.registry.table_names())
+    return listing({"name": VARCHAR}, [(name,) for name in sorted(names)])
+
+
+def show_schemas(context: StatementContext, statement: ShowSchemas) -> Outcome:
+    catalog = context.state.catalog
+    rows = [
+        (_CATALOG_NAME, ".".join(namespace), namespace == context.namespace)
+        for namespace in _below(catalog, find_namespace(catalog, statement.parent))
+    ]
+    return listing({"database_name": VARCHAR, "schema_name": VARCHAR, "current": BOOLEAN}, rows)
+
+
+def _below(catalog: Catalog, parent: Namespace) -> Iterator[Namespace]:
+    for child in catalog.list_namespaces(parent):
+        yield child
+        yield from _below(catalog, child)
+
+
+HANDLERS = {
+    DescribeTable: describe_table,
+    DescribeQuery: describe_query,
+    ShowTables: show_tables,
+    ShowSchemas: show_schemas,
+}

@@ -1,0 +1,46 @@
+"""Queries and EXPLAIN."""
+
+from nunatak_sql.bind.query import bind_query
+
+from nunatak.session.context import StatementContext
+from nunatak.session.outcome import Outcome, listing
+from nunatak.session.statements.tables import target_columns
+from nunatak_sql.bind.statements import bind_create_table, bind_insert
+from nunatak_sql.errors import NotSupportedError
+from nunatak_sql.plan.nodes import Query
+from nunatak_sql.plan.statements import CreateTable, Explain, Insert, Select, Statement
+from nunatak_sql.types import VARCHAR
+
+
+def select(context: StatementContext, statement: Select) -> Outcome:
+    return context.stream(bind_query(statement.query, context))
+
+
+def explain(context: StatementContext, statement: Explain) -> Outcome:
+    if statement.analyze and statement.statement.writes:
+        raise NotSupportedError("EXPLAIN ANALYZE of a write is not supported. Analyze its query.")
+    query = _query_of(context, statement.statement)
+    binding_seconds = context.elapsed()
+    explanation = context.state.engine.explain(query, context.settings.time_zone, statement.analyze)
+    key = "analyzed_plan" if statement.analyze else "physical_plan"
+    outcome = listing({"explain_key": VARCHAR, "explain_value": VARCHAR}, [(key, str(explanation))])
+    outcome.explanation, outcome.metrics = explanation, explanation.metrics
+    outcome.metrics.planning_seconds += binding_seconds
+    return outcome
+
+
+def _query_of(context: StatementContext, statement: Statement) -> Query:
+    query = None
+    match statement:
+        case Select():
+            query = bind_query(statement.query, context)
+        case Insert():
+            query = bind_insert(statement, target_columns(context, statement.table), context)
+        case CreateTable():
+            _, query = bind_create_table(statement, context)
+    if query is None:
+        raise NotSupportedError("EXPLAIN supports only queries, INSERT and CREATE TABLE AS.")
+    return query
+
+
+HANDLERS = {Select: select, Explain: explain}

@@ -1,0 +1,227 @@
+"""Binding the parts of statements: constants, column definitions and the rows to insert."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from nunatak_sql import types
+from nunatak_sql.bind.environment import AsOf, Environment, View
+from nunatak_sql.bind.query import bind_expression, bind_query
+from nunatak_sql.bind.types import bind_type
+from nunatak_sql.errors import BindError, ColumnNotFoundError, NotSupportedError, suggestion
+from nunatak_sql.functions.coercion import cast
+from nunatak_sql.parse.syntax import Syntax
+from nunatak_sql.plan.expressions import Column, Expr, Literal, Subquery, is_volatile, walk
+from nunatak_sql.plan.nodes import Node, Project, Query, Values, one_row
+from nunatak_sql.plan.statements import (
+    ColumnClause,
+    ColumnDefinition,
+    CreateTable,
+    Insert,
+    ValueRows,
+)
+from nunatak_sql.tables import Table
+from nunatak_sql.types import Kind, SqlType
+
+
+def bind_constant(syntax: Syntax, environment: Environment) -> Literal:
+    """The value of an expression that stands alone, such as SET's."""
+    expr = bind_expression(syntax, environment)
+    if isinstance(expr, Literal):
+        return expr
+    query = Query(Project(one_row(), ((Column.new("value", expr.type), expr),)), ("value",))
+    return environment.run(query)[0][0]
+
+
+def bind_create_table(
+    statement: CreateTable, environment: Environment
+) -> tuple[tuple[ColumnDefinition, ...], Query | None]:
+    """The new table's columns, and the query that fills them, if there is one."""
+    _check_distinct((clause.name for clause in statement.columns), "CREATE TABLE")
+    if statement.query is not None and all(clause.type is None for clause in statement.columns):
+        query = bind_query(statement.query, environment)
+        columns = _columns_of(query, [clause.name for clause in statement.columns])
+    else:
+        columns = tuple(_bind_column(clause, environment) for clause in statement.columns)
+        if statement.query is None:
+            return columns, None
+        query = bind_query(statement.query, environment)
+        _check_width(len(columns), len(query.names))
+    return columns, _arrange(query.plan, range(len(columns)), columns)
+
+
+def _columns_of(query: Query, renamed: Sequence[str]) -> tuple[ColumnDefinition, ...]:
+    if len(renamed) > len(query.names):
+        _check_width(len(renamed), len(query.names))
+    columns, taken = [], set[str]()
+    for name, column in zip(
+        (*renamed, *query.names[len(renamed) :]), query.plan.columns, strict=True
+    ):
+        free, copies = name, 0
+        while free.lower() in taken:
+            copies += 1
+            free = f"{name}_{copies}"
+        taken.add(free.lower())
+        columns.append(ColumnDefinition(free, _settled(column.type)))
+    return tuple(columns)
+
+
+def _settled(type: SqlType) -> SqlType:
+    """As in DuckDB, a column of bare NULLs is an INTEGER."""
+    if type.kind is Kind.NULL:
+        return types.INTEGER
+    return replace(type, children=tuple(map(_settled, type.children)))
+
+
+def _bind_column(clause: ColumnClause, environment: Environment) -> ColumnDefinition:
+    if clause.type is None:
+        raise BindError(f'Column "{clause.name}" needs a type.')
+    type = bind_type(clause.type)
+    default = None
+    if clause.default is not None:
+        constants = _ConstantsOnly(environment, clause.name)
+        expr = cast(bind_expression(clause.default, constants), type)
+        if is_volatile(expr) or any(isinstance(part, Subquery) for part in walk(expr)):
+            raise constants.refusal()
+        value = expr if isinstance(expr, Literal) else environment.evaluate(expr)
+        default = None if value.value is None else value
+    return ColumnDefinition(clause.name, type, clause.nullable, default, clause.comment)
+
+
+@dataclass(frozen=True)
+class _ConstantsOnly:
+    """Iceberg stores a default's value, so `DEFAULT now()` would stay at the time of creation."""
+
+    environment: Environment
+    column: str
+
+    def refusal(self) -> NotSupportedError:
+        return NotSupportedError(
+            f'The DEFAULT of column "{self.column}" is not a constant, which Iceberg requires.'
+        )
+
+    def table(self, name: Sequence[str], as_of: AsOf | None) -> Table | View:
+        raise self.refusal()
+
+    def parameter(self, key: int | str) -> Expr:
+        return self.environment.parameter(key)
+
+    def function(self, name: str, args: Sequence[Expr]) -> Expr | None:
+        if self.environment.function(name, args) is not None:
+            raise self.refusal()
+        return None
+
+    def evaluate(self, expr: Expr) -> Literal:
+        return self.environment.evaluate(expr)
+
+    def run(self, query: Query) -> Sequence[Sequence[Literal]]:
+        raise self.refusal()
+
+
+def bind_insert(
+    statement: Insert, columns: Sequence[ColumnDefinition], environment: Environment
+) -> Query:
+    """A query with all of the table's columns, in its order and of its types."""
+    if isinstance(statement.source, ValueRows):
+        return bind_insert_values(statement, statement.source, columns, [environment])
+    query = bind_query(statement.source, environment)
+    targets = _targets(query.names if statement.by_name else statement.columns, columns)
+    _check_width(len(targets), len(query.names))
+    return _arrange(query.plan, targets, columns)
+
+
+def bind_insert_values(
+    statement: Insert,
+    values: ValueRows,
+    columns: Sequence[ColumnDefinition],
+    environments: Iterable[Environment],
+) -> Query:
+    """Like `bind_insert`, with the rows once for each environment's parameters."""
+    targets = _targets(statement.columns, columns)
+    filled = [columns[target] for target in targets]
+    for row in values.rows:
+        _check_width(len(targets), len(row))
+    rows = [
+        tuple(
+            _default(column) if cell is None else bind_expression(cell, environment)
+            for cell, column in zip(row, filled, strict=True)
+        )
+        for environment in environments
+        for row in values.rows
+    ]
+    outputs = tuple(
+        Column.new(column.name, _cell_type((row[i] for row in rows), column.type))
+        for i, column in enumerate(filled)
+    )
+    typed = tuple(
+        tuple(_convert(cell, c.type, c.name) for cell, c in zip(row, outputs, strict=True))
+        for row in rows
+    )
+    return _arrange(Values(outputs, typed), targets, columns)
+
+
+def _cell_type(cells: Iterable[Expr], target: SqlType) -> SqlType:
+    # Cells of one type are converted together, as a column. Mixed ones go straight to the target
+    # type one by one, since a common type could lose digits or refuse the mix.
+    found = {cell.type for cell in cells if not (isinstance(cell, Literal) and cell.value is None)}
+    return found.pop() if len(found) == 1 else target
+
+
+def _arrange(plan: Node, targets: Iterable[int], columns: Sequence[ColumnDefinition]) -> Query:
+    given = dict(zip(targets, plan.columns, strict=True))
+    items = tuple(
+        (
+            Column.new(column.name, column.type),
+            _convert(given[i], column.type, column.name) if i in given else _default(column),
+        )
+        for i, column in enumerate(columns)
+    )
+    return Query(Project(plan, items), tuple(column.name for column in columns))
+
+
+def _default(column: ColumnDefinition) -> Literal:
+    return column.default or Literal(None, column.type)
+
+
+def _convert(expr: Expr, type: SqlType, column: str) -> Expr:
+    if isinstance(expr, Literal) and expr.value is None:
+        return Literal(None, type)
+    try:
+        return cast(expr, type)
+    except BindError as error:
+        raise BindError(f'Column "{column}" cannot take this value. {error}') from None
+
+
+def _targets(names: Sequence[str] | None, columns: Sequence[ColumnDefinition]) -> list[int]:
+    if names is None:
+        return list(range(len(columns)))
+    exact = {column.name: i for i, column in enumerate(columns)}
+    targets = [exact[name] if name in exact else _position(name, columns) for name in names]
+    if len(set(targets)) < len(targets):
+        _check_distinct(names, "INSERT")
+    return targets
+
+
+def _position(name: str, columns: Sequence[ColumnDefinition]) -> int:
+    matches = [i for i, column in enumerate(columns) if column.name.lower() == name.lower()]
+    if not matches:
+        hint = suggestion(name, (column.name for column in columns))
+        raise ColumnNotFoundError(f'The table has no column "{name}".{hint}')
+    if len(matches) > 1:
+        raise BindError(f'Several columns differ from "{name}" only by case. Spell one exactly.')
+    return matches[0]
+
+
+def _check_distinct(names: Iterable[str], statement: str) -> None:
+    seen = set()
+    for name in names:
+        if name.lower() in seen:
+            raise BindError(f'{statement} names the column "{name}" twice.')
+        seen.add(name.lower())
+
+
+def _check_width(columns: int, values: int) -> None:
+    if columns != values:
+        raise BindError(
+            f"Each row needs {columns} value{'s' * (columns != 1)}, one for each column, "
+            f"but has {values}."
+        )

@@ -1,0 +1,114 @@
+"""From a script to its statements.
+
+A family of statements is a module with a GRAMMAR: each statement's opening words, and a function
+that reads the rest. Queries, expressions and types inside a statement are sqlglot's to parse.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import groupby
+
+from sqlglot.tokens import Token, TokenType
+
+from nunatak_sql.errors import NotSupportedError, suggestion
+from nunatak_sql.parse import script, session_statements, table_statements
+from nunatak_sql.parse.statement_reader import StatementReader
+from nunatak_sql.parse.syntax import Syntax
+from nunatak_sql.plan.statements import Explain, Reset, Select, Set, Statement
+
+# Statements of DuckDB and Spark, which deserve a refusal by name rather than a syntax error.
+_UNSUPPORTED = frozenset(
+    {"ALTER", "ANALYZE", "ATTACH", "CACHE", "CALL", "CHECKPOINT", "COMMENT", "COPY", "CREATE"}
+    | {"DEALLOCATE", "DELETE", "DETACH", "DROP", "EXECUTE", "EXPORT", "FORCE", "GRANT", "IMPORT"}
+    | {"INSTALL", "LOAD", "MERGE", "MSCK", "OPTIMIZE", "PRAGMA", "PREPARE", "REFRESH", "RELEASE"}
+    | {"REPLACE", "REVOKE", "SAVEPOINT", "SUMMARIZE", "TRUNCATE", "UNCACHE", "UPDATE", "VACUUM"}
+)
+_OBJECT_WORDS = (
+    *("OR REPLACE", "TEMPORARY", "TEMP", "GLOBAL", "LOCAL", "EXTERNAL", "MATERIALIZED", "UNIQUE"),
+    *("PERSISTENT", "RECURSIVE", "TABLE", "VIEW", "SCHEMA", "NAMESPACE", "DATABASE", "INDEX"),
+    *("MACRO", "FUNCTION", "SEQUENCE", "TYPE", "SECRET", "TRIGGER", "PROCEDURE", "ROLE", "USER"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Script:
+    statements: tuple[Statement, ...]
+    parameters: frozenset[int | str]  # positions from 1, or names
+
+
+def parse_script(text: str, dialect: str = "duckdb") -> Script:
+    """Parse all of a script, so that a syntax error is found before any of it runs.
+
+    >>> parse_script("USE db; SELECT ?, ?").parameters == {1, 2}
+    True
+    """
+    tokens = script.tokenize(text, dialect)
+    _number_marks(tokens, text)
+    statements = []
+    for is_gap, group in groupby(tokens, lambda token: token.token_type is TokenType.SEMICOLON):
+        if not is_gap:
+            reader = StatementReader(list(group), text, dialect)
+            statements.append(_statement(reader))
+            reader.finish()
+    if any(isinstance(s, Set | Reset) and s.name.lower() == "dialect" for s in statements[:-1]):
+        raise NotSupportedError(
+            "Changing the dialect in the middle of a script is not supported: a script is parsed "
+            "before it runs. Run that statement by itself."
+        )
+    return Script(tuple(statements), frozenset(script.parameter_keys(tokens)))
+
+
+def parse_type_name(text: str) -> Syntax:
+    """A type given by itself, such as a user's function's."""
+    tokens = script.tokenize(text)
+    if not tokens:
+        raise NotSupportedError("An empty string names no type.")
+    return script.parse_type(tokens, text)
+
+
+def _number_marks(tokens: list[Token], text: str) -> None:
+    """One list of values serves the whole script, so its question marks count on through it."""
+    earlier = seen = 0
+    for token in tokens:
+        if token.token_type is TokenType.SEMICOLON:
+            earlier = seen
+        elif token.token_type is TokenType.PLACEHOLDER and text[token.end] == "?":
+            token.text = str(earlier + int(token.text))
+            seen += 1
+
+
+def _statement(reader: StatementReader) -> Statement:
+    if reader.done:
+        raise reader.expected("a statement")
+    if reader.word() in _FIRST_WORDS and (opening := reader.accept(*_GRAMMAR)):
+        return _GRAMMAR[opening](reader)
+    if reader.at_query():
+        return Select(reader.query())
+    verb = reader.word()
+    if verb not in _UNSUPPORTED:
+        hint = suggestion(verb, ["SELECT", "WITH", *_FIRST_WORDS, *_UNSUPPORTED])
+        raise reader.error(f"expected a statement.{hint}" if hint else "expected a statement")
+    reader.position += 1
+    words = [verb]
+    if verb in ("CREATE", "DROP", "ALTER"):
+        while word := reader.accept(*_OBJECT_WORDS):
+            words.append(word)
+        if len(words) == 1:
+            raise reader.expected("TABLE or SCHEMA")
+    raise NotSupportedError(f"The statement {' '.join(words)} is not supported.")
+
+
+def _explain(reader: StatementReader) -> Statement:
+    analyze = bool(reader.accept("ANALYZE", "ANALYSE", "( ANALYZE )"))
+    reader.refuse("EXPLAIN {}", "EXPLAIN", "VERBOSE", "EXTENDED", "FORMATTED", "COST", "CODEGEN")
+    if reader.at("(") and not reader.at_query():
+        raise NotSupportedError("EXPLAIN with options other than ANALYZE is not supported.")
+    return Explain(_statement(reader), analyze)
+
+
+_GRAMMAR: dict[str, Callable[[StatementReader], Statement]] = {
+    **table_statements.GRAMMAR,
+    **session_statements.GRAMMAR,
+    "EXPLAIN": _explain,
+}
+_FIRST_WORDS = frozenset(opening.split()[0] for opening in _GRAMMAR)
