@@ -23,8 +23,8 @@ _REQUIRED = ("status", "file_path", "file_format", "record_count", "file_size_in
 class Manifest:
     """`entries` leaves the metrics out: they are most of a manifest, and a query needs few."""
 
-    def __init__(self, file: ManifestFile, spec: PartitionSpec, table: pa.Table) -> None:
-        self.file = file
+    def __init__(self, path: str, spec: PartitionSpec, table: pa.Table) -> None:
+        self.path = path
         self.spec = spec
         self.entries = table.drop_columns(METRIC_NAMES)
         self._table = table
@@ -66,7 +66,7 @@ def read_manifest(
             _check_whole(stored, file, len(data))
             live = _inherit(_live(stored), file)
             _check_entries(live, file)
-            return Manifest(file, spec, live)
+            return Manifest(path, spec, live)
 
     return storage.cache.get((_KIND, path, file, partition_type), load, lambda kept: kept.nbytes)
 

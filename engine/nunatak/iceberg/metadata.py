@@ -18,6 +18,7 @@ from nunatak.storage import Storage
 from nunatak_sql.errors import NotSupportedError
 
 MAIN = "main"
+ENGINE_NAME = "nunatak"  # in the summaries of our snapshots, whose files have exact bounds
 FORMAT_VERSIONS = (1, 2, 3)
 _KIND = "metadata file"
 _NO_SNAPSHOT = -1

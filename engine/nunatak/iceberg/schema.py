@@ -36,6 +36,13 @@ class Schema:
     id: int = 0
     identifier_field_ids: tuple[int, ...] = ()
 
+    def __hash__(self) -> int:
+        return self._hash  # a schema is part of the key of every query's cached statistics
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self.fields)
+
     @staticmethod
     def from_json(json: Json) -> Schema:
         schema = Schema(

@@ -167,7 +167,7 @@ def expect(json: Json, key: str, kind: type, default: Any = ...) -> Any:
     value = json[key] if default is ... else json.get(key)
     if value is None and default is not ...:
         return default
-    if not isinstance(value, kind) or (kind is int and not -(2**63) <= value < 2**63):  # type: ignore[operator]
+    if not isinstance(value, kind) or (isinstance(value, int) and value.bit_length() > 64):
         raise ValueError(f"'{key}' cannot be {value!r:.60}")
     return value
 

@@ -47,6 +47,16 @@ class DataFile:
     nan_field_ids: frozenset[int] = frozenset()  # the scan's float fields that may hold NaN here
     all_match: bool = False  # the scan's filter is proved true for every row
 
+    @property
+    def live_rows(self) -> int | None:
+        """The rows left after deletes; None where only reading the delete files can tell."""
+        if self.equality_deletes or any(
+            delete.kind is not DeleteKind.VECTOR for delete in self.position_deletes
+        ):
+            return None
+        live = self.record_count - sum(vector.record_count for vector in self.position_deletes)
+        return live if 0 <= live <= self.record_count else None
+
     def identity_values(self) -> dict[int, Any]:
         """By field id, the columns whose value the partition gives."""
         return {

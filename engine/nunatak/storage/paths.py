@@ -24,6 +24,14 @@ def bare_path(location: str) -> str:
     return location
 
 
+def same_file(first: str, second: str) -> bool:
+    """Whether two locations agree, but for a scheme and authority that one of them leaves out."""
+    if first == second:
+        return True
+    hosts = {found[2] for found in map(_SCHEME.match, (first, second)) if found and found[2]}
+    return len(hosts) < 2 and bare_path(first) == bare_path(second)
+
+
 def local_path(location: str) -> str | None:
     """The path in this machine's file system; None for any other store."""
     found = _SCHEME.match(location)

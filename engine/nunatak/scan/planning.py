@@ -1,0 +1,177 @@
+"""Planning a scan: prune manifests, then files, and attach deletes to what is left."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nunatak.iceberg import types
+from nunatak.iceberg.arrays import Integers, Mask
+from nunatak.iceberg.types import Field
+from nunatak.scan.delete_index import DeleteIndex, partitions_of
+from nunatak.scan.description import DataFile, ScanPlan
+from nunatak.scan.pruning.conditions import AllOf, Condition, FieldTest, to_condition
+from nunatak.scan.pruning.verdicts import might_match, must_match
+from nunatak.scan.pruning.witnesses import FileGroup, ManifestGroup
+from nunatak.scan.snapshot_files import SnapshotFiles
+from nunatak.scan.table import IcebergTable
+from nunatak_sql.errors import NotSupportedError
+from nunatak_sql.plan.nodes import Scan
+
+_FORMATS = ("parquet", "orc", "avro")
+_BYTES_PER_FILE = 1024
+_DESCRIBED = ["file_path", "file_format", "record_count", "file_size_in_bytes"]
+_DESCRIBED += ["sequence_number", "first_row_id"]
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """The files of a group that might match, by position, and which of them must."""
+
+    group: FileGroup
+    positions: Integers
+    all_match: Mask
+
+
+@dataclass(frozen=True, slots=True)
+class Pruned:
+    selections: Sequence[Selection]
+    deletes: DeleteIndex
+    manifests_read: int
+
+
+def plan_scan(scan: Scan) -> ScanPlan:
+    """The files that a scan of an IcebergTable must read."""
+    table = _table(scan)
+    tested, hinted = _conditions(scan)
+    floats = tuple(id for _, at in scan.fields for id in _float_ids(table.fields[at]))
+    return table.files.remember(
+        (ScanPlan, tested, hinted, scan.limit, floats),
+        lambda: _plan(table.files, _prune(table.files, tested, hinted), floats, scan.limit),
+        lambda plan: (plan.files_read + _weight(tested) + _weight(hinted)) * _BYTES_PER_FILE,
+    )
+
+
+def prune(scan: Scan) -> Pruned:
+    """The files that might hold rows of the scan, still as columns."""
+    return _prune(_table(scan).files, *_conditions(scan))
+
+
+def describe(
+    selection: Selection, deletes: DeleteIndex, floats: Sequence[int] = ()
+) -> Iterator[DataFile]:
+    """Each selected file, with its deletes. Files become objects only as they are asked for."""
+    group, start, step = selection.group, 0, 1024
+    while start < len(selection.positions):
+        positions = selection.positions[start : start + step]
+        entries = group.entries.select([*_DESCRIBED, "partition"]).take(positions)
+        columns = (
+            *(entries[name].to_pylist() for name in _DESCRIBED),
+            partitions_of(entries, group.spec),
+            _nan_field_ids(group, positions, floats),
+            selection.all_match[start : start + step].tolist(),
+        )
+        for path, format, rows, size, sequence, row_id, partition, nans, all_match in zip(
+            *columns, strict=True
+        ):
+            if format.lower() not in _FORMATS:
+                raise NotSupportedError(f"The data file {path} has the unknown format {format}.")
+            found = deletes.find(path, group.spec, partition, sequence)
+            yield DataFile(
+                path, format.lower(), rows, size, group.spec, partition, sequence, row_id,
+                found[0], found[1], nans, all_match,
+            )  # fmt: skip
+        start, step = start + step, step * 8
+
+
+def _table(scan: Scan) -> IcebergTable:
+    assert isinstance(scan.table, IcebergTable)
+    return scan.table
+
+
+def _conditions(scan: Scan) -> tuple[Condition, Condition]:
+    table = _table(scan)
+    fields = {column: table.fields[position] for column, position in scan.fields}
+    return to_condition(scan.filter, fields), to_condition(scan.hint, fields)
+
+
+def _prune(files: SnapshotFiles, tested: Condition, hinted: Condition) -> Pruned:
+    wanted = AllOf((tested, hinted))
+    selections, manifests_read = [], 0
+    for manifests, kept in _kept_manifests(files.data, wanted):
+        group = files.read(manifests, kept)
+        manifests_read += len(group.manifests)
+        if not len(group):
+            continue
+        positions = np.flatnonzero(might_match(wanted, group) & (group.rows > 0))
+        if len(positions):
+            selections.append(Selection(group, positions, must_match(tested, group)[positions]))
+    # A delete applies within its partition, so it is needless where the partition is ruled out.
+    # Those of an unpartitioned spec apply everywhere, and nothing rules them out.
+    deletes = _kept_manifests(files.deletes, wanted) if selections else []
+    index = files.remember(
+        (DeleteIndex, *((group.spec.id, kept.tobytes()) for group, kept in deletes)),
+        lambda: DeleteIndex(m for pair in deletes for m in files.read(*pair).manifests),
+        lambda kept: kept.size * _BYTES_PER_FILE,
+    )
+    return Pruned(selections, index, manifests_read + sum(int(kept.sum()) for _, kept in deletes))
+
+
+def _kept_manifests(
+    groups: Sequence[ManifestGroup], wanted: Condition
+) -> list[tuple[ManifestGroup, Mask]]:
+    verdicts = ((group, group.may_have_files & might_match(wanted, group)) for group in groups)
+    return [(group, kept) for group, kept in verdicts if kept.any()]
+
+
+def _plan(
+    files: SnapshotFiles, pruned: Pruned, floats: Sequence[int], limit: int | None
+) -> ScanPlan:
+    kept = (file for s in pruned.selections for file in describe(s, pruned.deletes, floats))
+    chosen = tuple(kept) if limit is None else _enough(kept, limit)
+    return ScanPlan(chosen, len(files.manifests), pruned.manifests_read, files.file_count)
+
+
+def _enough(files: Iterator[DataFile], limit: int) -> tuple[DataFile, ...]:
+    """A few files that are sure to give `limit` rows between them; failing that, every file."""
+    seen, sure, rows = [], [], 0
+    while rows < limit:
+        file = next(files, None)
+        if file is None:
+            return tuple(seen)
+        seen.append(file)
+        if file.all_match and (live := file.live_rows):
+            sure.append(file)
+            rows += live
+    return tuple(sure)
+
+
+def _float_ids(field: Field) -> list[int]:
+    if field.type.name in types.FLOATING:
+        return [field.id]
+    return [id for child in field.type.fields for id in _float_ids(child)]
+
+
+def _nan_field_ids(
+    group: FileGroup, positions: Integers, floats: Sequence[int]
+) -> list[frozenset[int]]:
+    if not floats:
+        return [frozenset()] * len(positions)
+    may_nan = np.ones((len(positions), len(floats)), np.bool_)
+    for column, id in enumerate(floats):
+        if found := group.evidence(id):
+            may_nan[:, column] = found.may_nan[positions]
+    patterns, which = np.unique(may_nan, axis=0, return_inverse=True)
+    sets = [frozenset(np.array(floats)[pattern].tolist()) for pattern in patterns]
+    return [sets[index] for index in which.ravel().tolist()]
+
+
+def _weight(condition: Condition) -> int:
+    """Roughly the kilobytes that a condition takes as part of a cache's key."""
+    if condition is None:
+        return 0
+    if isinstance(condition, FieldTest):
+        return 1 + len(condition.possible.edges) // 16
+    return sum(map(_weight, condition.parts))

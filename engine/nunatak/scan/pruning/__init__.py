@@ -1,0 +1,1 @@
+"""Proofs, from metadata alone, that no row or that every row of a file passes a filter."""

@@ -1,0 +1,94 @@
+"""A snapshot's manifests and files. They never change, so what is learnt of them is kept."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from nunatak.iceberg import layouts
+from nunatak.iceberg.arrays import Mask
+from nunatak.iceberg.faults import corrupt
+from nunatak.iceberg.manifest import Manifest, read_manifest, spec_of
+from nunatak.iceberg.manifest_list import ManifestFile, missing_files, read_manifest_list
+from nunatak.iceberg.metadata import Snapshot, TableMetadata
+from nunatak.iceberg.schema import Schema
+from nunatak.scan.pruning.witnesses import FileGroup, ManifestGroup
+from nunatak.storage import Storage
+
+T = TypeVar("T")
+
+_BYTES_PER_MANIFEST = 1024
+
+
+class SnapshotFiles:
+    """One snapshot under one schema. Get it from `of`, so that queries share it."""
+
+    def __init__(
+        self, storage: Storage, metadata: TableMetadata, snapshot: Snapshot | None, schema: Schema
+    ) -> None:
+        self.schema = schema
+        self._storage = storage
+        self._metadata = metadata
+        self._identity = object()
+        self.manifests = read_manifest_list(storage, metadata, snapshot) if snapshot else ()
+        alike: dict[tuple[int, int], list[ManifestFile]] = defaultdict(list)
+        for file in self.manifests:
+            alike[file.content, file.spec_id].append(file)
+        groups = [
+            ManifestGroup(schema, spec_of(storage, metadata, files[0]), files)
+            for files in alike.values()
+        ]
+        self.data = [group for group in groups if group.content == layouts.DATA]
+        self.deletes = [group for group in groups if group.content == layouts.DELETES]
+        # Version 1 may leave the counts out, and then only the manifests can give them.
+        counts = [self._count(file) for file in self.manifests]
+        if snapshot and (shortfall := missing_files(snapshot, counts)):
+            listing = snapshot.manifest_list and storage.resolve(snapshot.manifest_list)
+            raise corrupt("list of manifests in", listing or metadata.file, shortfall)
+        self.file_count = sum(files for content, files, _ in counts if content == layouts.DATA)
+        self.listed_rows = sum(rows for content, _, rows in counts if content == layouts.DATA)
+
+    @staticmethod
+    def of(
+        storage: Storage, metadata: TableMetadata, snapshot: Snapshot | None, schema: Schema
+    ) -> SnapshotFiles:
+        return storage.cache.get(
+            (SnapshotFiles, storage.move, snapshot, schema),
+            lambda: SnapshotFiles(storage, metadata, snapshot, schema),
+            lambda kept: len(kept.manifests) * _BYTES_PER_MANIFEST,
+        )
+
+    def remember(self, key: Hashable, load: Callable[[], T], weigh: Callable[[T], int]) -> T:
+        """Keep something that follows from the snapshot, the schema and `key` alone."""
+        return self._storage.cache.get((self._identity, key), load, weigh)
+
+    def read(self, group: ManifestGroup, wanted: Mask) -> FileGroup:
+        """The files of some of a group's manifests, of which there is at least one."""
+
+        def load() -> FileGroup:
+            files = (group.files[position] for position in np.flatnonzero(wanted))
+            return FileGroup(self.schema, [self._manifest(file) for file in files])
+
+        key = (FileGroup, group.content, group.spec.id, wanted.tobytes())
+        return self.remember(key, load, lambda kept: sum(m.nbytes for m in kept.manifests))
+
+    def all_data(self) -> list[FileGroup]:
+        return [self.read(g, g.may_have_files) for g in self.data if g.may_have_files.any()]
+
+    @cached_property
+    def row_count(self) -> int:
+        """The rows of all data files, before deletes."""
+        return sum(int(group.rows.sum()) for group in self.all_data())
+
+    def _manifest(self, file: ManifestFile) -> Manifest:
+        return read_manifest(self._storage, self._metadata, file, self.schema)
+
+    def _count(self, file: ManifestFile) -> tuple[int, int, int]:
+        if file.live_files is not None and file.live_rows is not None:
+            return file.content, file.live_files, file.live_rows
+        group = FileGroup(self.schema, [self._manifest(file)])
+        return file.content, len(group), int(group.rows.sum())

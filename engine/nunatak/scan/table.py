@@ -1,0 +1,151 @@
+"""An Iceberg table at one snapshot."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from nunatak.iceberg import schema as reserved
+from nunatak.iceberg import types
+from nunatak.iceberg.conversion import to_sql_type
+from nunatak.iceberg.discovery import find_metadata_file
+from nunatak.iceberg.faults import corrupt
+from nunatak.iceberg.metadata import MAIN, Snapshot, TableMetadata, read_metadata
+from nunatak.iceberg.schema import Schema
+from nunatak.iceberg.types import Field, StructType
+from nunatak.scan import statistics
+from nunatak.scan.snapshot_files import SnapshotFiles
+from nunatak.storage import Storage
+from nunatak_sql.errors import SnapshotNotFoundError, suggestion
+from nunatak_sql.tables import ColumnStatistics, TableColumn
+
+
+class IcebergTable:
+    """The current snapshot and schema, unless `pinned` names others. Building one reads nothing."""
+
+    def __init__(
+        self,
+        name: str,
+        metadata: TableMetadata,
+        storage: Storage,
+        pinned: tuple[Snapshot, Schema] | None = None,
+    ) -> None:
+        self.name = name
+        self.metadata = metadata
+        self.storage = storage
+        self.snapshot, self.schema = pinned or (metadata.current_snapshot, metadata.schema)
+        self._statistics: dict[int, ColumnStatistics] = {}
+
+    @staticmethod
+    def open(
+        name: str, location: str, storage: Storage, moved_to: str | None = None
+    ) -> IcebergTable:
+        """From a metadata file or a table's folder. With `moved_to`, its files are found there."""
+        metadata = read_metadata(storage, find_metadata_file(storage, location))
+        if moved_to is not None:
+            storage = storage.rerooted(metadata.location, storage.resolve(moved_to))
+        return IcebergTable(name, metadata, storage)
+
+    def at_version(self, version: int | str) -> IcebergTable:
+        """A snapshot by id, or a tag, with the schema of its time; a branch, with today's."""
+        refs = self.metadata.refs
+        if isinstance(version, str) and version in refs:
+            return self._at(refs[version].snapshot_id, refs[version].is_branch)
+        if version == MAIN:
+            return IcebergTable(self.name, self.metadata, self.storage)
+        if isinstance(version, int) or (version.isdecimal() and len(version) <= 20):
+            return self._at(int(version))
+        raise SnapshotNotFoundError(
+            f'Table {self.name} has no branch or tag "{version}".{suggestion(version, refs)}'
+        )
+
+    def at_time(self, microseconds: int) -> IcebergTable:
+        """The snapshot that was current at a time, given since 1970 in UTC."""
+        # Only the log knows: after a rollback, snapshots' own times and parents say otherwise.
+        log = sorted(self.metadata.snapshot_log, key=lambda entry: entry[0])
+        earlier = [id for milliseconds, id in log if milliseconds * 1000 <= microseconds]
+        if earlier:
+            return self._at(earlier[-1])
+        history = f"its history begins at {_moment(log[0][0])}" if log else "it has no history"
+        raise SnapshotNotFoundError(
+            f"Table {self.name} has no snapshot as of {_moment(microseconds // 1000)}: {history}."
+        )
+
+    @property
+    def columns(self) -> Sequence[TableColumn]:
+        return self._layout[1]
+
+    @property
+    def fields(self) -> Sequence[Field]:
+        """The field behind each of `columns`."""
+        return self._layout[0]
+
+    @cached_property
+    def files(self) -> SnapshotFiles:
+        return SnapshotFiles.of(self.storage, self.metadata, self.snapshot, self.schema)
+
+    def max_rows(self) -> int:
+        return statistics.max_rows(self.files)
+
+    def column_statistics(self, position: int) -> ColumnStatistics:
+        if position not in self._statistics:
+            field = self.fields[position]
+            found = statistics.column_statistics(self.files, field)
+            if field.id in self._distinct_counts:
+                found = replace(found, distinct=self._distinct_counts[field.id])
+            self._statistics[position] = found
+        return self._statistics[position]
+
+    @cached_property
+    def _distinct_counts(self) -> dict[int, float]:
+        return statistics.distinct_counts(self.metadata, self.snapshot)
+
+    @cached_property
+    def _layout(self) -> tuple[Sequence[Field], Sequence[TableColumn]]:
+        return _lay_out(self.schema, self.metadata.unified_partition_type(self.schema))
+
+    def _at(self, snapshot_id: int, current_schema: bool = False) -> IcebergTable:
+        metadata = self.metadata
+        snapshot = metadata.snapshots.get(snapshot_id)
+        if snapshot is None:
+            raise SnapshotNotFoundError(
+                f"Table {self.name} has no snapshot {snapshot_id}; it may have expired."
+            )
+        if current_schema or snapshot.schema_id is None:
+            schema = metadata.schema
+        elif snapshot.schema_id in metadata.schemas:
+            schema = metadata.schemas[snapshot.schema_id]
+        else:
+            cause = f"it lacks schema {snapshot.schema_id}, which snapshot {snapshot_id} uses"
+            raise corrupt("metadata file", metadata.file, cause)
+        return IcebergTable(self.name, metadata, self.storage, (snapshot, schema))
+
+
+@lru_cache(maxsize=1024)
+def _lay_out(
+    schema: Schema, partition: StructType
+) -> tuple[Sequence[Field], Sequence[TableColumn]]:
+    hidden = (
+        reserved.FILE,
+        reserved.POS,
+        reserved.SPEC_ID,
+        Field(
+            reserved.PARTITION_ID, "_partition", partition if partition.fields else types.UNKNOWN
+        ),
+        reserved.ROW_ID,
+        reserved.LAST_UPDATED_SEQUENCE_NUMBER,
+    )
+    taken = {field.name.lower() for field in schema.fields}
+    fields = (*schema.fields, *(field for field in hidden if field.name not in taken))
+    columns = tuple(
+        TableColumn(f.name, to_sql_type(f.type), not f.required, position >= len(schema.fields))
+        for position, f in enumerate(fields)
+    )
+    return fields, columns
+
+
+def _moment(milliseconds: int) -> str:
+    return f"{np.datetime64(min(milliseconds, 2**63 - 1), 'ms')}Z"
