@@ -1,6 +1,5 @@
 """Moving between Arrow arrays, NumPy arrays and single values."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -61,8 +60,3 @@ def decimal_words(array: pa.Array) -> Integers:
 def to_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
     """A column of a primitive type, spelt as Literals' values."""
     return list(ticks(column).to_pylist())
-
-
-def from_values(values: Sequence[Any], type: pa.DataType) -> pa.Array:
-    """Undo `to_values`."""
-    return pa.array(values, type)

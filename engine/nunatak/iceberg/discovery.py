@@ -19,8 +19,11 @@ def find_metadata_file(storage: Storage, location: str) -> str:
     for folder in (paths.join(location, "metadata"), location):
         listing = storage.list(folder)
         names = [name for name in listing if name.endswith(_SUFFIXES) and name[0] != "."]
-        if _HINT in listing:
-            return paths.join(folder, _hinted(storage, folder, names))
+        # A hint is empty while its writer is replacing it.
+        if hint := _HINT in listing and storage.read(paths.join(folder, _HINT)).strip():
+            return paths.join(
+                folder, _hinted(storage, folder, names, hint.decode(errors="replace"))
+            )
         if names:
             return paths.join(folder, _newest(storage, folder, names))
     raise StorageError(
@@ -29,9 +32,8 @@ def find_metadata_file(storage: Storage, location: str) -> str:
     )
 
 
-def _hinted(storage: Storage, folder: str, names: Sequence[str]) -> str:
+def _hinted(storage: Storage, folder: str, names: Sequence[str], hint: str) -> str:
     file = paths.join(folder, _HINT)
-    hint = storage.read(file).decode(errors="replace").strip()
     found = [name for name in names if hint in (name, _stem(name)) or _stem(name) == f"v{hint}"]
     if not found and re.fullmatch(r"[0-9]{1,18}", hint):
         found = [name for name in names if _version(name) == int(hint)]

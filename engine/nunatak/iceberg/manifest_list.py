@@ -201,8 +201,10 @@ def _summary(record: Json) -> FieldSummary:
 
 
 def _to_record(manifest: ManifestFile) -> dict[str, Any]:
+    summaries = manifest.partitions
     return {
         **asdict(manifest),
+        "partitions": None if summaries is None else [asdict(summary) for summary in summaries],
         "manifest_path": manifest.path,
         "manifest_length": manifest.length,
         "partition_spec_id": manifest.spec_id,
