@@ -10,7 +10,7 @@ from nunatak.catalog.apply import refs_of
 from nunatak.catalog.protocol import CatalogTable
 from nunatak.iceberg.entries import entries_from_rows
 from nunatak.iceberg.manifest_list import read_manifest_list, write_manifest_list
-from nunatak.iceberg.manifest_writer import write_manifest
+from nunatak.iceberg.manifest_writer import with_counts, write_manifest
 from nunatak.iceberg.metadata import MAIN, Snapshot, TableMetadata
 from nunatak.write.locations import NewFiles
 
@@ -40,7 +40,7 @@ class Append:
         }
         # By repr, since NaN differs from itself and 0.0 equals -0.0.
         self._partitions = len({repr(entry["partition"]) for entry in entries})
-        rows = entries_from_rows(list(map(dict, entries)), metadata.partition_type(metadata.spec))
+        rows = entries_from_rows(entries, metadata.partition_type(metadata.spec))
         self._manifest = write_manifest(
             table.storage, names.manifest(), metadata, metadata.spec, rows, self.snapshot_id
         )
@@ -55,7 +55,7 @@ class Append:
         added_rows = write_manifest_list(
             base.storage,
             location,
-            [self._manifest, *kept],
+            [self._manifest, *(with_counts(base.storage, metadata, each) for each in kept)],
             format_version=version,
             snapshot_id=self.snapshot_id,
             parent_id=parent.id if parent else None,
