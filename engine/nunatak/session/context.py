@@ -46,6 +46,7 @@ class StatementContext:
         self.transaction = scope.transaction
         self.settings = state.settings
         self.namespace = state.namespace
+        self.control = activity.control
         self._activity = activity
         self._arguments = arguments
         self._started = time.perf_counter()
@@ -53,7 +54,7 @@ class StatementContext:
         self._past: dict[tuple[IcebergTable, AsOf], IcebergTable] = {}
 
     def with_arguments(self, arguments: Arguments) -> "StatementContext":
-        self._activity.control.check()
+        self.control.check()
         other = copy.copy(self)
         other._arguments = arguments
         return other
@@ -135,7 +136,7 @@ class StatementContext:
 
     def stream(self, query: Query) -> Outcome:
         """Plan a query. It runs as the outcome is read."""
-        self._activity.control.check()
+        self.control.check()
         binding_seconds = self.elapsed()
         result = self.state.engine.stream(query, self.settings.time_zone)
         result.metrics.planning_seconds += binding_seconds
@@ -151,11 +152,11 @@ class StatementContext:
         # Holding `self` also keeps a temporary catalog alive for a stream that outlives its
         # connection object.
         try:
-            self._activity.control.check()
+            self.control.check()
             for batch in batches:
                 self._activity.rows += batch.num_rows
                 yield batch
-                self._activity.control.check()
+                self.control.check()
         finally:
             batches.close()
 

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from nunatak_sql.bind.types import bind_type
-
 from nunatak.scan.frames import FrameTable
 from nunatak.scan.table import IcebergTable
 from nunatak.session.targets import as_location
 from nunatak.storage import Storage
+from nunatak_sql.bind.types import bind_type
 from nunatak_sql.errors import DataError, Error, ProgrammingError
 from nunatak_sql.functions.resolve import UserFunction, is_aggregate, is_scalar, is_window
 from nunatak_sql.parse.statements import parse_type_name

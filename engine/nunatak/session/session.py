@@ -10,13 +10,13 @@ from typing import Any
 from nunatak.execution.control import refuse_reentry
 from nunatak.session.context import Activity, StatementContext
 from nunatak.session.faults import translating
-from nunatak.session.outcome import Outcome, success
+from nunatak.session.outcome import Outcome, count, success
 from nunatak.session.parameters import Arguments, match_parameters
 from nunatak.session.progress import showing_progress
 from nunatak.session.state import SessionState
 from nunatak.session.statements.handlers import execute
 from nunatak.session.statements.tables import insert_many
-from nunatak_sql.errors import InterfaceError, NotSupportedError, ProgrammingError
+from nunatak_sql.errors import Error, InterfaceError, NotSupportedError, ProgrammingError
 from nunatak_sql.limits import deep_recursion
 from nunatak_sql.parse.statements import Script, parse_script
 from nunatak_sql.plan.statements import DropTable, Explain, Insert, Statement
@@ -91,8 +91,8 @@ class Session:
         return self._state.in_transaction
 
     def end_transaction(self, commit: bool) -> None:
-        with self._call():
-            self._state.end_transaction(commit)
+        with self._call() as activity:
+            self._state.end_transaction(commit, activity.control)
 
     def progress(self) -> AbstractContextManager[None]:
         """Shows, if the settings ask for it, that the block is still running."""
@@ -156,8 +156,13 @@ class Session:
         return script, time.perf_counter() - started
 
     def _execute(self, statement: Statement, activity: Activity, arguments: Arguments) -> Outcome:
-        with self._context(statement, activity, arguments) as context:
-            return execute(context, statement)
+        try:
+            with self._context(statement, activity, arguments) as context:
+                return execute(context, statement)
+        except Error as error:  # out here, since another writer may win the name at commit
+            if statement.excuses(error):
+                return count()
+            raise
 
     @contextmanager
     def _context(

@@ -20,28 +20,18 @@ from nunatak.session.targets import catalog_folder, storage_properties
 from nunatak.storage import Storage
 from nunatak.write.options import Resources
 from nunatak.write.transaction import Transaction
-from nunatak_sql.errors import NotSupportedError, ProgrammingError
+from nunatak_sql.errors import ProgrammingError
+
+_MAX_KEPT_TABLES = 1000
 
 
 class Scope:
     """A transaction as SQL sees it: its changes, its clock, and the versions that it has read."""
 
-    def __init__(self, catalog: Catalog, settings: Settings) -> None:
+    def __init__(self, catalog: Catalog) -> None:
+        self.transaction = Transaction(catalog)
         self.now = time.time_ns() // 1000
-        self.explicit = False  # whether BEGIN started it
         self.outside_tables: dict[OutsideTable, IcebergTable] = {}
-        self.control: Control | None = None  # of the statement that is writing
-        resources = Resources(
-            settings.threads,
-            settings.memory_limit // 2,
-            settings.temp_directory,
-            self._check_interrupt,
-        )
-        self.transaction = Transaction(catalog, resources)
-
-    def _check_interrupt(self) -> None:
-        if self.control is not None:
-            self.control.check()
 
 
 class SessionState:
@@ -86,6 +76,8 @@ class SessionState:
         kept = self._readable.get(table.name)
         if kept is None or kept[0] is not table:
             kept = table, IcebergTable(str(table.name), table.metadata, table.storage)
+            if len(self._readable) >= _MAX_KEPT_TABLES:
+                self._readable.clear()
             self._readable[table.name] = kept
         return kept[1]
 
@@ -94,7 +86,7 @@ class SessionState:
         return self._shared is not None
 
     def reading(self) -> Scope:
-        return self._join() or Scope(self.catalog, self.settings)
+        return self._join() or Scope(self.catalog)
 
     @contextmanager
     def writing(self, control: Control) -> Iterator[Scope]:
@@ -102,54 +94,39 @@ class SessionState:
         with self._writing:
             if shared := self._join():
                 control.check()
-                shared.control = control
-                try:
-                    yield shared
-                finally:
-                    shared.control = None
+                shared.transaction.resources = self._resources(control)
+                yield shared
                 return
-        own = Scope(self.catalog, self.settings)
-        own.control = control
+        own = Scope(self.catalog)
+        own.transaction.resources = self._resources(control)
         with own.transaction:
             yield own
 
-    @contextmanager
-    def outside_transaction(self, statement: str) -> Iterator[None]:
-        """For a change that takes effect at once. It ends a transaction that has only read."""
-        with self._lock:
-            shared = self._shared
-            if shared is not None and (shared.explicit or shared.transaction.has_changes):
-                raise NotSupportedError(
-                    f"{statement} inside a transaction is not supported, since it cannot be "
-                    "rolled back. Commit or roll back first."
-                )
-            self._shared = None
-        yield
-        self._readable.clear()
-
     def begin(self) -> None:
+        """Without autocommit, a transaction is always open or about to be."""
         with self._lock:
-            shared = self._shared
-            if shared is not None and (self._autocommit or shared.explicit):
+            if self._shared is None:
+                self._shared = Scope(self.catalog)
+            elif self._autocommit:
                 raise ProgrammingError("A transaction is already open.")
-            self._shared = shared or Scope(self.catalog, self.settings)
-            self._shared.explicit = True
 
-    def end_transaction(self, commit: bool) -> bool:
+    def end_transaction(self, commit: bool, control: Control) -> bool:
         """Whether there was one. A commit that fails rolls back."""
         with self._writing:
             with self._lock:
                 shared, self._shared = self._shared, None
             if shared is None:
                 return False
-            with shared.transaction:
-                if not commit:
-                    shared.transaction.rollback()
+            if commit:
+                shared.transaction.resources = self._resources(control)
+                shared.transaction.commit()
+            else:
+                shared.transaction.rollback()
             return True
 
     def close(self) -> None:
         try:
-            self.end_transaction(commit=False)
+            self.end_transaction(False, Control())
         finally:
             self.engine.close()
             self.catalog.close()
@@ -157,10 +134,15 @@ class SessionState:
             self._readable.clear()
             self._remove_folder()
 
+    def _resources(self, control: Control) -> Resources:
+        settings = self.settings
+        memory = settings.memory_limit // 2  # the rest is for the query that feeds the write
+        return Resources(settings.threads, memory, settings.temp_directory, control.check)
+
     def _join(self) -> Scope | None:
         with self._lock:
             if self._shared is None and not self._autocommit:
-                self._shared = Scope(self.catalog, self.settings)
+                self._shared = Scope(self.catalog)
             return self._shared
 
 

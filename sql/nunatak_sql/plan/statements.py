@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING, ClassVar
 
+from nunatak_sql.errors import AlreadyExistsError, Error, NamespaceNotFoundError, TableNotFoundError
 from nunatak_sql.plan.expressions import Literal
 from nunatak_sql.types import SqlType
 
@@ -22,6 +23,10 @@ Properties = tuple[tuple[str, str], ...]
 
 class Statement:
     writes: ClassVar[bool] = False  # whether it may change a catalog or a table
+
+    def excuses(self, error: Error) -> bool:
+        """Whether IF EXISTS or IF NOT EXISTS makes this error a success."""
+        return False
 
 
 class Write(Statement):
@@ -41,12 +46,18 @@ class CreateSchema(Write):
     if_not_exists: bool = False
     properties: Properties = ()
 
+    def excuses(self, error: Error) -> bool:
+        return self.if_not_exists and isinstance(error, AlreadyExistsError)
+
 
 @dataclass(frozen=True)
 class DropSchema(Write):
     name: Name
     if_exists: bool = False
     cascade: bool = False
+
+    def excuses(self, error: Error) -> bool:
+        return self.if_exists and isinstance(error, NamespaceNotFoundError)
 
 
 @dataclass(frozen=True)
@@ -85,12 +96,18 @@ class CreateTable(Write):
     properties: Properties = ()
     location: str | None = None
 
+    def excuses(self, error: Error) -> bool:
+        return self.if_not_exists and isinstance(error, AlreadyExistsError)
+
 
 @dataclass(frozen=True)
 class DropTable(Write):
     name: Name
     if_exists: bool = False
     purge: bool = False
+
+    def excuses(self, error: Error) -> bool:
+        return self.if_exists and isinstance(error, TableNotFoundError)
 
 
 @dataclass(frozen=True)

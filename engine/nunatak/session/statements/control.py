@@ -26,14 +26,16 @@ def reset_option(context: StatementContext, statement: Reset) -> Outcome:
 
 
 def use(context: StatementContext, statement: Use) -> Outcome:
-    context.state.namespace = find_namespace(context.state.catalog, statement.schema)
+    context.state.namespace = find_namespace(context.transaction, statement.schema)
     return success()
 
 
 def control_transaction(context: StatementContext, statement: TransactionControl) -> Outcome:
     if statement.action is TransactionAction.BEGIN:
         context.state.begin()
-    elif not context.state.end_transaction(commit=statement.action is TransactionAction.COMMIT):
+        return success()
+    commit = statement.action is TransactionAction.COMMIT
+    if not context.state.end_transaction(commit, context.control):
         raise ProgrammingError(f"{statement.action.name} needs an open transaction. Use BEGIN.")
     return success()
 

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterator
 
-from nunatak_sql.bind.query import bind_query
-
 from nunatak.catalog.lookup import find_namespace
-from nunatak.catalog.protocol import Catalog, Namespace
+from nunatak.catalog.protocol import Namespace
 from nunatak.scan.table import IcebergTable
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome, listing
+from nunatak.write.transaction import Transaction
+from nunatak_sql.bind.query import bind_query
 from nunatak_sql.plan.statements import DescribeQuery, DescribeTable, ShowSchemas, ShowTables
 from nunatak_sql.tables import Table
 from nunatak_sql.types import BOOLEAN, VARCHAR, SqlType
@@ -61,7 +61,7 @@ def _row(
 
 
 def show_tables(context: StatementContext, statement: ShowTables) -> Outcome:
-    namespace = find_namespace(context.state.catalog, statement.schema or context.namespace)
+    namespace = find_namespace(context.transaction, statement.schema or context.namespace)
     names = {table.name for table in context.transaction.list_tables(namespace)}
     if statement.schema is None:
         names.update(context.state.registry.table_names())
@@ -69,18 +69,18 @@ def show_tables(context: StatementContext, statement: ShowTables) -> Outcome:
 
 
 def show_schemas(context: StatementContext, statement: ShowSchemas) -> Outcome:
-    catalog = context.state.catalog
+    transaction = context.transaction
     rows = [
         (_CATALOG_NAME, ".".join(namespace), namespace == context.namespace)
-        for namespace in _below(catalog, find_namespace(catalog, statement.parent))
+        for namespace in _below(transaction, find_namespace(transaction, statement.parent))
     ]
     return listing({"database_name": VARCHAR, "schema_name": VARCHAR, "current": BOOLEAN}, rows)
 
 
-def _below(catalog: Catalog, parent: Namespace) -> Iterator[Namespace]:
-    for child in catalog.list_namespaces(parent):
+def _below(transaction: Transaction, parent: Namespace) -> Iterator[Namespace]:
+    for child in transaction.list_namespaces(parent):
         yield child
-        yield from _below(catalog, child)
+        yield from _below(transaction, child)
 
 
 HANDLERS = {

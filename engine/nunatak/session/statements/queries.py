@@ -1,10 +1,9 @@
 """Queries and EXPLAIN."""
 
-from nunatak_sql.bind.query import bind_query
-
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome, listing
 from nunatak.session.statements.tables import target_columns
+from nunatak_sql.bind.query import bind_query
 from nunatak_sql.bind.statements import bind_create_table, bind_insert
 from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.plan.nodes import Query

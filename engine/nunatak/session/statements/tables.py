@@ -1,7 +1,8 @@
 """Creating, filling and dropping tables."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
+from functools import partial
 
 import pyarrow as pa
 
@@ -9,10 +10,9 @@ from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome, count
 from nunatak.session.parameters import Arguments
 from nunatak.session.targets import as_location
-from nunatak.write import ddl
 from nunatak.write import definition as writing
 from nunatak_sql.bind.statements import bind_create_table, bind_insert, bind_insert_values
-from nunatak_sql.errors import AlreadyExistsError, ProgrammingError, TableNotFoundError
+from nunatak_sql.errors import ProgrammingError
 from nunatak_sql.plan.nodes import Query
 from nunatak_sql.plan.statements import (
     ColumnDefinition,
@@ -26,8 +26,6 @@ from nunatak_sql.plan.statements import (
 
 def create_table(context: StatementContext, statement: CreateTable) -> Outcome:
     name = context.qualify(statement.name)
-    if statement.if_not_exists and _exists(context, statement.name):
-        return count()
     columns, query = bind_create_table(statement, context)
     definition = writing.TableDefinition(
         tuple(
@@ -39,23 +37,11 @@ def create_table(context: StatementContext, statement: CreateTable) -> Outcome:
         dict(statement.properties),
         None if statement.location is None else as_location(statement.location, "LOCATION"),
     )
-    try:
-        if query is not None:
-            create = context.transaction.create_table
-            return _write(context, [query], lambda rows: create(name, definition, rows))
-        context.transaction.create_table(name, definition)
-    except AlreadyExistsError:
-        if not statement.if_not_exists:
-            raise
+    create = partial(context.transaction.create_table, name, definition)
+    if query is not None:
+        return _write(context, [query], create)
+    create()
     return count()
-
-
-def _exists(context: StatementContext, name: Name) -> bool:
-    try:
-        context.transaction.load_table(context.qualify(name))
-    except TableNotFoundError:
-        return False
-    return True
 
 
 def drop_table(context: StatementContext, statement: DropTable) -> Outcome:
@@ -64,13 +50,8 @@ def drop_table(context: StatementContext, statement: DropTable) -> Outcome:
         if statement.purge:
             raise _registered(statement.name, "PURGE cannot delete its data")
         registry.tables.pop(statement.name[0].lower(), None)
-        return count()
-    try:
-        with context.state.outside_transaction("DROP TABLE"):
-            ddl.drop_table(context.state.catalog, context.qualify(statement.name), statement.purge)
-    except TableNotFoundError:
-        if not statement.if_exists:
-            raise
+    else:
+        context.transaction.drop_table(context.qualify(statement.name), statement.purge)
     return count()
 
 
@@ -113,14 +94,13 @@ def _registered(name: Name, consequence: str) -> ProgrammingError:
 
 
 def _append(context: StatementContext, name: Name, queries: Sequence[Query]) -> Outcome:
-    table = context.qualify(name)
-    return _write(context, queries, lambda rows: context.transaction.append(table, rows))
+    return _write(context, queries, partial(context.transaction.append, context.qualify(name)))
 
 
 def _write(
     context: StatementContext,
     queries: Sequence[Query],
-    consume: Callable[[pa.RecordBatchReader], int],
+    consume: Callable[[Iterable[pa.RecordBatch]], int],
 ) -> Outcome:
     first = context.stream(queries[0])
 
@@ -130,7 +110,7 @@ def _write(
             yield from context.stream(query)
 
     with closing(batches()) as rows:  # a write that fails stops its query
-        written = consume(pa.RecordBatchReader.from_batches(first.schema, rows))
+        written = consume(rows)
     first.metrics.execution_seconds = context.elapsed() - first.metrics.planning_seconds
     return count(written, first.metrics)
 
