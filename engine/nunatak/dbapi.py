@@ -166,7 +166,7 @@ class Cursor:
     @property
     def rowcount(self) -> int:
         """The rows that the last statement wrote; -1 for a statement that writes none."""
-        written = self._outcome and self._outcome.written
+        written = None if self._outcome is None else self._outcome.written
         return -1 if written is None else written
 
     def execute(self, operation: str, parameters: Parameters = None) -> Self:

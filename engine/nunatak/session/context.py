@@ -12,6 +12,7 @@ from nunatak.scan.frames import FrameTable
 from nunatak.scan.table import IcebergTable
 from nunatak.session.outcome import Outcome
 from nunatak.session.parameters import Arguments
+from nunatak.session.registry import CLOCK_FUNCTIONS
 from nunatak.session.settings import setting_name
 from nunatak.session.state import Scope, SessionState
 from nunatak_sql import types
@@ -19,12 +20,9 @@ from nunatak_sql.arrow import to_values
 from nunatak_sql.bind.environment import AsOf
 from nunatak_sql.errors import BindError, ProgrammingError, TableNotFoundError, suggestion
 from nunatak_sql.functions.resolve import resolve_user
-from nunatak_sql.parameters import parameter_literal
 from nunatak_sql.plan.expressions import Expr, Literal
 from nunatak_sql.plan.nodes import Query
 from nunatak_sql.tables import Table
-
-_NOW = ("now", "get_current_timestamp", "transaction_timestamp")
 
 
 class Activity:
@@ -101,7 +99,7 @@ class StatementContext:
             return resolve_user(function, args)
         if name == "current_setting":
             return self._setting(args)
-        if name in _NOW:
+        if name in CLOCK_FUNCTIONS:
             value = Literal(self.scope.now, types.TIMESTAMPTZ)
         elif name == "current_schema":
             value = Literal(".".join(self.namespace), types.VARCHAR)
@@ -116,11 +114,8 @@ class StatementContext:
             case [Literal(value=str(option))]:
                 name = setting_name(option)
                 value = getattr(self.settings, "cache_bytes" if name == "cache_size" else name)
-                if type(value) is int:
-                    return Literal(value, types.BIGINT)
-                return Literal(
-                    value, types.VARCHAR if value is None else parameter_literal(value).type
-                )
+                kinds = {bool: types.BOOLEAN, int: types.BIGINT}
+                return Literal(value, kinds.get(type(value), types.VARCHAR))
         raise BindError('"current_setting" takes the name of a setting, as a constant string.')
 
     def evaluate(self, expr: Expr) -> Literal:

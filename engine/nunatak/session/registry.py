@@ -13,6 +13,10 @@ from nunatak_sql.functions.resolve import UserFunction, is_aggregate, is_scalar,
 from nunatak_sql.parse.statements import parse_type_name
 from nunatak_sql.types import SqlType
 
+# Built-in functions that the session answers, since they read its state.
+CLOCK_FUNCTIONS = ("now", "get_current_timestamp", "transaction_timestamp")
+_SESSION_FUNCTIONS = (*CLOCK_FUNCTIONS, "current_schema", "current_setting")
+
 
 class OutsideTable:
     """An Iceberg table that is known by its location."""
@@ -58,7 +62,7 @@ class Registry:
         self, name: str, function: Callable[..., Any], parameters: Sequence[str], result: str
     ) -> None:
         key = _key(name)
-        if is_scalar(key) or is_aggregate(key) or is_window(key):
+        if key in _SESSION_FUNCTIONS or is_scalar(key) or is_aggregate(key) or is_window(key):
             raise ProgrammingError(f'"{name}" is a built-in function. Choose another name.')
         if not callable(function):
             raise ProgrammingError(f'The function "{name}" must be callable, not {function!r}.')

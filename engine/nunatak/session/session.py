@@ -66,7 +66,8 @@ class Session:
             script, parse_seconds = self._parse(sql)
             statement = _only_statement(script, "explain")
             if isinstance(statement, Explain):
-                statement, analyze = statement.statement, analyze or statement.analyze
+                analyze |= statement.analyze
+                statement = statement.statement
             arguments = match_parameters(script.parameters, parameters)
             outcome = self._execute(Explain(statement, analyze), activity, arguments)
             outcome.metrics.planning_seconds += parse_seconds

@@ -1,9 +1,8 @@
 """Binding the parts of statements: constants, column definitions and the rows to insert."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from nunatak_sql import types
 from nunatak_sql.bind.environment import AsOf, Environment, View
 from nunatak_sql.bind.query import bind_expression, bind_query
 from nunatak_sql.bind.types import bind_type
@@ -20,7 +19,7 @@ from nunatak_sql.plan.statements import (
     ValueRows,
 )
 from nunatak_sql.tables import Table
-from nunatak_sql.types import Kind, SqlType
+from nunatak_sql.types import SqlType
 
 
 def bind_constant(syntax: Syntax, environment: Environment) -> Literal:
@@ -44,7 +43,7 @@ def bind_create_table(
         columns = tuple(_bind_column(clause, environment) for clause in statement.columns)
         if statement.query is None:
             return columns, None
-        query = bind_query(statement.query, environment)
+        query = bind_query(statement.query, environment, keep_null_type=True)
         _check_width(len(columns), len(query.names))
     return columns, _arrange(query.plan, range(len(columns)), columns)
 
@@ -61,15 +60,8 @@ def _columns_of(query: Query, renamed: Sequence[str]) -> tuple[ColumnDefinition,
             copies += 1
             free = f"{name}_{copies}"
         taken.add(free.lower())
-        columns.append(ColumnDefinition(free, _settled(column.type)))
+        columns.append(ColumnDefinition(free, column.type))
     return tuple(columns)
-
-
-def _settled(type: SqlType) -> SqlType:
-    """As in DuckDB, a column of bare NULLs is an INTEGER."""
-    if type.kind is Kind.NULL:
-        return types.INTEGER
-    return replace(type, children=tuple(map(_settled, type.children)))
 
 
 def _bind_column(clause: ColumnClause, environment: Environment) -> ColumnDefinition:
@@ -123,7 +115,7 @@ def bind_insert(
     """A query with all of the table's columns, in its order and of its types."""
     if isinstance(statement.source, ValueRows):
         return bind_insert_values(statement, statement.source, columns, [environment])
-    query = bind_query(statement.source, environment)
+    query = bind_query(statement.source, environment, keep_null_type=True)
     targets = _targets(query.names if statement.by_name else statement.columns, columns)
     _check_width(len(targets), len(query.names))
     return _arrange(query.plan, targets, columns)

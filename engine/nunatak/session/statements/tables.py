@@ -10,7 +10,7 @@ from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome, count
 from nunatak.session.parameters import Arguments
 from nunatak.session.targets import as_location
-from nunatak.write import definition as writing
+from nunatak.write.definition import TableDefinition, write_defaults
 from nunatak_sql.bind.statements import bind_create_table, bind_insert, bind_insert_values
 from nunatak_sql.errors import ProgrammingError
 from nunatak_sql.plan.nodes import Query
@@ -27,11 +27,8 @@ from nunatak_sql.plan.statements import (
 def create_table(context: StatementContext, statement: CreateTable) -> Outcome:
     name = context.qualify(statement.name)
     columns, query = bind_create_table(statement, context)
-    definition = writing.TableDefinition(
-        tuple(
-            writing.ColumnDefinition(c.name, c.type, c.nullable, c.default, c.comment)
-            for c in columns
-        ),
+    definition = TableDefinition(
+        columns,
         statement.partitioned_by,
         statement.sorted_by,
         dict(statement.properties),
@@ -82,7 +79,7 @@ def target_columns(context: StatementContext, name: Name) -> list[ColumnDefiniti
     columns = [column for column in context.state.readable(table).columns if not column.hidden]
     return [
         ColumnDefinition(column.name, column.type, column.nullable, default)
-        for column, default in zip(columns, writing.write_defaults(table), strict=True)
+        for column, default in zip(columns, write_defaults(table), strict=True)
     ]
 
 
