@@ -11,7 +11,8 @@ MAX_TEXT_LENGTH = 64 * 2**20  # characters in one script
 MAX_EXPRESSION_DEPTH = 500  # operators, calls and brackets inside each other; AND and OR are flat
 MAX_QUERY_DEPTH = 64  # subqueries, CTE definitions and views inside each other
 MAX_PLAN_DEPTH = 600  # joins, CTEs and other operators on top of each other
-MAX_EXPRESSION_SIZE = 1_000_000  # terms of one expression, with reused aliases written out
+MAX_EXPRESSION_TERMS = 1_000_000  # in one expression, once shorthand like BETWEEN is written out
+MAX_REUSED_TERMS = 200_000  # terms that reusing the aliases of select lists adds
 MAX_GROUPING_SETS = 4096
 MAX_PIVOT_COLUMNS = 10_000
 

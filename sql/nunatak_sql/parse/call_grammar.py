@@ -154,21 +154,19 @@ class CallGrammar(TypeGrammar):
         self._expect("IN")
         source = self.scalar()
         if self._take("IF"):
-            keep = self.scalar()
-            if len(names) > 1:
-                # The position is that in the whole list, so both are computed before filtering.
-                pair = call(
-                    "struct_pack",
-                    exp.Kwarg(this="filter", expression=keep),
-                    exp.Kwarg(this="result", expression=element),
-                    schema="main",
-                )
-                source = _with_lambda("list_apply", source, names, pair)
-                names = ["elem"]
-                keep, element = (
-                    call("struct_extract", Name(parts=names), string(field))
-                    for field in ("filter", "result")
-                )
+            # A position counts in the whole list, so the element is computed before filtering.
+            pair = call(
+                "struct_pack",
+                exp.Kwarg(this="filter", expression=self.scalar()),
+                exp.Kwarg(this="result", expression=element),
+                schema="main",
+            )
+            source = _with_lambda("list_apply", source, names, pair)
+            names = ["elem"]
+            keep, element = (
+                call("struct_extract", Name(parts=names), string(field), schema="main")
+                for field in ("filter", "result")
+            )
             source = _with_lambda("list_filter", source, names, keep)
         self._expect("]")
         return _with_lambda("list_apply", source, names, element)

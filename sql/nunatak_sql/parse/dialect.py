@@ -1,4 +1,4 @@
-"""Our sqlglot dialect: DuckDB's, read as strictly as DuckDB reads it, with Iceberg's time travel."""
+"""Our sqlglot dialect: DuckDB's, read strictly, with Iceberg's time travel."""
 
 from typing import ClassVar
 

@@ -19,7 +19,16 @@ from nunatak_sql.parse.call_grammar import (
     ZONE,
 )
 from nunatak_sql.parse.operand_grammar import OperandGrammar
-from nunatak_sql.parse.syntax import Operator, Quantified, Syntax, call, cast_to, number, operator
+from nunatak_sql.parse.syntax import (
+    OPPOSITES,
+    Operator,
+    Quantified,
+    Syntax,
+    call,
+    cast_to,
+    number,
+    operator,
+)
 
 _MATCHES = ("BETWEEN", "IN", "LIKE", "ILIKE", "GLOB", "SIMILAR TO")
 _PRECEDENCE = {
@@ -45,7 +54,6 @@ _PRECEDENCE = {
 }
 _PREFIXES = {"NOT": NOT, "-": SIGN, "+": SIGN, "~": OTHER + 1, "@": OTHER + 1}
 _SPELLINGS = {"==": "=", "<>": "!=", "LIKE": "~~", "ILIKE": "~~*", "GLOB": "~~~"}
-_OPPOSITES = {"=": "!=", "!=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 _AFTER_PERCENT = frozenset({")", "OFFSET", "UNION", "INTERSECT", "EXCEPT"})
 
 
@@ -95,7 +103,7 @@ class OperatorGrammar(OperandGrammar):
         if word == "COLLATE":
             return exp.Collate(this=left, expression=".".join(self._dotted_name()))
         if word == "!":
-            return call("factorial", left)
+            return operator("!", left)
         name = _SPELLINGS.get(word, word)
         if self._peek() in ("ANY", "SOME", "ALL"):
             return self._quantified(left, name)
@@ -117,7 +125,7 @@ class OperatorGrammar(OperandGrammar):
         if word != "IS" or self._take_any(("NULL", "UNKNOWN")):
             return operator("IS NOT NULL" if negated else "IS NULL", left)
         if truth := self._take_any(("TRUE", "FALSE")):
-            left, right = cast_to(left, "BOOLEAN"), exp.Boolean(this=truth == "TRUE")
+            left, right = cast_to(left, "BOOLEAN"), exp.Boolean(this=truth == "TRUE", bare=True)
             return operator("IS DISTINCT FROM" if negated else "IS NOT DISTINCT FROM", left, right)
         if not self._take("DISTINCT", "FROM"):
             self._fail("NULL, TRUE, FALSE or DISTINCT FROM")
@@ -166,8 +174,8 @@ def _negated_if(negated: bool, test: Syntax) -> Syntax:
 
 
 def _negation(test: Syntax) -> Syntax:
-    if isinstance(test, Operator) and test.this in _OPPOSITES:
-        return operator(_OPPOSITES[test.this], *test.args["operands"])
+    if isinstance(test, Operator) and test.this in OPPOSITES:
+        return operator(OPPOSITES[test.this], *test.args["operands"])
     if isinstance(test, exp.In) and not test.args["negated"]:
         return exp.In(**{**test.args, "negated": True})
     return operator("NOT", test)

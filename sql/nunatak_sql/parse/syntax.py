@@ -9,6 +9,11 @@ from nunatak_sql.errors import NotSupportedError
 
 Syntax: TypeAlias = exp.Expr
 
+OPPOSITES = {"=": "!=", "!=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+# The units of `INTERVAL n unit` whose amount is a DOUBLE, and those where it is a BIGINT.
+FRACTIONAL_UNITS = ("seconds", "milliseconds")
+LONG_UNITS = ("hours", "minutes", "microseconds")
+
 
 class Name(exp.Expression):
     """`a.b.c`, before it is known which parts name a table, a column and a field."""
@@ -35,7 +40,7 @@ class Relation(exp.Expression):
 
 
 class Resolved(exp.Expression):
-    """An expression that is already bound, such as one column of a `*`, and its `name`."""
+    """Something already bound, such as one column of a `*`, inside syntax that is yet to be."""
 
 
 def parts(node: Syntax, *keys: str) -> list[Any]:

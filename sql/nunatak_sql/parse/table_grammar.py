@@ -33,7 +33,9 @@ class TableGrammar(OperatorGrammar):
             if self._peek() in _JOIN_STARTS:
                 this = self._join(this)
             elif self._peek() in ("PIVOT", "UNPIVOT"):
-                pivot = self._pivot(this) if self._text().upper() == "PIVOT" else self._unpivot(this)
+                pivot = (
+                    self._pivot(this) if self._text().upper() == "PIVOT" else self._unpivot(this)
+                )
                 this = self._aliased(pivot)
             else:
                 self._depth -= 1

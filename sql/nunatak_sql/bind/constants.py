@@ -1,0 +1,46 @@
+"""Values that must be known while binding, such as a LIMIT or the columns of a PIVOT."""
+
+from collections.abc import Sequence
+
+from nunatak_sql.bind.context import Context
+from nunatak_sql.bind.plans import columns_within, has_subquery, nodes_within, project
+from nunatak_sql.functions.coercion import cast
+from nunatak_sql.parse.syntax import Syntax
+from nunatak_sql.plan.expressions import Expr, Literal
+from nunatak_sql.plan.nodes import CteRef, Node, Query, With, one_row
+from nunatak_sql.types import SqlType
+
+
+def constant(node: Syntax, context: Context, clause: str, type: SqlType | None = None) -> Literal:
+    expr = context.uncorrelated(clause).bind(node)
+    return evaluate(expr if type is None else cast(expr, type), context)
+
+
+def folded(expr: Expr, context: Context) -> Expr:
+    """The value of the expression if it reads no column, and otherwise the expression."""
+    return expr if columns_within(expr) else evaluate(expr, context)
+
+
+def evaluate(expr: Expr, context: Context) -> Literal:
+    if isinstance(expr, Literal):
+        return expr
+    if has_subquery(expr):
+        return run(Query(project(one_row(), [("value", expr)]), ("value",)), context)[0][0]
+    return context.environment.evaluate(expr)
+
+
+def run(query: Query, context: Context) -> Sequence[Sequence[Literal]]:
+    """The rows of a part of the statement, which takes along the CTEs that it reads."""
+    plan = query.plan
+    needed = _undefined_ctes(plan)
+    for cte in reversed(context.binder.definitions):
+        if cte.id in needed and isinstance(cte.definition, Query):
+            needed |= _undefined_ctes(cte.definition.plan)
+            plan = With(cte.id, cte.name, cte.definition.plan, plan)
+    return context.environment.run(Query(plan, query.names))
+
+
+def _undefined_ctes(plan: Node) -> set[int]:
+    nodes = list(nodes_within(plan))
+    read = {node.id for node in nodes if isinstance(node, CteRef)}
+    return read - {node.id for node in nodes if isinstance(node, With)}

@@ -1,0 +1,117 @@
+"""The items of FROM: tables, views, CTEs and subqueries, and the way to the other kinds."""
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from nunatak_sql import limits, types
+from nunatak_sql.bind.constants import constant, evaluate
+from nunatak_sql.bind.context import Context, Cte
+from nunatak_sql.bind.environment import AsOf, View
+from nunatak_sql.bind.joins import joined
+from nunatak_sql.bind.pivots import pivot, unpivot
+from nunatak_sql.bind.samples import sampled
+from nunatak_sql.bind.scope import Field, Rows, Scope
+from nunatak_sql.bind.table_functions import bind_table_function
+from nunatak_sql.errors import BindError, NotSupportedError, TableNotFoundError, suggestion
+from nunatak_sql.functions.coercion import cast
+from nunatak_sql.parse.syntax import Relation, Resolved, Syntax, parts
+from nunatak_sql.plan.expressions import Column
+from nunatak_sql.plan.nodes import CteRef, Query, Scan
+from nunatak_sql.tables import Table
+
+
+def bind_source(node: Syntax, outer: Context) -> Rows:
+    match node:
+        case exp.Table():
+            return _named(node, outer)
+        case Relation():
+            this, alias = parts(node, "this", "alias")
+            name, columns = parts(alias, "this", "columns")
+            return bind_source(this, outer).renamed(name, columns or ())
+        case exp.Join():
+            return _joins(node, outer)
+        case exp.Subquery():
+            return Rows.of(outer.bind_query(parts(node, "this")[0]), "unnamed_subquery")
+        case exp.TableFromRows():
+            return bind_table_function(node, outer)
+        case exp.TableSample():
+            rows = bind_source(node.this, outer)
+            return Rows(sampled(rows.plan, node, outer), rows.scope)
+        case exp.Pivot():
+            return Rows.of(pivot(node, bind_source(node.this, outer), outer), "unnamed_pivot")
+        case exp.UnpivotColumns():
+            return Rows.of(unpivot(node, bind_source(node.this, outer), outer), "unnamed_pivot")
+        case Resolved():
+            bound: Rows = node.this
+            return bound
+    raise NotSupportedError(f"{node.key.upper()} in FROM is not supported.")
+
+
+def _joins(node: Syntax, outer: Context) -> Rows:
+    joins = []
+    while isinstance(node, exp.Join):
+        joins.append(node)
+        node = node.this
+    limits.check_limit(len(joins), limits.MAX_PLAN_DEPTH, "joins")
+    left = bind_source(node, outer)
+    for join in reversed(joins):
+        reads = left.scope.reads
+        right = bind_source(join.expression, outer.inner(left.scope, "FROM"))
+        left = joined(join, left, right, left.scope.reads > reads, outer)
+    return left
+
+
+def _named(node: Syntax, outer: Context) -> Rows:
+    path, version = parts(node, "parts", "version")
+    cte = outer.ctes.get(path[0].lower()) if len(path) == 1 else None
+    found = cte or _look_up(path, version and _as_of(version, outer), outer)
+    if not isinstance(found, Cte | View):
+        return _scan(found, path)
+    if version:
+        raise BindError(f'"{path[-1]}" is not a table, so it has no versions.')
+    if isinstance(found, Cte):
+        return Rows.of(_read(found), path[0])
+    query = Context(outer.binder).bind_query(found.query)
+    rows = Rows.of(query, path[-1]).renamed(path[-1], found.names)
+    return Rows(rows.plan, Scope.of(path, rows.scope.star))
+
+
+def _look_up(path: Sequence[str], as_of: AsOf | None, outer: Context) -> Table | View:
+    try:
+        return outer.environment.table(path, as_of)
+    except TableNotFoundError as error:
+        hint = suggestion(path[-1], (cte.name for cte in outer.ctes.values()))
+        if not hint or path[-1].lower() in outer.ctes:
+            raise
+        raise TableNotFoundError(f'There is no table "{".".join(path)}".{hint}') from error
+
+
+def _scan(table: Table, path: Sequence[str]) -> Rows:
+    columns = [Column.new(column.name, column.type) for column in table.columns]
+    fields = [Field(c.name, c, t.hidden) for c, t in zip(columns, table.columns, strict=True)]
+    plan = Scan(table, tuple((column, i) for i, column in enumerate(columns)))
+    return Rows(plan, Scope.of(path, fields))
+
+
+def _read(cte: Cte) -> Query:
+    if not isinstance(cte.definition, Query):
+        raise cte.definition
+    cte.is_read = True
+    names, columns = cte.definition.names, cte.definition.plan.columns
+    fields = tuple((Column.new(names[i], column.type), i) for i, column in enumerate(columns))
+    return Query(CteRef(cte.id, cte.name, fields), names)
+
+
+def _as_of(version: Syntax, outer: Context) -> AsOf:
+    kind, node = parts(version, "this", "expression")
+    value = constant(node, outer, "AS OF")
+    if value.value is None:
+        raise BindError("The version or time after AS OF cannot be NULL.")
+    if kind == "TIMESTAMP":
+        return AsOf(timestamp=evaluate(cast(value, types.TIMESTAMPTZ), outer).value)
+    if not value.type.is_integer and value.type != types.VARCHAR:
+        raise BindError(
+            f"A version is a snapshot id or a branch's or tag's name, not {value.type}."
+        )
+    return AsOf(version=value.value)
