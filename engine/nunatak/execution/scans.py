@@ -1,15 +1,45 @@
 """Scans as SQL over tables that are registered in a stage."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 
+from nunatak.execution.expressions.writer import ExpressionWriter
+from nunatak.execution.scans_native import blame_file, native_select, opens_natively
 from nunatak.execution.stage import Stage
+from nunatak.scan.description import DeleteKind, ScanPlan
+from nunatak.scan.equality_deletes import deleted_keys
 from nunatak.scan.frames import FrameTable
+from nunatak.scan.groups import FileGroup, ReadPath, group_files
+from nunatak.scan.planning import plan_scan
+from nunatak.scan.position_deletes import liveness
+from nunatak.scan.projection import Reading
+from nunatak.scan.table import IcebergTable
 from nunatak_sql.arrow import physical_type
-from nunatak_sql.plan.expressions import TRUE
+from nunatak_sql.errors import InternalError
+from nunatak_sql.plan.expressions import (
+    COMPARISONS,
+    TRUE,
+    Call,
+    Cast,
+    Expr,
+    all_of,
+    conjuncts,
+    walk,
+)
 from nunatak_sql.plan.nodes import Scan
+
+__all__ = ["LoweredScan", "blame_file", "lower_scan"]
+
+_NEVER_FAIL = COMPARISONS | {"and", "or", "not", "in", "is_null", "is_not_null", "starts_with"}
+_DELETE_NAMES = {
+    DeleteKind.POSITION: "position delete file",
+    DeleteKind.VECTOR: "deletion vector",
+    DeleteKind.EQUALITY: "equality delete file",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,31 +61,161 @@ class LoweredScan:
 
 
 def lower_scan(scan: Scan, stage: Stage) -> LoweredScan:
-    assert isinstance(scan.table, FrameTable)
-    return _lower_frame(scan, scan.table, stage)
+    if isinstance(scan.table, FrameTable):
+        return _lower_frame(scan, scan.table, stage)
+    if not isinstance(scan.table, IcebergTable):
+        raise InternalError(f"A {type(scan.table).__name__} cannot be scanned.")
+    plan = plan_scan(scan)
+    groups = group_files(scan.table, plan.files, partial(opens_natively, stage))
+    selects = [_group_select(scan, group, stage) for group in groups] or [_no_rows(scan, stage)]
+    sql = selects[0] if len(selects) == 1 else f"SELECT * FROM ({' UNION ALL '.join(selects)})"
+    return LoweredScan(
+        sql,
+        plan.max_rows,
+        _describe(plan, groups),
+        plan.manifests_total,
+        plan.manifests_read,
+        plan.files_total,
+        plan.files_read,
+        len(plan.deletes),
+    )
+
+
+def _group_select(scan: Scan, group: FileGroup, stage: Stage) -> str:
+    fields = {f"c{column.id}": group.table.fields[position] for column, position in scan.fields}
+    readings = {name: group.reading((field,)) for name, field in fields.items()}
+    condition = TRUE if all(file.all_match for file in group.files) else scan.filter
+    # Footers leave NaN out of their bounds, so skipping by them would lose it, whether for our
+    # filter or for one that a join or a top-N makes. They say nothing of a function's result.
+    nan_ids = frozenset().union(*{file.nan_field_ids for file in group.files})
+    masked = {
+        name for name, field in fields.items() if field.id in nan_ids and readings[name].plain
+    }
+    if not (group.traits.has_position_deletes or group.traits.has_equality_deletes):
+        return _filtered(stage, _select(stage, group, readings, masked), condition)
+    terms = conjuncts(condition)
+    sql = _live_rows(stage, group, readings, masked, all_of(filter(_never_fails, terms)))
+    fallible = all_of(term for term in terms if not _never_fails(term))
+    if fallible == TRUE:
+        return sql
+    # A deleted row must not make the filter fail. DataFusion moves no volatile condition down.
+    test = ExpressionWriter(stage).scalar(fallible)
+    return f"SELECT * FROM ({sql}) WHERE CASE WHEN random() >= 0 THEN {test} END"
+
+
+def _live_rows(
+    stage: Stage, group: FileGroup, wanted: Mapping[str, Reading], masked: set[str], condition: Expr
+) -> str:
+    """The wanted columns of the rows that meet the condition and are not deleted."""
+    readings = dict(wanted)
+    tests = [] if condition == TRUE else [f"({ExpressionWriter(stage).scalar(condition)})"]
+    if group.traits.has_position_deletes:
+        readings["live"] = liveness(group.table.storage, group.files)
+        tests.append("live")
+    anti_joins = []
+    for number, deleted in enumerate(deleted_keys(group)):
+        keys = {f"k{i}": f"key{number}_{i}" for i in range(len(deleted.keys))}
+        readings |= zip(keys.values(), deleted.keys, strict=True)
+        readings["data_sequence"] = group.constant(lambda file: file.sequence_number)
+        latest = (
+            f"SELECT {', '.join(keys)}, max(sequence) AS delete_sequence "
+            f"FROM {stage.add_table(deleted.rows)} GROUP BY {', '.join(keys)}"
+        )
+        same = " AND ".join(f"({key} IS NOT DISTINCT FROM {own})" for key, own in keys.items())
+        anti_joins.append((latest, f"{same} AND data_sequence < delete_sequence"))
+    sql = _select(stage, group, readings, masked)
+    if tests:
+        sql = f"SELECT * FROM ({sql}) WHERE {' AND '.join(tests)}"
+    for latest, match in anti_joins:
+        sql = f"SELECT * FROM ({latest}) RIGHT ANTI JOIN ({sql}) ON {match}"
+    return f"SELECT {', '.join(wanted) or 'true AS nothing'} FROM ({sql})"
+
+
+def _never_fails(term: Expr) -> bool:
+    return not any(
+        (isinstance(part, Call) and part.function not in _NEVER_FAIL)
+        or (isinstance(part, Cast) and not part.lenient)
+        for part in walk(term)
+    )
+
+
+def _select(
+    stage: Stage, group: FileGroup, readings: Mapping[str, Reading], masked: set[str]
+) -> str:
+    """Every stored row, on the group's read path."""
+    if group.read_path is ReadPath.FALLBACK:
+        return _fallback_select(stage, group, readings)
+    sql = native_select(stage, group, readings)
+    if not masked:
+        return sql
+    items = (f"nanvl({name}, {name}) AS {name}" if name in masked else name for name in readings)
+    return f"SELECT {', '.join(items)} FROM ({sql})"
+
+
+def _fallback_select(stage: Stage, group: FileGroup, readings: Mapping[str, Reading]) -> str:
+    readings = readings or {"nothing": group.constant(lambda _: 0)}
+    schema = pa.schema([(name, reading.type) for name, reading in readings.items()])
+
+    def batches(numbers: range) -> Iterator[pa.RecordBatch]:
+        for number in numbers:
+            for arrays in group.batches(number, list(readings.values())):
+                yield pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+    count = len(group.files)
+    shares = [range(first, count, stage.threads) for first in range(min(count, stage.threads))]
+    stream = stage.add_stream(schema, [partial(batches, share) for share in shares])
+    return f"SELECT {', '.join(readings)} FROM {stream}"
+
+
+def _no_rows(scan: Scan, stage: Stage) -> str:
+    schema = _schema(scan)
+    return f"SELECT {', '.join(schema.names)} FROM {stage.add_table(schema.empty_table())}"
 
 
 def _lower_frame(scan: Scan, frame: FrameTable, stage: Stage) -> LoweredScan:
-    names = [f"c{column.id}" for column in scan.columns] or ["nothing"]
+    schema = _schema(scan)
     positions = [position for _, position in scan.fields]
     rows = frame.max_rows()
     if rows is not None:
         columns = [frame.column(position) for position in positions] or [pa.nulls(rows)]
-        source = stage.add_table(pa.Table.from_arrays(columns, names))
+        source = stage.add_table(pa.Table.from_arrays(columns, schema.names))
     else:
-        frame.check_unread(stage.control)
-        types = [physical_type(column.type) for column in scan.columns] or [pa.null()]
-        schema = pa.schema(zip(names, types, strict=True))
         query, folder = stage.control, stage.options.temp_directory
+        frame.check_unread(query)
 
         def batches() -> Iterator[pa.RecordBatch]:
             for count, arrays in frame.batches(positions, query, folder):
                 yield pa.RecordBatch.from_arrays(arrays or [pa.nulls(count)], schema=schema)
 
         source = stage.add_stream(schema, [batches])
-    sql = f"SELECT {', '.join(names)} FROM {source}"
-    if scan.filter != TRUE:
-        from nunatak.execution.expressions.writer import ExpressionWriter
-
-        sql += f" WHERE {ExpressionWriter(stage).scalar(scan.filter)}"
+    sql = _filtered(stage, f"SELECT {', '.join(schema.names)} FROM {source}", scan.filter)
     return LoweredScan(sql, rows, ("read: a stream" if frame.is_stream else "read: memory",))
+
+
+def _schema(scan: Scan) -> pa.Schema:
+    fields = [(f"c{column.id}", physical_type(column.type)) for column in scan.columns]
+    return pa.schema(fields or [("nothing", pa.null())])
+
+
+def _filtered(stage: Stage, sql: str, condition: Expr) -> str:
+    if condition == TRUE:
+        return sql
+    return f"SELECT * FROM ({sql}) WHERE {ExpressionWriter(stage).scalar(condition)}"
+
+
+def _describe(plan: ScanPlan, groups: Sequence[FileGroup]) -> tuple[str, ...]:
+    lines = [
+        f"manifests: {plan.manifests_read}/{plan.manifests_total}, "
+        f"files: {plan.files_read}/{plan.files_total}"
+    ]
+    if kinds := Counter(delete.kind for delete in plan.deletes):
+        counts = (_count(kinds[k], name) for k, name in _DELETE_NAMES.items() if k in kinds)
+        lines.append(f"deletes: {', '.join(counts)}")
+    paths: Counter[str] = Counter()
+    for group in groups:
+        paths[f"{group.read_path.value} ({group.reason})"] += len(group.files)
+    return (*lines, *(f"read: {path}, {_count(files, 'file')}" for path, files in paths.items()))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from nunatak.scan.projection import is_physical
 from nunatak_sql.arrow import conform, physical_type, sql_type, to_literal
 from nunatak_sql.errors import (
     DataError,
@@ -22,10 +23,6 @@ from nunatak_sql.tables import ColumnStatistics, TableColumn
 from nunatak_sql.types import Kind, SqlType
 
 _REPLAY_MEMORY_BYTES = 64 << 20
-_ALSO_PHYSICAL = {
-    pa.string(): (pa.large_string(), pa.string_view()),
-    pa.binary(): (pa.large_binary(), pa.binary_view()),
-}
 
 
 class FrameTable:
@@ -66,7 +63,7 @@ class FrameTable:
         if position not in self._converted:
             values = self._rows.column(position)
             target = physical_type(self.columns[position].type)
-            if values.type not in _ALSO_PHYSICAL.get(target, ()):
+            if not is_physical(values.type, target):
                 values = self._convert(values, position)
             self._converted[position] = values
         return self._converted[position]

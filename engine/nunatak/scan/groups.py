@@ -1,0 +1,194 @@
+"""A scan's files, in groups that are each read in one way."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from nunatak.iceberg import schema
+from nunatak.iceberg.conversion import to_sql_type
+from nunatak.iceberg.faults import decoding
+from nunatak.iceberg.types import Field
+from nunatak.scan.description import DataFile
+from nunatak.scan.layouts import Footer, Layout, footer_of, side_by_side
+from nunatak.scan.projection import Projection, Reading, Rows, arrow_type, per_file
+from nunatak.scan.readers import read_batches
+from nunatak.scan.table import IcebergTable
+from nunatak_sql.arrow import to_array
+
+# Threads only pay for many local footers, which are mostly in the page cache.
+_LOCAL_FOOTERS_PER_THREAD = 2_000
+# Control characters, what is not UTF-8, "." and ".." steps, and the names of unfinished uploads.
+_NOT_A_NATIVE_PATH = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]|/\.{0,2}/|#\d+$")
+
+
+class ReadPath(Enum):
+    NATIVE = "native"
+    FALLBACK = "fallback"
+
+
+class _Traits(NamedTuple):
+    """What the files of a group have in common."""
+
+    layout: Layout
+    fallback_reason: str | None
+    from_partition: frozenset[int]  # ids of the fields that only the partition values hold
+    has_position_deletes: bool
+    has_equality_deletes: bool
+
+
+@dataclass(frozen=True, eq=False)
+class FileGroup:
+    """A file's number, in `Rows.files`, is its place in `files`. `paths` are resolved."""
+
+    table: IcebergTable
+    traits: _Traits
+    files: Sequence[DataFile]
+    paths: Sequence[str]
+    footers: Sequence[Footer]
+
+    @property
+    def read_path(self) -> ReadPath:
+        return ReadPath.FALLBACK if self.traits.fallback_reason else ReadPath.NATIVE
+
+    @property
+    def reason(self) -> str:
+        return self.traits.fallback_reason or "Parquet"
+
+    def reading(self, path: Sequence[Field]) -> Reading:
+        """How to read a column, a metadata column, or a field at the end of a path of structs."""
+        with decoding("data file", self.paths[0]):
+            if path[0].id >= schema.FIRST_RESERVED_ID:
+                return self._metadata_reading(path[0])
+            return self._projection.leaf_reading(path)
+
+    def constant(self, value_of: Callable[[DataFile], int]) -> Reading:
+        """A column that holds one integer for each file."""
+        return Reading(pa.int64(), per_file(pa.array(map(value_of, self.files), pa.int64())))
+
+    def convert(self, reading: Reading, stored: pa.Array | None, rows: Rows) -> pa.Array:
+        """Apply a reading to a batch from one file."""
+        if not rows.length:
+            return pa.nulls(0, reading.type)
+        with decoding("data file", self.paths[rows.files[0].as_py()]):
+            return reading.convert(stored, rows)
+
+    def batches(self, number: int, readings: Sequence[Reading]) -> Iterator[list[pa.Array]]:
+        """One file's columns, without the native reader."""
+        names = list(dict.fromkeys(r.stored for r in readings if r.stored is not None))
+        position = 0
+        for batch in read_batches(self.table.storage, self.files[number], names):
+            length = batch.num_rows
+            files = pa.array(np.full(length, number, np.int32))
+            rows = Rows(length, files, pa.array(np.arange(position, position + length)))
+            position += length
+            yield [
+                self.convert(r, None if r.stored is None else batch[r.stored], rows)
+                for r in readings
+            ]
+
+    @cached_property
+    def _projection(self) -> Projection:
+        mapping = self.table.metadata.name_mapping
+        return Projection(self.traits.layout, mapping, self._partition_values)
+
+    def _partition_values(self, field: Field) -> pa.Array | None:
+        if field.id not in self.traits.from_partition:
+            return None
+        return self._per_file(field, lambda file: file.identity_values()[field.id])
+
+    def _per_file(self, field: Field, value_of: Callable[[DataFile], Any]) -> pa.Array:
+        return to_array([value_of(file) for file in self.files], to_sql_type(field.type))
+
+    def _metadata_reading(self, field: Field) -> Reading:
+        if field.id == schema.POS.id:
+            return Reading(pa.int64(), lambda _, rows: rows.positions, needs_positions=True)
+        if field.id in (schema.ROW_ID.id, schema.LAST_UPDATED_SEQUENCE_NUMBER.id):
+            return self._lineage_reading(field)
+
+        def partition(file: DataFile) -> tuple[Any, ...] | None:
+            return tuple(file.partition.get(part.id) for part in field.type.fields) or None
+
+        value_of: dict[int, Callable[[DataFile], Any]] = {
+            schema.FILE.id: lambda file: file.path,
+            schema.SPEC_ID.id: lambda file: file.spec.id,
+            schema.PARTITION_ID: partition,
+        }
+        return Reading(arrow_type(field.type), per_file(self._per_file(field, value_of[field.id])))
+
+    def _lineage_reading(self, field: Field) -> Reading:
+        """A row that stores no value inherits one, unless its file has no row ids at all."""
+        import pyarrow.compute as pc
+
+        def inherited_by(file: DataFile) -> int | None:
+            return (
+                file.first_row_id
+                if is_row_id or file.first_row_id is None
+                else file.sequence_number
+            )
+
+        is_row_id = field.id == schema.ROW_ID.id
+        own = self._projection.reading(field)
+        bases = self._per_file(field, inherited_by)
+
+        def convert(stored: pa.Array, rows: Rows) -> pa.Array:
+            inherited = bases.take(rows.files)
+            if is_row_id:
+                inherited = pc.add_checked(inherited, rows.positions)
+            if stored is None:
+                return inherited
+            known = pc.coalesce(own.convert(stored, rows), inherited)
+            return pc.if_else(inherited.is_valid(), known, inherited)
+
+        return Reading(pa.int64(), convert, own.stored, needs_positions=is_row_id)
+
+
+def group_files(
+    table: IcebergTable, files: Sequence[DataFile], opens_natively: Callable[[str], bool]
+) -> list[FileGroup]:
+    """`opens_natively(path)` is asked about one Parquet file of each layout and writer."""
+    storage = table.storage
+    located = [(file, storage.resolve(file.path)) for file in files]
+    share = _LOCAL_FOOTERS_PER_THREAD if all(os.path.isabs(path) for _, path in located) else 1
+    footers = side_by_side(lambda pair: footer_of(storage, *pair), located, share)
+    groups: dict[_Traits, list[tuple[DataFile, str, Footer]]] = {}
+    from_partition: dict[tuple[Layout, int], frozenset[int]] = {}
+    seen: set[str] = set()
+    for (file, path), footer in zip(located, footers, strict=True):
+        layout = footer.layout
+        if (layout, file.spec.id) not in from_partition:
+            missing = frozenset(file.identity_values()) - layout.field_ids
+            from_partition[layout, file.spec.id] = missing
+        reason = "listed twice" if path in seen else _fallback_reason(file, path, layout)
+        if reason is None:
+            key = ("opens natively", layout, footer.writer)
+            if not storage.cache.get(key, partial(opens_natively, path), lambda _: 0):
+                reason = "a footer that the native reader refuses"
+        traits = _Traits(
+            layout,
+            reason,
+            from_partition[layout, file.spec.id],
+            bool(file.position_deletes),
+            bool(file.equality_deletes),
+        )
+        seen.add(path)
+        groups.setdefault(traits, []).append((file, path, footer))
+    return [FileGroup(table, t, *zip(*members, strict=True)) for t, members in groups.items()]
+
+
+def _fallback_reason(file: DataFile, path: str, layout: Layout) -> str | None:
+    if file.format != "parquet":
+        return "ORC" if file.format == "orc" else "Avro"
+    if layout.has_alp:
+        return "ALP encoding"
+    if not os.path.isabs(path):
+        return "a store that only fsspec reaches"
+    if _NOT_A_NATIVE_PATH.search(path):
+        return "a path that the native reader refuses"
+    return None

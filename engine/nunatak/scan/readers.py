@@ -1,0 +1,62 @@
+"""Streaming any data or delete file through pyarrow or fastavro."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from nunatak.scan.layouts import File, check_rows, opened
+from nunatak.storage import Storage
+
+_BATCH_ROWS = 32_768
+_AVRO_BATCH_ROWS = 4_096  # each is a Python object for a moment
+
+
+def read_batches(storage: Storage, file: File, names: list[str]) -> Iterator[pa.RecordBatch]:
+    """Every row of the named top-level columns, in order and as stored."""
+    path = storage.resolve(file.path)
+    read = {"parquet": _parquet_batches, "orc": _orc_batches, "avro": _avro_batches}[file.format]
+    rows = 0
+    with opened(storage, file, path) as source:
+        for batch in read(source, names):
+            batch.validate(full=True)  # the readers let text through that is not UTF-8
+            rows += batch.num_rows
+            yield batch
+    check_rows(file, path, rows)
+
+
+def _parquet_batches(source: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
+    from pyarrow.parquet import ParquetFile
+
+    parquet = ParquetFile(
+        source,
+        coerce_int96_timestamp_unit="us",
+        page_checksum_verification=True,
+        arrow_extensions_enabled=False,
+    )
+    for index in range(parquet.num_row_groups):
+        # pyarrow skips a page of an unknown type in silence, which would shift every later row.
+        # So no row leaves before its whole group is counted.
+        group = parquet.read_row_group(index, names, use_threads=False)
+        expected = parquet.metadata.row_group(index).num_rows
+        if group.num_rows != expected:
+            raise ValueError(f"row group {index} holds {group.num_rows} of its {expected} rows")
+        yield from group.to_batches(_BATCH_ROWS)
+
+
+def _orc_batches(source: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
+    from pyarrow.orc import ORCFile
+
+    orc = ORCFile(source)
+    # The reader takes a dot for a step into a struct, and no columns for all of them.
+    columns = None if any("." in name for name in names) else names or [0]
+    for index in range(orc.nstripes):
+        stripe = orc.read_stripe(index, columns)
+        for start in range(0, stripe.num_rows, _BATCH_ROWS):
+            yield stripe.slice(start, _BATCH_ROWS)
+
+
+def _avro_batches(source: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
+    from nunatak.scan.avro_data import AvroData
+
+    return AvroData(source).batches(names, _AVRO_BATCH_ROWS)
