@@ -7,9 +7,17 @@ from decimal import localcontext
 from typing import Any
 
 from nunatak_sql.functions.constants import EXACT, is_exact_number, rescale, type_range
-from nunatak_sql.plan.expressions import COMPARISONS, Call, Cast, Column, Expr, Literal
+from nunatak_sql.plan.expressions import (
+    COMPARISONS,
+    AggregateCall,
+    Call,
+    Cast,
+    Column,
+    Expr,
+    Literal,
+)
 from nunatak_sql.tables import ColumnStatistics
-from nunatak_sql.types import Kind
+from nunatak_sql.types import Kind, SqlType
 
 Facts = Callable[[Column], ColumnStatistics]
 Bounds = tuple[Any, Any]
@@ -29,6 +37,7 @@ _FIXED_BOUNDS = {
     "sign": (-1, 1),
 }
 _FINITE = 1e300
+_MOST_ROWS = 2**48  # more than any query lives to read
 
 
 def value_facts(expr: Expr, facts: Facts) -> ColumnStatistics:
@@ -93,6 +102,33 @@ def arithmetic_bounds(call: Call, inputs: Sequence[ColumnStatistics]) -> Bounds 
     return None
 
 
+def sum_bounds(value: Expr, known: ColumnStatistics, max_rows: int | None) -> Bounds:
+    """Bounds on the true sum of an integer or decimal over at most `max_rows` rows."""
+    rows = _MOST_ROWS if max_rows is None else min(max_rows, _MOST_ROWS)
+    low, high = exact_bounds(value, known)
+    with localcontext(EXACT):
+        return min(low, 0) * rows, max(high, 0) * rows
+
+
+def aggregate_facts(call: AggregateCall, facts: Facts, max_rows: int | None) -> ColumnStatistics:
+    """As `value_facts`, for an aggregate or window function over at most `max_rows` rows."""
+    if call.function in ("count", "row_number", "rank", "dense_rank"):
+        return ColumnStatistics(
+            0, _MOST_ROWS if max_rows is None else min(max_rows, _MOST_ROWS), False
+        )
+    if call.function not in ("sum", "min", "max", "avg"):
+        return _UNKNOWN
+    value = call.args[0]
+    known = value_facts(value, facts)
+    if call.function in ("min", "max"):
+        return ColumnStatistics(known.lower, known.upper)
+    if not is_exact_number(value.type):
+        return _UNKNOWN
+    if call.function == "avg":
+        return ColumnStatistics(*_cast_bounds(Cast(value, call.type), known))
+    return ColumnStatistics(*_clamped(call.type, *sum_bounds(value, known, max_rows)))
+
+
 def _results(call: Call) -> list[int]:
     """The positions of the arguments that a CASE or COALESCE may return."""
     last = len(call.args) - 1
@@ -118,17 +154,17 @@ def _call_bounds(call: Call, inputs: Sequence[ColumnStatistics]) -> Bounds:
     if call.type.is_floating:
         return _floating_bounds(call, inputs)
     if is_exact_number(call.type) and (bounds := arithmetic_bounds(call, inputs)):
-        return _clamped(call, *bounds)
+        return _clamped(call.type, *bounds)
     return None, None
 
 
-def _clamped(expr: Expr, low: Any, high: Any) -> Bounds:
+def _clamped(type: SqlType, low: Any, high: Any) -> Bounds:
     # A value outside the type is an error, so it is never seen.
-    least, greatest = type_range(expr.type)
+    least, greatest = type_range(type)
     low, high = (min(max(bound, least), greatest) for bound in (low, high))
-    if expr.type.is_integer:
+    if type.is_integer:
         return int(low), int(high)
-    return rescale(low, expr.type.scale), rescale(high, expr.type.scale)
+    return rescale(low, type.scale), rescale(high, type.scale)
 
 
 def _union(branches: Sequence[tuple[Expr, ColumnStatistics]]) -> Bounds:
@@ -175,7 +211,7 @@ def _cast_bounds(cast: Cast, known: ColumnStatistics) -> Bounds:
         return None, None
     low, high = exact_bounds(cast.arg, known)
     if is_exact_number(target):
-        return _clamped(cast, rescale(low, target.scale), rescale(high, target.scale))
+        return _clamped(target, rescale(low, target.scale), rescale(high, target.scale))
     if target.is_floating:
         slack = 2.0**-20  # more than any rounding on the way to FLOAT
         return float(low) - abs(float(low)) * slack, float(high) + abs(float(high)) * slack

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nunatak_sql.plan.expressions import Interval
 
@@ -160,3 +160,54 @@ def _interval_term(amount: Fraction, spelling: str) -> Interval:
     if name in ("month", "quarter"):
         return Interval(int(months), int(months % 1 * 30), 0)
     return Interval(int(months), int(days), int(micros + days % 1 * _DAY))
+
+
+_NESTED_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|.""", re.DOTALL)
+
+
+def split_nested(text: str, separator: str | None) -> list[Any]:
+    """The items of `[a, b]`, or with a separator the pairs of `{a: b}`, as text or None.
+
+    >>> split_nested("[1, 'a, b', [2, 3], NULL]", None)
+    ['1', 'a, b', '[2, 3]', None]
+    """
+    text = text.strip()
+    if text[:1] + text[-1:] != ("{}" if separator else "[]"):
+        raise ValueError("not in brackets")
+    items = (
+        _split_outside_brackets(_NESTED_TOKEN.findall(text[1:-1]), ",")
+        if text[1:-1].strip()
+        else []
+    )
+    if not separator:
+        return [_unquoted(item) for item in items]
+    pairs = (_split_outside_brackets(item, separator, most=2) for item in items)
+    return [(_unquoted(key), _unquoted(value)) for key, value in pairs]
+
+
+def _split_outside_brackets(tokens: list[str], mark: str, most: int = -1) -> list[list[str]]:
+    pieces: list[list[str]] = [[]]
+    depth = 0
+    for token in tokens:
+        depth += (token in ("[", "{", "(")) - (token in ("]", "}", ")"))
+        if depth < 0 or token in ("'", '"'):
+            raise ValueError("unbalanced")
+        if token == mark and not depth and len(pieces) != most:
+            pieces.append([])
+        else:
+            pieces[-1].append(token)
+    if depth:
+        raise ValueError("unbalanced")
+    return pieces
+
+
+def _unquoted(tokens: list[str]) -> str | None:
+    text = "".join(tokens).strip()
+    if text[:1] in ("[", "{", "("):
+        return text
+    if text.upper() == "NULL":
+        return None
+    return "".join(
+        re.sub(r"\\(.)", r"\1", token[1:-1]) if len(token) > 1 else token
+        for token in _NESTED_TOKEN.findall(text)
+    )

@@ -1,0 +1,70 @@
+"""Arrow's intervals as three NumPy arrays, and back."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from nunatak_sql.errors import DataError
+from nunatak_sql.functions.constants import MICROS_PER_DAY
+
+Integers = NDArray[np.int64]
+
+_LAYOUT = np.dtype([("months", "i4"), ("days", "i4"), ("nanos", "i8")])
+_LIMITS = (2**31 - 1, 2**31 - 1, 2**63 // 1000)
+
+
+def integers(array: pa.Array) -> Integers:
+    """Integers, or the counts behind dates and times, with zero for NULL."""
+    if pa.types.is_temporal(array.type):
+        array = array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
+    return np.asarray(array.fill_null(0), np.int64)
+
+
+def nulls_of(*arrays: pa.Array) -> NDArray[np.bool_]:
+    masks = [np.asarray(array.is_null()) for array in arrays]
+    return np.asarray(np.logical_or.reduce(masks))
+
+
+def split(array: pa.Array) -> tuple[Integers, Integers, Integers]:
+    """Months, days and microseconds, with zeros for NULL."""
+    raw = np.frombuffer(array.buffers()[1], _LAYOUT, len(array), array.offset * _LAYOUT.itemsize)
+    valid = (~nulls_of(array)).astype(np.int64)
+    return raw["months"] * valid, raw["days"] * valid, raw["nanos"] // 1000 * valid
+
+
+def join(months: Any, days: Any, micros: Any, nulls: NDArray[np.bool_]) -> pa.Array:
+    raw = np.zeros(len(nulls), _LAYOUT)
+    for name, part, limit in zip(
+        raw.dtype.fields or (), (months, days, micros), _LIMITS, strict=True
+    ):
+        values = np.where(nulls, 0, part)
+        if not np.all((values >= -limit) & (values <= limit)):
+            raise DataError("An interval is out of range.")
+        raw[name] = values
+    raw["nanos"] *= 1000
+    buffers = [pa.array(~nulls).buffers()[1], pa.py_buffer(raw.tobytes())]
+    return pa.Array.from_buffers(pa.month_day_nano_interval(), len(raw), buffers)
+
+
+def truncated_divmod(values: Integers, divisor: Any) -> tuple[Integers, Integers]:
+    remainder = np.fmod(values, divisor)
+    return (values - remainder) // divisor, remainder
+
+
+def total_micros(interval: tuple[int, ...]) -> int:
+    months, days, micros = interval
+    return (months * 30 + days) * MICROS_PER_DAY + micros
+
+
+def normalise(array: pa.Array) -> pa.Array:
+    """One spelling for each length of time, taking a month for 30 days, that sorts by field."""
+    months, days, micros = split(array)
+    carry, micros = np.divmod(micros, MICROS_PER_DAY)
+    days = months * 30 + days + carry
+    borrow = (days < 0) & (micros > 0)
+    months, days = truncated_divmod(days + borrow, 30)
+    return join(months, days, micros - borrow * MICROS_PER_DAY, nulls_of(array))

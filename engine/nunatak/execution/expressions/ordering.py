@@ -1,0 +1,83 @@
+"""Making DataFusion's equality and order DuckDB's.
+
+Arrow orders floats by their bits, so a NaN with its sign bit set (which 0/0 gives) comes first and
+differs from other NaNs, and it orders intervals field by field, so 31 days are less than a month.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from nunatak.execution.expressions.fragments import Context, arrow_cast, by_row, python, sql
+from nunatak.execution.expressions.intervals import normalise, total_micros
+from nunatak_sql import types
+from nunatak_sql.plan.expressions import Expr, Literal, SortKey
+from nunatak_sql.types import Kind, SqlType
+
+
+def may_be_nan(context: Context, expr: Expr) -> bool:
+    return expr.type.is_floating and context.facts(expr).upper is None
+
+
+def is_finite(context: Context, expr: Expr) -> bool:
+    known = context.facts(expr)
+    return all(end is not None and math.isfinite(end) for end in (known.lower, known.upper))
+
+
+def comparable(context: Context, expr: Expr) -> Expr:
+    """The value as an operand of a comparison, which already takes -0.0 for 0.0."""
+    if isinstance(expr, Literal) and not (expr.type.is_nested or expr.type == types.INTERVAL):
+        return expr
+    if may_be_nan(context, expr):
+        return sql("nanvl({0}, {1})", expr.type, expr, Literal(math.nan, expr.type))
+    if expr.type.kind is Kind.INTERVAL:
+        return python("comparing intervals", normalise, expr.type, expr)
+    if expr.type.is_nested and _holds_floats(expr.type):
+        return by_row("comparing nested floats", _uniform, expr.type, expr)
+    return expr
+
+
+def grouping_key(context: Context, expr: Expr) -> Expr:
+    key = comparable(context, expr)
+    if expr.type.is_floating:
+        known = context.facts(expr)
+        if (known.lower or 0) <= 0 <= (known.upper or 0):
+            return sql("({0} + {1})", expr.type, key, Literal(0.0, expr.type))  # -0.0 + 0.0 is 0.0
+    # A bare number would be read as a column's position.
+    return arrow_cast(key, key.type) if isinstance(key, Literal) else key
+
+
+def order_term(context: Context, key: SortKey) -> Expr:
+    direction = "DESC" if key.descending else "ASC"
+    nulls = "FIRST" if key.nulls_first else "LAST"
+    value = grouping_key(context, key.expr)
+    if value.type.is_nested and key.nulls_first != key.descending:
+        # Arrow places the NULLs inside a value as it does a NULL value; in DuckDB they are largest.
+        inner = "FIRST" if key.descending else "LAST"
+        outer = "DESC" if key.nulls_first else "ASC"
+        return sql(
+            f"({{0}} IS NULL) {outer}, {{1}} {direction} NULLS {inner}", value.type, value, value
+        )
+    return sql(f"{{0}} {direction} NULLS {nulls}", value.type, value)
+
+
+def _holds_floats(type: SqlType) -> bool:
+    return type.is_floating or any(map(_holds_floats, type.children))
+
+
+def _uniform(value: Any) -> Any:
+    if isinstance(value, float):
+        return math.nan if math.isnan(value) else value + 0.0
+    return tuple(map(_uniform, value)) if type(value) is tuple else value
+
+
+def rank(value: Any) -> Any:
+    """A Python sort key that orders the values of any one type as DuckDB does."""
+    if value is None:
+        return (2,)
+    if isinstance(value, float) and math.isnan(value):
+        return (1,)
+    if type(value) is tuple:
+        return 0, tuple(map(rank, value))
+    return 0, total_micros(value) if isinstance(value, tuple) else value

@@ -1,0 +1,148 @@
+"""Comparisons, boolean logic and conditionals."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from functools import partial
+
+import pyarrow as pa
+
+from nunatak.execution.expressions.fragments import (
+    Context,
+    Python,
+    arrow_cast,
+    by_row,
+    case,
+    condition,
+    null,
+    shared,
+    sql,
+)
+from nunatak.execution.expressions.implementations import Implementation, rewrite
+from nunatak.execution.expressions.ordering import comparable, grouping_key, rank
+from nunatak_sql.errors import DataError
+from nunatak_sql.functions.coercion import cast
+from nunatak_sql.functions.comparisons import narrow_comparison
+from nunatak_sql.functions.resolve import call as bound
+from nunatak_sql.plan.expressions import Call, Column, Expr, Literal, any_of, predicate
+from nunatak_sql.types import Kind
+
+_ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def _compare(context: Context, call: Call) -> Expr:
+    if (narrowed := narrow_comparison(call)) is not call:
+        return narrowed
+    left, right = call.args
+    if left.type.is_nested:
+        if test := _ORDER.get(call.function):
+            name = f"{call.function} of nested values"
+            return by_row(name, lambda a, b: test(rank(a), rank(b)), call.type, left, right)
+        left, right = arrow_cast(left, left.type), arrow_cast(right, left.type)
+    symbol = call.function.replace("_", " ").upper()
+    if call.function not in _ORDER and left.type.is_floating and _is_number(right):
+        return condition(f"{{0}} {symbol} {{1}}", left, right)  # no NaN equals it
+    return condition(f"{{0}} {symbol} {{1}}", comparable(context, left), comparable(context, right))
+
+
+def _is_number(expr: Expr) -> bool:
+    return isinstance(expr, Literal) and expr.value == expr.value
+
+
+def _chain(word: str, terms: Sequence[Expr]) -> Expr:
+    """Balanced, since DataFusion recurses over a chain."""
+    if len(terms) == 1:
+        return terms[0]
+    middle = len(terms) // 2
+    halves = _chain(word, terms[:middle]), _chain(word, terms[middle:])
+    return condition(f"{{0}} {word} {{1}}", *halves)
+
+
+def _in(context: Context, call: Call) -> Expr:
+    if (narrowed := narrow_comparison(call)) is not call:
+        return narrowed
+    value, *items = call.args
+    constants = [item for item in items if isinstance(item, Literal) and item.value is not None]
+    if value.type.is_nested or value.type.kind is Kind.INTERVAL or not constants:
+        return shared(lambda v: any_of(predicate("=", v, i) for i in items), call.type, value)
+    if others := [item for item in items if not isinstance(item, Literal) or item.value is None]:
+        # The simplifier merges lists without regard for the NULLs in them.
+        def either(v: Expr) -> Expr:
+            tests = [predicate("=", v, other) for other in others]
+            return any_of([predicate("in", v, *constants), *tests])
+
+        return shared(either, call.type, value)
+    if value.type.is_floating:
+        constants = [Literal(item.value + 0.0, item.type) for item in constants]
+    listed = sql("{all}", value.type, *constants)
+    return condition("{0} IN ({1})", grouping_key(context, value), listed)
+
+
+def _case(_: Context, call: Call) -> Expr:
+    args = [arrow_cast(arg, arg.type) if arg.type.is_nested else arg for arg in call.args]
+    branches = " ".join(f"WHEN {{{i}}} THEN {{{i + 1}}}" for i in range(0, len(args) - 1, 2))
+    otherwise = "" if call.args[-1] == null(call.type) else f" ELSE {{{len(args) - 1}}}"
+    return sql(f"CASE {branches}{otherwise} END", call.type, *args)
+
+
+def _coalesce(context: Context, call: Call) -> Expr:
+    first, *rest = call.args
+    if not rest or not context.facts(first).may_be_null:
+        return first
+    # DataFusion's own would write each argument twice.
+    if all(isinstance(arg, Column | Literal) for arg in call.args[:-1]):
+        pairs = [(predicate("is_not_null", arg), arg) for arg in call.args[:-1]]
+        return case(*(part for pair in pairs for part in pair), call.args[-1])
+    middle = len(call.args) // 2
+    head, tail = (Call("coalesce", a, call.type) for a in (call.args[:middle], call.args[middle:]))
+    return shared(lambda v: case(predicate("is_not_null", v), v, tail), call.type, head)
+
+
+def _nullif(_: Context, call: Call) -> Expr:
+    value, other = call.args
+
+    def build(v: Expr) -> Expr:
+        return case(predicate("=", cast(v, other.type), other), null(call.type), v)
+
+    return shared(build, call.type, value)
+
+
+def _extreme(function: str, context: Context, call: Call) -> Expr:
+    if call.type.is_nested or call.type.kind is Kind.INTERVAL:
+        beats = ">=" if function == "greatest" else "<="
+
+        def better(a: Expr, b: Expr) -> Expr:
+            return case(any_of([predicate("is_null", b), predicate(beats, a, b)]), a, b)
+
+        best, *others = call.args
+        for other in others:
+            best = shared(better, call.type, best, other)
+        return best
+    return sql(f"{function}({{all}})", call.type, *(comparable(context, a) for a in call.args))
+
+
+def _raise(messages: pa.Array) -> pa.Array:
+    if messages.null_count < len(messages):
+        raise DataError(messages.drop_null()[0].as_py())
+    return pa.nulls(len(messages))
+
+
+SCALARS: dict[str, Implementation] = {
+    **dict.fromkeys(("=", "<>", *_ORDER, "is_distinct_from", "is_not_distinct_from"), _compare),
+    "and": lambda _, call: _chain("AND", call.args),
+    "or": lambda _, call: _chain("OR", call.args),
+    "not": lambda _, call: condition("NOT {0}", *call.args),
+    "is_null": lambda _, call: condition("{0} IS NULL", *call.args),
+    "is_not_null": lambda _, call: condition("{0} IS NOT NULL", *call.args),
+    "in": _in,
+    "between": rewrite(
+        lambda v, low, high: bound("and", bound(">=", v, low), bound("<=", v, high))
+    ),
+    "case": _case,
+    "coalesce": _coalesce,
+    "nullif": _nullif,
+    "greatest": partial(_extreme, "greatest"),
+    "least": partial(_extreme, "least"),
+    "error": lambda _, call: Python(call.args, call.type, None, _raise, None, volatile=True),
+}

@@ -1,0 +1,233 @@
+"""Casts of single values, spelt as in a Literal: what every cast means, and the path of rare ones."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import struct
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from nunatak_sql import types
+from nunatak_sql.errors import DataError, NotSupportedError
+from nunatak_sql.functions.coercion import field_sources
+from nunatak_sql.functions.constants import EXACT, MICROS_PER_DAY, fits, rescale
+from nunatak_sql.functions.text_input import (
+    parse_interval,
+    parse_time,
+    parse_timestamp,
+    split_nested,
+)
+from nunatak_sql.functions.text_output import to_json, to_text
+from nunatak_sql.functions.time_zones import clock_offset, utc_offset
+from nunatak_sql.types import Kind, SqlType
+
+_DIGITS = r"\d+(?:_\d+)*"
+_NUMBER = re.compile(rf"[-+]?({_DIGITS}(\.({_DIGITS})?)?|\.{_DIGITS})(e[-+]?\d+)?", re.ASCII | re.I)
+_SPECIAL = re.compile(r"[-+]?(nan|inf|infinity)", re.I)
+_RADIX = re.compile(r"0x[0-9a-f]+(_[0-9a-f]+)*|0b[01]+(_[01]+)*", re.I)
+_BLOB = re.compile(r"(?:\\x[0-9a-fA-F]{2}|[\x00-\x5b\x5d-\x7f])*")
+_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
+_BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
+_SPACE = " \t\n\r\f\v"
+_NANOS_PER_DAY = MICROS_PER_DAY * 1000
+_ZONED = (Kind.TIMESTAMPTZ, Kind.TIMESTAMPTZ_NS)
+_NANOS = (Kind.TIMESTAMP_NS, Kind.TIMESTAMPTZ_NS)
+_JSON = (Kind.JSON, Kind.VARIANT)
+_SHOWN_CHARACTERS = 80
+
+
+def convert(
+    value: Any, source: SqlType, target: SqlType, zone: str = "UTC", lenient: bool = False
+) -> Any:
+    """
+    >>> convert(" 2.5", types.VARCHAR, types.INTEGER)
+    3
+    """
+    if value is None or source == target:
+        return value
+    try:
+        return _convert(value, source, target, zone, lenient)
+    except (ValueError, OverflowError, InvalidOperation, RecursionError):
+        if lenient:
+            return None
+        shown = to_text(value, source, zone)[:_SHOWN_CHARACTERS]
+        raise DataError(f"Cannot convert the {source} '{shown}' to {target}.") from None
+
+
+def _convert(value: Any, source: SqlType, target: SqlType, zone: str, lenient: bool) -> Any:
+    if target.kind is Kind.VARCHAR:
+        return to_text(value, source, zone)
+    if source.kind in _JSON:
+        return _from_json(value, target, zone, lenient)
+    if source.kind is Kind.VARCHAR and target.kind is not Kind.VARIANT:
+        if target.is_nested:
+            return _nested_from_text(value, target, zone, lenient)
+        return _from_text(value, target, zone)
+    if target.kind in _JSON:
+        return to_json(value, source, zone)
+    if source.is_nested:
+        return _between_nested(value, source, target, zone, lenient)
+    if source.is_timestamp or source.kind is Kind.DATE:
+        return _between_times(value, source, target, zone)
+    if isinstance(value, bytes):
+        if target.kind is Kind.UUID and len(value) != 16:
+            raise ValueError
+        return value
+    return _to_number(value, target)
+
+
+def _to_number(value: Any, target: SqlType) -> Any:
+    if target.kind is Kind.BOOLEAN:
+        return bool(value)
+    if target.kind is Kind.DOUBLE:
+        return float(value)
+    if target.kind is Kind.FLOAT:
+        return struct.unpack("<f", struct.pack("<f", float(value)))[0]
+    if isinstance(value, float) and target.is_integer:
+        value = round(value)
+    elif isinstance(value, float):
+        value = EXACT.scaleb(rescale(Decimal(value * 10.0**target.scale), 0), -target.scale)
+    if not fits(value := rescale(value, target.scale), target):
+        raise ValueError
+    return int(value) if target.is_integer else value
+
+
+def _from_text(text: str, target: SqlType, zone: str) -> Any:
+    if target.is_numeric:
+        return _to_number(_parse_number(text.strip(_SPACE), target), target)
+    if target.is_timestamp or target.kind is Kind.DATE:
+        return _parse_moment(text, target, zone)
+    match target.kind:
+        case Kind.BOOLEAN if text.lower() in _BOOLEANS:
+            return _BOOLEANS[text.lower()]
+        case Kind.TIME:
+            return parse_time(text)
+        case Kind.INTERVAL:
+            return parse_interval(text)
+        case Kind.UUID:
+            digits = text[1:-1] if text[:1] + text[-1:] == "{}" else text
+            if re.fullmatch("[0-9a-fA-F]{32}", digits := digits.replace("-", "")):
+                return bytes.fromhex(digits)
+        case Kind.BLOB if _BLOB.fullmatch(text):
+            return re.sub(rb"\\x(..)", lambda match: bytes([int(match[1], 16)]), text.encode())
+        case Kind.JSON:
+            json.loads(text)
+            return text
+        case Kind.GEOMETRY | Kind.GEOGRAPHY:
+            raise NotSupportedError(f"Casting text to {target} is not supported.")
+    raise ValueError
+
+
+def _parse_number(text: str, target: SqlType) -> Any:
+    if _NUMBER.fullmatch(text) or (target.is_floating and _SPECIAL.fullmatch(text)):
+        if target.kind is Kind.FLOAT and abs(float(text)) >= 2.0**128:
+            return math.copysign(math.inf, float(text))
+        return float(text) if target.is_floating else Decimal(text)
+    if target.is_integer and target.kind is not Kind.HUGEINT and _RADIX.fullmatch(text):
+        return int(text, 0)
+    raise ValueError
+
+
+def _parse_moment(text: str, target: SqlType, zone: str) -> int:
+    if text.strip().lstrip("-").lower() in ("infinity", "inf"):
+        raise NotSupportedError("Infinite dates and timestamps are not supported.")
+    days, nanos, offset, named_zone = parse_timestamp(text)
+    if target.kind is Kind.DATE:
+        return _checked(days, 31)
+    if target.kind not in _NANOS:
+        nanos -= nanos % 1000
+    nanos += days * _NANOS_PER_DAY
+    if target.kind in _ZONED:
+        if offset is None:
+            offset = clock_offset(nanos // 10**9, named_zone or zone)
+        nanos -= offset * 10**9
+    elif named_zone and named_zone.upper() != "UTC":
+        raise ValueError
+    return _checked(nanos if target.kind in _NANOS else nanos // 1000, 63)
+
+
+def _checked(count: int, bits: int) -> int:
+    if abs(count) >= 2**bits - 1:
+        raise OverflowError
+    return count
+
+
+def _between_times(count: int, source: SqlType, target: SqlType, zone: str) -> int:
+    nanos = count * (
+        _NANOS_PER_DAY if source == types.DATE else 1 if source.kind in _NANOS else 1000
+    )
+    if source.kind in _ZONED and target.kind not in _ZONED:
+        nanos += utc_offset(nanos // 10**9, zone) * 10**9
+    elif target.kind in _ZONED and source.kind not in _ZONED:
+        nanos -= clock_offset(nanos // 10**9, zone) * 10**9
+    if target.kind is Kind.DATE:
+        return nanos // _NANOS_PER_DAY
+    if target.kind is Kind.TIME:
+        return nanos % _NANOS_PER_DAY // 1000
+    return _checked(nanos if target.kind in _NANOS else int(EXACT.divide(nanos, 1000)), 63)
+
+
+def _between_nested(value: Any, source: SqlType, target: SqlType, zone: str, lenient: bool) -> Any:
+    def child(item: Any, old: int, new: int) -> Any:
+        return convert(item, source.children[old], target.children[new], zone, lenient)
+
+    if target.is_list:
+        if target.length not in (0, len(value)):
+            raise ValueError
+        return tuple(child(item, 0, 0) for item in value)
+    if target.kind is Kind.MAP:
+        entries = tuple((child(key, 0, 0), child(item, 1, 1)) for key, item in value)
+        keys = {key for key, _ in entries}
+        if None in keys or len(keys) < len(entries):
+            raise ValueError
+        return entries
+    sources = enumerate(field_sources(source, target) or ())
+    return tuple(None if old is None else child(value[old], old, new) for new, old in sources)
+
+
+def _assemble(parts: Any, part_type: SqlType, target: SqlType, zone: str, lenient: bool) -> Any:
+    """A nested value from a list of parts, or of pairs of a name and a part."""
+    if target.is_list:
+        source = types.list_of(part_type)
+    elif target.kind is Kind.MAP:
+        source = types.map_of(types.VARCHAR, part_type)
+    else:
+        named = dict(parts)
+        if not named.keys() <= set(target.names):
+            raise ValueError
+        source = types.struct_of(*((name, part_type) for name in target.names))
+        parts = [named.get(name) for name in target.names]
+    return _between_nested(parts, source, target, zone, lenient)
+
+
+def _nested_from_text(text: str, target: SqlType, zone: str, lenient: bool) -> Any:
+    separator = None if target.is_list else "=" if target.kind is Kind.MAP else ":"
+    return _assemble(split_nested(text, separator), types.VARCHAR, target, zone, lenient)
+
+
+def _from_json(text: str, target: SqlType, zone: str, lenient: bool) -> Any:
+    if target.kind in _JSON:
+        return text
+    document = json.loads(text)
+    if document is None:
+        return None
+    if target.is_nested:
+        if not isinstance(document, list if target.is_list else dict):
+            raise ValueError
+        parts: list[Any] = (
+            list(map(_json_text, document))
+            if target.is_list
+            else [(name, _json_text(member)) for name, member in document.items()]
+        )
+        return _assemble(parts, types.JSON, target, zone, lenient)
+    if isinstance(document, str):
+        return _from_text(document, target, zone)
+    if isinstance(document, int | float) and (target.is_numeric or target.kind is Kind.BOOLEAN):
+        return _to_number(document, target)
+    raise ValueError
+
+
+def _json_text(member: Any) -> str | None:
+    return None if member is None else json.dumps(member, separators=(",", ":"), ensure_ascii=False)

@@ -1,0 +1,156 @@
+"""Values as text, spelt as DuckDB casts them."""
+
+from __future__ import annotations
+
+import datetime as dt
+import json
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+from uuid import UUID
+
+from nunatak_sql.errors import NotSupportedError
+from nunatak_sql.functions.coercion import is_unnamed
+from nunatak_sql.functions.constants import MICROS_PER_DAY
+from nunatak_sql.functions.time_zones import utc_offset
+from nunatak_sql.plan.expressions import Interval
+from nunatak_sql.types import Kind, SqlType
+
+_NEEDS_QUOTES = re.compile(r"""^$|^\s|\s$|^null$|["'(),:=\[\]{}]""", re.ASCII | re.IGNORECASE)
+
+
+def to_text(value: Any, type: SqlType, zone: str = "UTC") -> str:
+    """A value that is not NULL, spelt as in a Literal."""
+    if type.is_nested:
+        return _nested_text(value, type, zone)
+    if type.is_timestamp:
+        return _timestamp_text(value, type, zone)
+    match type.kind:
+        case Kind.BOOLEAN:
+            return "true" if value else "false"
+        case Kind.FLOAT | Kind.DOUBLE:
+            return _float_text(value, type)
+        case Kind.DECIMAL:
+            text = f"{value:.{type.scale}f}"
+            return text.replace("0.", ".", 1) if type.scale == type.precision else text
+        case Kind.BLOB:
+            return "".join(map(_byte_text, value))
+        case Kind.UUID:
+            return str(UUID(bytes=value))
+        case Kind.DATE:
+            return _date_text(value)
+        case Kind.TIME:
+            return _clock_text(value * 1000)
+        case Kind.INTERVAL:
+            return _interval_text(value)
+        case Kind.GEOMETRY | Kind.GEOGRAPHY:
+            raise NotSupportedError(f"Casting {type} to text is not supported.")
+    return str(value)
+
+
+def _byte_text(byte: int) -> str:
+    return chr(byte) if 32 <= byte <= 126 and chr(byte) not in "\\'\"" else f"\\x{byte:02X}"
+
+
+def _float_text(value: float, type: SqlType) -> str:
+    if math.isnan(value):
+        return "-nan" if math.copysign(1, value) < 0 else "nan"
+    if type.kind is Kind.FLOAT:
+        import numpy as np
+
+        value = float(str(np.float32(value)))  # the shortest digits that tell floats apart
+    return repr(value)
+
+
+def civil_from_days(days: int) -> tuple[int, int, int]:
+    """Year, month and day, for any year."""
+    cycles, rest = divmod(days, 146_097)
+    date = dt.date(1970, 1, 1) + dt.timedelta(rest)
+    return date.year + 400 * cycles, date.month, date.day
+
+
+def _date_text(days: int) -> str:
+    year, month, day = civil_from_days(days)
+    if year < 1:
+        return f"{1 - year:04}-{month:02}-{day:02} (BC)"
+    return f"{year:04}-{month:02}-{day:02}"
+
+
+def _clock_text(nanos: int) -> str:
+    seconds, fraction = divmod(nanos, 10**9)
+    whole = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{whole}.{fraction:09}".rstrip("0") if fraction else whole
+
+
+def _timestamp_text(count: int, type: SqlType, zone: str) -> str:
+    nanos = count if type.kind in (Kind.TIMESTAMP_NS, Kind.TIMESTAMPTZ_NS) else count * 1000
+    suffix = ""
+    if type.kind in (Kind.TIMESTAMPTZ, Kind.TIMESTAMPTZ_NS):
+        offset = utc_offset(nanos // 10**9, zone)
+        nanos += offset * 10**9
+        hours, minutes = divmod(abs(offset) // 60, 60)
+        suffix = f"{'-' if offset < 0 else '+'}{hours:02}" + (f":{minutes:02}" if minutes else "")
+    days, rest = divmod(nanos, MICROS_PER_DAY * 1000)
+    return f"{_date_text(days)} {_clock_text(rest)}{suffix}"
+
+
+def _interval_text(interval: Interval) -> str:
+    years = int(interval.months / 12)
+    counts = {"year": years, "month": interval.months - 12 * years, "day": interval.days}
+    parts = [f"{n} {unit}{'' if abs(n) == 1 else 's'}" for unit, n in counts.items() if n]
+    if interval.microseconds or not parts:
+        sign = "-" if interval.microseconds < 0 else ""
+        parts.append(sign + _clock_text(abs(interval.microseconds) * 1000))
+    return " ".join(parts)
+
+
+def _nested_text(value: Any, type: SqlType, zone: str) -> str:
+    def items(values: Iterable[Any], item_types: Iterable[SqlType]) -> list[str]:
+        return [_item_text(v, t, zone) for v, t in zip(values, item_types, strict=True)]
+
+    if type.is_list:
+        return f"[{', '.join(items(value, [type.element] * len(value)))}]"
+    if type.kind is Kind.MAP:
+        return "{" + ", ".join("=".join(items(pair, type.children)) for pair in value) + "}"
+    fields = items(value, type.children)
+    if is_unnamed(type):
+        return f"({', '.join(fields)})"
+    pairs = zip(type.names, fields, strict=True)
+    return "{" + ", ".join(f"{_quoted(name)}: {field}" for name, field in pairs) + "}"
+
+
+def _item_text(value: Any, type: SqlType, zone: str) -> str:
+    if value is None:
+        return "NULL"
+    text = to_text(value, type, zone)
+    return _quoted(text) if not type.is_nested and _NEEDS_QUOTES.search(text) else text
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def to_json(value: Any, type: SqlType, zone: str = "UTC") -> str:
+    if value is None:
+        return "null"
+    if type.is_list:
+        return f"[{','.join(to_json(item, type.element, zone) for item in value)}]"
+    if type.kind is Kind.MAP:
+        key_type, item_type = type.children
+        return _json_object(
+            (to_text(k, key_type, zone), to_json(v, item_type, zone)) for k, v in value
+        )
+    if type.kind is Kind.STRUCT:
+        fields = zip(type.names, value, type.children, strict=True)
+        return _json_object((name, to_json(v, child, zone)) for name, v, child in fields)
+    if type.is_floating or (type.kind is Kind.DECIMAL and type.precision <= 15):
+        return json.dumps(float(value))
+    text = to_text(value, type, zone)
+    is_bare = type.is_numeric or type.kind in (Kind.BOOLEAN, Kind.JSON, Kind.VARIANT)
+    return text if is_bare else json.dumps(text, ensure_ascii=False)
+
+
+def _json_object(members: Iterable[tuple[str, str]]) -> str:
+    pairs = (f"{json.dumps(name, ensure_ascii=False)}:{text}" for name, text in members)
+    return "{" + ",".join(pairs) + "}"
