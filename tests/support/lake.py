@@ -14,10 +14,11 @@ from nunatak.catalog.embedded import EmbeddedCatalog
 from nunatak.catalog.protocol import DEFAULT_NAMESPACE, TableName
 from nunatak.iceberg.metadata import TableMetadata
 from nunatak.storage import Storage
-from nunatak.write.definition import ColumnDefinition, TableDefinition
+from nunatak.write.definition import TableDefinition
 from nunatak.write.options import Resources
 from nunatak.write.transaction import Transaction
 from nunatak_sql.arrow import sql_type
+from nunatak_sql.plan.statements import ColumnDefinition
 
 T = TableName(DEFAULT_NAMESPACE, "t")
 U = TableName(DEFAULT_NAMESPACE, "u")

@@ -11,11 +11,11 @@ import pytest
 from pyiceberg.expressions import EqualTo
 from pyiceberg.transforms import BucketTransform
 
-from nunatak.write.definition import ColumnDefinition, TableDefinition, write_defaults
+from nunatak.write.definition import TableDefinition, write_defaults
 from nunatak_sql import errors, types
 from nunatak_sql.arrow import result_type
 from nunatak_sql.plan.expressions import Literal
-from nunatak_sql.plan.statements import TransformClause
+from nunatak_sql.plan.statements import ColumnDefinition, TransformClause
 from support import duck as oracle
 from support.lake import T, definition_of, ids, parquet_of
 
@@ -218,6 +218,9 @@ def test_required_fields_may_lie_under_null_parents(lake):
     rows = [GOOD, {"id": 2, "inner": None, "items": None, "code": None}]
     lake.append(pa.Table.from_pylist([GOOD, *rows]).slice(1))
     assert lake.theirs().scan().to_arrow().to_pylist() == rows
+    name = lake.theirs().schema().find_field("inner.name").field_id
+    [file] = lake.data_files()
+    assert (file.null_value_counts[name], file.lower_bounds[name]) == (1, b"a")
 
 
 @pytest.mark.parametrize(
@@ -258,6 +261,7 @@ def by(column, transform="identity", alias=None):
         ({"partitioned_by": [by("i"), by("I")]}, "twice"),
         ({"partitioned_by": [by("ts", "day", "day")]}, "taken"),
         ({"properties": {"format-version": "4"}}, "only 1 to 3"),
+        ({"properties": {"encryption.key-id": "k"}}, "encrypted"),
         ({"properties": {"write.format.default": "orc"}}, "orc"),
         ({"properties": {"write.target-file-size-bytes": "1GB"}}, "whole number"),
         ({"properties": {"write.parquet.compression-codec": "lzo"}}, "one of zstd"),

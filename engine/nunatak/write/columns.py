@@ -26,6 +26,8 @@ class StoredColumns:
             self._check_writable(path)
         self.schema = Schema(_stored_fields(schema.fields))
         self.arrow_schema = pa.schema(map(_arrow_field, self.schema.fields))
+        siblings = [self.schema.fields, *(p[-1].type.fields for p in self.schema.paths.values())]
+        self._positions = {f.id: at for fields in siblings for at, f in enumerate(fields)}
 
     def _check_writable(self, path: Sequence[Field]) -> None:
         type = path[-1].type
@@ -102,11 +104,10 @@ class StoredColumns:
 
     def values(self, rows: pa.RecordBatch | pa.Table, field_id: int) -> pa.Array:
         """A field of conformed rows that no list or map encloses, null where a struct above is."""
-        fields, columns = self.schema.fields, rows.columns
-        for step in self.schema.paths[field_id]:
-            column = columns[[f.id for f in fields].index(step.id)]
-            if isinstance(step.type, StructType):
-                fields, columns = step.type.fields, column.flatten()
+        top, *steps = (self._positions[step.id] for step in self.schema.paths[field_id])
+        column = rows.column(top)
+        for position in steps:
+            column = column.flatten()[position]
         return column
 
 

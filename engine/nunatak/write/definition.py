@@ -30,7 +30,7 @@ from nunatak_sql.errors import (
     suggestion,
 )
 from nunatak_sql.plan.expressions import Literal
-from nunatak_sql.plan.statements import SortClause, TransformClause
+from nunatak_sql.plan.statements import ColumnDefinition, SortClause, TransformClause
 from nunatak_sql.types import Kind, SqlType
 
 _VERSION = "format-version"
@@ -38,15 +38,6 @@ _DEFAULT_VERSION = 2
 # Spelt out, as Java does, because its own fallback is gzip.
 _DEFAULT_PROPERTIES = {"write.parquet.compression-codec": "zstd"}
 _WITHOUT_DEFAULTS = ("variant", "geometry", "geography")
-
-
-@dataclass(frozen=True, slots=True)
-class ColumnDefinition:
-    name: str
-    type: SqlType
-    nullable: bool = True
-    default: Literal | None = None  # of the column's type
-    comment: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

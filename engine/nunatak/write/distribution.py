@@ -18,14 +18,15 @@ import pyarrow.compute as pc
 from nunatak.iceberg.arrays import Integers, to_values
 from nunatak.write.batching import split
 from nunatak.write.files import FileSet, PartitionFiles
-from nunatak.write.ordering import Chunk, SortKey, comparable, merge_runs, sort_indices
-from nunatak.write.spill import SpillFile
+from nunatak.write.ordering import SortKey, comparable, merge_runs, sort_indices
+from nunatak.write.spill import Spilled, SpillFile
 
 PartitionValues = Callable[[pa.RecordBatch], Sequence[pa.Array]]
 _Key = tuple[Any, ...]  # a partition's values, in a form that is equal when they are
 
 MAX_OPEN_PARTITIONS = 16
 _CHUNKS_PER_BUFFER = 256  # so that merging this many runs holds one buffer's worth
+_ARRAY_OVERHEAD = 512  # bytes; it is most of the memory when batches are tiny
 
 
 class Distributor:
@@ -44,7 +45,7 @@ class Distributor:
         self._buffer_bytes = buffer_bytes
         self._partitions: dict[_Key, tuple[Any, ...]] = {}
         self._open: dict[_Key, PartitionFiles] = {}
-        self._spilled: dict[_Key, list[Chunk]] = defaultdict(list)
+        self._spilled: dict[_Key, list[Spilled]] = defaultdict(list)
 
     def write(self, batches: Iterable[pa.RecordBatch]) -> None:
         held: list[pa.RecordBatch] = []
@@ -54,14 +55,14 @@ class Distributor:
                 self._set_aside(held)
                 size = 0
             held.append(batch)
-            size += batch.nbytes
+            size += batch.nbytes + batch.num_columns * _ARRAY_OVERHEAD
         for key, rows in self._arrange(held):
             self._finish(key, rows)
         for key in list(self._partitions):
             self._finish(key, None)
 
     def _set_aside(self, held: list[pa.RecordBatch]) -> None:
-        large = sum(map(len, held)) // MAX_OPEN_PARTITIONS
+        large = sum(map(len, held)) // (2 * MAX_OPEN_PARTITIONS)
         for key, rows in self._arrange(held):
             if self._sort_keys or len(rows) < large:
                 self._spill_run(key, rows)
@@ -74,10 +75,8 @@ class Distributor:
                 self._spill_run(key, rows)
 
     def _spill_run(self, key: _Key, rows: pa.RecordBatch) -> None:
-        for part in split(rows, max(1, self._buffer_bytes // _CHUNKS_PER_BUFFER)):
-            # A slice would keep the whole buffer alive; `take` copies.
-            first_row = part.take([0]) if self._sort_keys else None
-            self._spilled[key].append(Chunk(self._spill.put(part), first_row))
+        chunk_bytes = max(1, self._buffer_bytes // _CHUNKS_PER_BUFFER)
+        self._spilled[key] += map(self._spill.put, split(rows, chunk_bytes))
 
     def _finish(self, key: _Key, rows: pa.RecordBatch | None) -> None:
         """Write all that remains of a partition; `rows` is its share of the last buffer."""
@@ -89,8 +88,7 @@ class Distributor:
             step = max(1, self._buffer_bytes // 4)
             batches = merge_runs(self._spilled.pop(key), self._sort_keys, self._spill, step)
         else:
-            chunks = self._spilled.pop(key, ())
-            batches = chain((self._spill.get(chunk.spilled) for chunk in chunks), last)
+            batches = chain(map(self._spill.get, self._spilled.pop(key, ())), last)
         partition = self._partitions.pop(key)
         files = self._open.pop(key, None) or self._files.open(partition)
         files.write(batches)

@@ -6,13 +6,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from nunatak.iceberg import types
+from nunatak.iceberg.arrays import whole
+from nunatak.iceberg.types import Field, ListType, MapType
 from nunatak.write.columns import StoredColumns
 from nunatak.write.metrics import ChunkMetrics, leaves_of, measure
 from nunatak.write.options import FileOptions
 from nunatak_sql.errors import DataError
+
+# A sample this size with under 3% repeats means more values than a dictionary page holds.
+_SAMPLE_ROWS = 4096
+_MOST_DISTINCT = 0.97
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +50,7 @@ class Encoder:
                 compression_level=options.level,
                 data_page_size=options.page_bytes,
                 max_rows_per_page=options.page_rows,
+                use_dictionary=self._dictionary_columns(rows),
                 dictionary_pagesize_limit=options.dictionary_bytes,
                 bloom_filter_options=self._bloom_filters(len(rows)),
                 data_page_version="1.0",
@@ -59,6 +67,17 @@ class Encoder:
         ]
         return RowGroup(memoryview(sink.getvalue()).cast("B"), len(rows), metrics)
 
+    def _dictionary_columns(self, rows: pa.Table) -> list[str]:
+        """Columns whose values repeat. For the others, a dictionary costs time and space."""
+        sample, chosen = rows.slice(0, _SAMPLE_ROWS), []
+        for leaf in self.leaves:
+            if not leaf.repeated:
+                values = whole(self._columns.values(sample, leaf.id))
+                if len(pc.unique(values)) > _MOST_DISTINCT * len(values):
+                    continue
+            chosen.append(_parquet_path(self._columns.schema.paths[leaf.id]))
+        return chosen
+
     def _bloom_filters(self, rows: int) -> dict[str, Any] | None:
         filters = {}
         for leaf in self.leaves:
@@ -68,3 +87,8 @@ class Encoder:
                 room = int(self._options.bloom_filter_bytes * -math.log(1 - rate ** (1 / 8)))
                 filters[leaf.name] = {"ndv": max(1, min(rows, room)), "fpp": rate}
         return filters or None
+
+
+def _parquet_path(path: Sequence[Field]) -> str:
+    groups = {ListType: ".list", MapType: ".key_value"}
+    return ".".join(step.name + groups.get(type(step.type), "") for step in path)

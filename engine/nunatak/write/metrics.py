@@ -1,4 +1,7 @@
-"""Column statistics: measured for each row group, then summed up for a manifest entry."""
+"""Column statistics: measured for each row group, then summed up for a manifest entry.
+
+Bounds of fixed-width types are values that the file holds: MIN and MAX are answered from them.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

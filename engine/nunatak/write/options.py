@@ -77,6 +77,8 @@ class FileOptions:
                 f"Writing data files as {file_format} (write.format.default) is not supported; "
                 "only Parquet is."
             )
+        if "encryption.key-id" in properties:
+            raise NotSupportedError("Writing encrypted files (encryption.key-id) is not supported.")
         codec, level = _compression(properties)
         default_metrics = _METRICS + "default"
         inferred = _METRICS + "max-inferred-column-defaults"

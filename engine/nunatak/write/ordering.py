@@ -17,14 +17,6 @@ class SortKey:
     nulls_first: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Chunk:
-    """Consecutive rows of a spilled run. `first_row` is kept only if the run is sorted."""
-
-    spilled: Spilled
-    first_row: pa.RecordBatch | None
-
-
 def sort_indices(
     rows: pa.RecordBatch, keys: Sequence[SortKey], groups: pa.Array | None = None
 ) -> pa.Array:
@@ -57,27 +49,29 @@ def comparable(values: pa.Array) -> pa.Array:
 
 
 def merge_runs(
-    chunks: Sequence[Chunk], keys: Sequence[SortKey], spill: SpillFile, step_bytes: int
+    chunks: Sequence[Spilled], keys: Sequence[SortKey], spill: SpillFile, step_bytes: int
 ) -> Iterator[pa.RecordBatch]:
     """All rows of some sorted runs, in order, holding `step_bytes` and a chunk of each run.
 
     Chunks are loaded in the order of their first rows. No row still on disk sorts before the
     first row of the next chunk, so the loaded rows up to that one are final.
     """
-    first_rows = pa.concat_batches([chunk.first_row for chunk in chunks])
-    waiting = [chunks[index] for index in sort_indices(first_rows, keys).to_pylist()][::-1]
-    carried = first_rows.slice(0, 0)
+    waiting = list(chunks)
+    if sum(chunk.size for chunk in chunks) > step_bytes:
+        # `take` copies the row, where a slice would keep its whole chunk in memory.
+        first_rows = pa.concat_batches([spill.get(chunk).take([0]) for chunk in chunks])
+        waiting = [chunks[index] for index in reversed(sort_indices(first_rows, keys).to_pylist())]
+    loaded: list[pa.RecordBatch] = []
     while waiting:
-        loaded, size = [carried], 0
+        size = 0
         while waiting and size < step_bytes:
-            spilled = waiting.pop().spilled
-            loaded.append(spill.get(spilled))
-            size += spilled.size
+            size += waiting[-1].size
+            loaded.append(spill.get(waiting.pop()))
         if waiting:
-            loaded.append(waiting[-1].first_row)
+            loaded.append(spill.get(waiting[-1]).slice(0, 1))
         rows = pa.concat_batches(loaded)
-        del loaded
+        loaded.clear()
         order = sort_indices(rows, keys)
         final = pc.index(order, len(rows) - 1).as_py() if waiting else len(rows)
-        carried = rows.take(order[final + 1 :])
+        loaded.append(rows.take(order[final + 1 :]))
         yield rows.take(order[:final])

@@ -11,7 +11,7 @@ from nunatak.catalog.protocol import CatalogTable
 from nunatak.iceberg.entries import entries_from_rows
 from nunatak.iceberg.manifest_list import read_manifest_list, write_manifest_list
 from nunatak.iceberg.manifest_writer import with_counts, write_manifest
-from nunatak.iceberg.metadata import MAIN, Snapshot, TableMetadata
+from nunatak.iceberg.metadata import ENGINE_NAME, MAIN, Snapshot, TableMetadata
 from nunatak.write.locations import NewFiles
 
 _TOTALS = (
@@ -88,7 +88,7 @@ class Append:
             before = parent.total(f"total-{name}") if parent else 0
             if before is not None:
                 summary[f"total-{name}"] = str(before + self._added.get(name, 0))
-        return summary | {"engine-name": "nunatak"}
+        return summary | {"engine-name": ENGINE_NAME}
 
 
 def _next_timestamp(metadata: TableMetadata) -> int:
