@@ -76,6 +76,40 @@ def test_filters_and_join_keys_reach_the_reader_of_every_layout(tmp_path, delete
     assert frame.to_pydict() == {"k": [7, 7]}
 
 
+def test_the_batches_of_one_large_row_group_are_dealt_out(tmp_path):
+    table = Handmade(tmp_path, ID)
+    table.add(rows_of(id=(1, range(600_000))))
+    stage = new_stage()
+    plan = stage.ctx.sql(lower_ids(table, stage)[0].sql).execution_plan()
+    assert "RoundRobinBatch(2)" in plan.display_indent()
+
+
+def test_datafusion_still_needs_positions_taken_beside_its_reader(tmp_path):
+    pq.write_table(pa.table({"x": [1.0]}), tmp_path / "a.parquet")
+    stage = new_stage()
+    stage.ctx.register_parquet("t", tmp_path / "a.parquet")
+    with pytest.raises(Exception, match="source dependent"):
+        stage.ctx.sql("SELECT * FROM (SELECT file_row_index() + x AS y FROM t)").collect()
+
+
+def test_pyarrow_still_renames_the_entries_of_a_map(tmp_path):
+    pq.write_table(pa.table({"m": pa.nulls(1, pa.map_(pa.int32(), pa.int32()))}), tmp_path / "a")
+    stage = new_stage()
+    stage.ctx.register_parquet("t", tmp_path / "a", file_extension="")
+    same = stage.add_function("same", lambda m: m, stage.ctx.table("t").schema().types, pa.null())
+    with pytest.raises(Exception, match="Failed to coerce"):
+        stage.ctx.sql(f"SELECT {same}(m) FROM t")
+
+
+def test_a_footer_that_only_pyarrow_forgives(tmp_path):
+    table = Handmade(tmp_path, ID)
+    path = table.add(rows_of(id=(1, [7])), write={"use_dictionary": False})
+    # The list of encodings now claims to hold 16-bit integers, which are spelt the same.
+    path.write_bytes(path.read_bytes().replace(b"\x19\x25\x06\x00", b"\x19\x24\x06\x00"))
+    assert "fallback (a footer that" in lower_ids(table, new_stage())[0].lines[-1]
+    assert table.query("FROM t") == [(7,)]
+
+
 def test_a_large_file_is_split_among_threads_and_registered_once(tmp_path):
     table = Handmade(tmp_path, ID)
     table.add(rows_of(id=(1, range(600_000))), write={"row_group_size": 100_000})

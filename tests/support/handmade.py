@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from pyroaring import BitMap64
 
 import nunatak
-from nunatak.iceberg.manifest import entries_from_rows
+from nunatak.iceberg.entries import entries_from_rows
 from nunatak.iceberg.manifest_list import write_manifest_list
 from nunatak.iceberg.manifest_writer import write_manifest
 from nunatak.iceberg.metadata import TableMetadata

@@ -178,7 +178,12 @@ def _lower_frame(scan: Scan, frame: FrameTable, stage: Stage) -> LoweredScan:
     rows = frame.max_rows()
     if rows is not None:
         columns = [frame.column(position) for position in positions] or [pa.nulls(rows)]
-        source = stage.add_table(pa.Table.from_arrays(columns, schema.names))
+        # pyarrow takes lists for equal whatever their elements are called, but DataFusion may not.
+        fields = [
+            field if pa.types.is_nested(field.type) else field.with_type(column.type)
+            for field, column in zip(schema, columns, strict=True)
+        ]
+        source = stage.add_table(pa.Table.from_arrays(columns, schema=pa.schema(fields)))
     else:
         query, folder = stage.control, stage.options.temp_directory
         frame.check_unread(query)

@@ -38,7 +38,7 @@ class AvroData:
         if source.read(4) != b"Obj\x01":
             raise ValueError("it is not an Avro file")
         source.seek(0)
-        self._blocks = fastavro.block_reader(source)
+        self._blocks: Any = fastavro.block_reader(source)
         self._text = self._blocks.metadata["avro.schema"]
         self.schema = pa.schema(_arrow_type(json.loads(self._text), {}))
 

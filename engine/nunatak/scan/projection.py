@@ -101,7 +101,7 @@ class Projection:
             return self.reading(path[0])
         field = path[-1]
         for parent in reversed(path[:-1]):
-            default = None if parent.initial_default is None else {}
+            default: object = None if parent.initial_default is None else {}
             field = Field(parent.id, parent.name, StructType((field,)), initial_default=default)
         whole = self.reading(field)
 

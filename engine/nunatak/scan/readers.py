@@ -49,7 +49,8 @@ def _orc_batches(source: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
 
     orc = ORCFile(source)
     # The reader takes a dot for a step into a struct, and no columns for all of them.
-    columns = None if any("." in name for name in names) else names or [0]
+    names = names or orc.schema.names[:1]
+    columns = None if any("." in name for name in names) else names
     for index in range(orc.nstripes):
         stripe = orc.read_stripe(index, columns)
         for start in range(0, stripe.num_rows, _BATCH_ROWS):

@@ -157,12 +157,12 @@ def _pair_reader(pairs: pa.Array) -> RowReader:
     read_typed = _typed_reader(typed)
 
     def read(row: int, keys: Keys) -> str | None:
-        text = read_typed(row, keys)
-        if values[row] is None:
+        text, value = read_typed(row, keys), values[row]
+        if value is None:
             return text
         if text is not None:
             raise VariantError("a shredded variant has two values")
-        return _value(memoryview(values[row]), keys, 0)
+        return _value(memoryview(value), keys, 0)
 
     return read
 
