@@ -12,7 +12,7 @@ MAX_EXPRESSION_DEPTH = 500  # operators, calls and brackets inside each other; A
 MAX_QUERY_DEPTH = 64  # subqueries, CTE definitions and views inside each other
 MAX_PLAN_DEPTH = 600  # joins, CTEs and other operators on top of each other
 MAX_EXPRESSION_TERMS = 1_000_000  # in one expression, once shorthand like BETWEEN is written out
-MAX_REUSED_TERMS = 200_000  # terms that reusing the aliases of select lists adds
+MAX_REUSED_TERMS = 50_000  # terms that reusing the aliases of select lists adds
 MAX_GROUPING_SETS = 4096
 MAX_PIVOT_COLUMNS = 10_000
 

@@ -28,7 +28,9 @@ _MAX_GROUPING_ARGUMENTS = 63
 
 def aggregate_arguments(name: str, args: Sequence[Syntax], context: Context) -> list[Expr]:
     if name == "count" and len(args) == 1 and isinstance(args[0], exp.Star):
-        parts(args[0])
+        (table,) = parts(args[0], "table")
+        if table and not context.scope.named(table):
+            raise BindError(f'There is no table "{".".join(table)}" in FROM.')
         return []
     bound = [context.bind(arg) for arg in args]
     if name.startswith(_WITH_CONSTANT):

@@ -16,7 +16,7 @@ from nunatak_sql.errors import BindError, NotSupportedError
 from nunatak_sql.functions.coercion import cast, common_type
 from nunatak_sql.functions.families.nested import struct_pack
 from nunatak_sql.functions.resolve import call, is_aggregate, is_window, resolve_scalar
-from nunatak_sql.parse.syntax import Function, Name, Operator, Resolved, Syntax, parts
+from nunatak_sql.parse.syntax import Name, Operator, Resolved, Syntax, bare_name, parts, row_members
 from nunatak_sql.plan.expressions import Column, Expr, Lambda
 
 _CLAUSES = {
@@ -96,10 +96,8 @@ def lambda_parts(node: Syntax) -> tuple[list[str], Syntax] | None:
     head, body = node.args["operands"]
     if inner := lambda_parts(head):  # In `x -> x ->> 'a'` the second arrow reads JSON.
         return inner[0], Operator(this=node.this, operands=[inner[1], body])
-    heads = head.expressions if isinstance(head, Function) and head.this == "row" else [head]
-    if node.this == "->" and all(isinstance(h, Name) and len(h.args["parts"]) == 1 for h in heads):
-        return [h.args["parts"][0] for h in heads], body
-    return None
+    names = [bare_name(member) for member in row_members(head)]
+    return (names, body) if node.this == "->" and all(names) else None
 
 
 def _call_with_lambda(name: str, args: Sequence[Syntax], context: Context) -> Expr:

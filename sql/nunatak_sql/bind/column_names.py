@@ -175,12 +175,15 @@ class _Printer:
         name, args = node.this, node.args
         operands = [arg for arg in node.expressions if not isinstance(arg, exp.Star)]
         inside = self._list(operands)
-        if name in ("coalesce", "ifnull", "grouping", "try"):
+        if name in ("coalesce", "ifnull", "grouping"):
             return f"{name.replace('ifnull', 'coalesce').upper()}({inside})"
         if name == "if" and len(operands) == 3:
             return self._case(None, [exp.If(this=operands[0], true=operands[1])], operands[2])
         if name == "date" and len(operands) == 1:
             return f"CAST({inside} AS DATE)"
+        order = args.get("order") or ()
+        if name == "list" and len(order) == 1 and self.text(order[0].this) == inside:
+            return self._sorted_list(node, order[0])
         if name == "count" and not operands and not args.get("over"):
             name = "count_star"
         inside = "DISTINCT " * bool(args.get("distinct")) + inside
@@ -193,6 +196,13 @@ class _Printer:
         if args.get("filter"):
             text += f" FILTER (WHERE {self.text(args['filter'])})"
         return f"{text} OVER ({self._window(args['over'])})" if args.get("over") else text
+
+    def _sorted_list(self, node: Syntax, key: Syntax) -> str:
+        direction, nulls = key.args["direction"], key.args["nulls"]
+        direction = f"{direction}ENDING" if direction else "ORDER_DEFAULT"
+        nulls = f"NULLS {nulls}" if nulls else "ORDER_DEFAULT"
+        unsorted = self.text(syntax.Function(**{**node.args, "order": None}))
+        return f"list_sort({unsorted}, '{direction}', '{nulls}')"
 
     def _window(self, window: Syntax) -> str:
         if (window.args.get("alias") or "").lower() in self._named_windows:

@@ -14,7 +14,6 @@ from nunatak_sql.parse.syntax import Syntax
 from nunatak_sql.plan.expressions import AggregateCall, Column, Expr, WindowCall
 from nunatak_sql.plan.nodes import Assignment, Query
 
-
 # Shorthand repeats its operands, so nesting it grows exponentially. Counting that often stops it.
 _LEVELS_BETWEEN_COUNTS = 8
 

@@ -8,11 +8,11 @@ from sqlglot import exp
 from nunatak_sql import limits
 from nunatak_sql.bind.context import Context, Cte
 from nunatak_sql.bind.plans import cast_columns, without_null_type
-from nunatak_sql.bind.set_operations import MODIFIERS, check_widths, combined
+from nunatak_sql.bind.set_operations import MODIFIERS, check_widths
 from nunatak_sql.errors import BindError, NotSupportedError
 from nunatak_sql.parse.syntax import Syntax, parts
 from nunatak_sql.plan.expressions import Column, new_id
-from nunatak_sql.plan.nodes import Query, Recursion, With
+from nunatak_sql.plan.nodes import Query, Recursion, SetKind, SetOp, With
 
 
 def bind_with(node: Syntax, outer: Context, bind_body: Callable[[Syntax, Context], Query]) -> Query:
@@ -63,13 +63,12 @@ def _recursive(name: str, columns: Sequence[str], node: Syntax, outer: Context) 
     start = cast_columns(anchor.plan, [without_null_type(c.type) for c in anchor.plan.columns])
     last_round = Cte(new_id(), name, _renamed(Query(start, anchor.names), columns))
     step = _seeing(last_round, outer).bind_query(node.expression)
-    if not last_round.is_read:
-        return combined(node, [node.this, node.expression], [anchor, step], outer)
     if any(node.args.get(key) for key in (*MODIFIERS, "by_name")):
         raise NotSupportedError("A recursive query cannot have ORDER BY, LIMIT, OFFSET or BY NAME.")
     check_widths([anchor, step])
     shared = [column.type for column in start.columns]
     outputs = tuple(map(Column.new, anchor.names, shared))
-    repeated = cast_columns(step.plan, shared)
-    plan = Recursion(last_round.id, start, repeated, outputs, node.args["distinct"])
-    return Query(plan, anchor.names)
+    repeated, distinct = cast_columns(step.plan, shared), node.args["distinct"]
+    if not last_round.is_read:
+        return Query(SetOp(SetKind.UNION, (start, repeated), outputs, distinct), anchor.names)
+    return Query(Recursion(last_round.id, start, repeated, outputs, distinct), anchor.names)

@@ -8,6 +8,7 @@ from nunatak_sql import types
 from nunatak_sql.bind import subqueries
 from nunatak_sql.bind.calls import bind_call
 from nunatak_sql.bind.context import Context
+from nunatak_sql.bind.modifiers import is_whole
 from nunatak_sql.bind.names import member, resolve_name
 from nunatak_sql.bind.operators import apply_operator
 from nunatak_sql.bind.scope import Field
@@ -99,7 +100,7 @@ def _interval(node: Syntax, context: Context) -> Expr:
     amount = context.bind(this)
     if unit in syntax.FRACTIONAL_UNITS:
         return call(f"to_{unit}", cast(amount, types.DOUBLE))
-    is_digits = isinstance(amount, Literal) and str(amount.value).removeprefix("-").isdecimal()
+    is_digits = isinstance(amount, Literal) and is_whole(str(amount.value))
     if not (amount.type.is_integer or is_digits):
         amount = call("trunc", cast(amount, types.DOUBLE))
     whole = types.BIGINT if unit in syntax.LONG_UNITS else types.INTEGER

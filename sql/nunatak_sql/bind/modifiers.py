@@ -23,10 +23,14 @@ class Output:
     distinct_on: Sequence[Expr] = ()
 
 
+def is_whole(number: str) -> bool:
+    return number.removeprefix("-").isdecimal()
+
+
 def ordinal(node: Syntax, count: int, clause: str) -> int:
     """The index of the output column that a constant such as the 2 of `ORDER BY 2` stands for."""
     text = str(node.this)
-    if node.is_string or not text.removeprefix("-").isdecimal():
+    if node.is_string or not is_whole(text):
         raise BindError(f"A constant in {clause} has no effect unless it is a column's position.")
     if len(text) > 9 or not 1 <= int(text) <= count:
         raise BindError(f"A position in {clause} must be between 1 and {count}.")

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nunatak_sql import types
-from nunatak_sql.bind.context import Context
+from nunatak_sql.bind.context import Allow, Context
 from nunatak_sql.bind.plans import has_subquery
 from nunatak_sql.bind.scope import Field
-from nunatak_sql.errors import BindError, ColumnNotFoundError, suggestion
+from nunatak_sql.errors import BindError, ColumnNotFoundError, NotSupportedError, suggestion
 from nunatak_sql.functions.coercion import cast
 from nunatak_sql.functions.families.nested import struct_pack
 from nunatak_sql.functions.resolve import resolve_scalar
@@ -29,6 +29,7 @@ _CLOCK_FUNCTIONS = {
     "current_localtime": types.TIME,
 }
 _SESSION_KEYWORDS = ("current_schema", "current_catalog")
+_UNSUPPORTED_KEYWORDS = ("current_time", "current_user", "current_role", "session_user")
 _MAX_QUALIFIER = 8
 
 
@@ -72,7 +73,8 @@ def _alias(name: str, context: Context) -> Field | None:
     if position is None:
         return None
     item = context.block.items[position]
-    if item.outputs is not None and not context.parameters and context.prefers_aliases:
+    is_after_grouping = Allow.AGGREGATES in context.allows
+    if is_after_grouping and item.outputs and item.outputs[0][1] in context.block.keys:
         return Field(name, item.outputs[0][1])
     expr = replace(
         context, aliases_before=position, prefers_aliases=False, in_alias=True, parameters={}
@@ -112,6 +114,8 @@ def member(expr: Expr, name: str) -> Expr:
 
 
 def _keyword(name: str, context: Context) -> Expr | None:
+    if name in _UNSUPPORTED_KEYWORDS:
+        raise NotSupportedError(f"{name.upper()} is not supported.")
     if name in _SESSION_KEYWORDS:
         return context.environment.function(name, ())
     return _clock(_CLOCK_KEYWORDS.get(name), context)
@@ -122,7 +126,7 @@ def clock_function(name: str, context: Context) -> Expr | None:
 
 
 def _clock(type: types.SqlType | None, context: Context) -> Expr | None:
-    now = type and context.environment.function("now", ())
+    now = None if type is None else context.environment.function("now", ())
     if type is None or now is None:
         return None
     return cast(cast(now, types.TIMESTAMP) if type == types.TIME else now, type)

@@ -18,7 +18,7 @@ from nunatak_sql.errors import BindError
 from nunatak_sql.functions.coercion import cast, unify
 from nunatak_sql.functions.resolve import call, is_aggregate
 from nunatak_sql.parse import syntax
-from nunatak_sql.parse.syntax import Function, Name, Resolved, Syntax, parts
+from nunatak_sql.parse.syntax import Function, Name, Resolved, Syntax, parts, row_members
 from nunatak_sql.plan.expressions import Column, Expr, Literal, SortKey, all_of
 from nunatak_sql.plan.nodes import Aggregate, Filter, Limit, Node, Query, Sort, Unnest
 
@@ -33,7 +33,7 @@ def pivot(node: Syntax, rows: Rows, outer: Context) -> Query:
     count = prod(map(len, choices)) * len(measures)
     limits.check_limit(count, limits.MAX_PIVOT_COLUMNS, "columns of a PIVOT")
     keys: list[Syntax] = [Name(parts=[name]) for name in group]
-    if not keys:
+    if fields and not keys:
         used = _columns_named([*(f.this for f in fields), *(m.syntax for m in measures)], context)
         keys = [
             Resolved(this=f) for f in rows.scope.star if used.isdisjoint(columns_within(f.expr))
@@ -80,13 +80,9 @@ def _filtered(measure: Syntax, test: Syntax) -> Syntax:
     return result
 
 
-def _members(node: Syntax) -> list[Syntax]:
-    return node.expressions if isinstance(node, Function) and node.this == "row" else [node]
-
-
 def _choices(field: Syntax, rows: Rows, context: Context) -> list[Choice]:
     this, entries, query = parts(field, "this", "expressions", "query")
-    subjects = [context.bind(member) for member in _members(this)]
+    subjects = [context.bind(member) for member in row_members(this)]
     if entries:
         return [_listed(entry, subjects, context) for entry in entries]
     if len(subjects) > 1:
@@ -111,7 +107,7 @@ def _listed(entry: Syntax, subjects: Sequence[Expr], context: Context) -> Choice
         entry, alias = parts(entry, "this", "alias")
     values = [
         constant(syntax.string(m.args["parts"][-1]) if isinstance(m, Name) else m, context, "PIVOT")
-        for m in _members(entry)
+        for m in row_members(entry)
     ]
     if len(values) != len(subjects):
         raise BindError(f"Each entry in the IN list of the PIVOT needs {len(subjects)} values.")
@@ -129,7 +125,7 @@ def unpivot(node: Syntax, rows: Rows, outer: Context) -> Query:
     labels: list[Expr] = []
     groups = []
     for item in (item for entry in entries for item in expand_item(entry, context)):
-        members = _members(item.syntax)
+        members = row_members(item.syntax)
         if len(members) != len(value_names):
             raise BindError(f"Each entry of the UNPIVOT needs {len(value_names)} columns.")
         label = item.alias or "_".join(_source_name(member, context) for member in members)

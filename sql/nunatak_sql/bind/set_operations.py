@@ -13,12 +13,11 @@ from nunatak_sql.bind.plans import cast_columns, has_subquery, project
 from nunatak_sql.bind.scope import Rows, Scope
 from nunatak_sql.errors import BindError
 from nunatak_sql.functions.coercion import cast, common_type, forced_common_type
-from nunatak_sql.parse.syntax import Name, Syntax, parts
+from nunatak_sql.parse.syntax import Name, Syntax, bare_name, parts
 from nunatak_sql.plan.expressions import Column, Expr, Literal
 from nunatak_sql.plan.nodes import Query, SetKind, SetOp, Values, one_row
 
 MODIFIERS = ("order", "limit", "offset")
-_KINDS = {exp.Union: SetKind.UNION, exp.Intersect: SetKind.INTERSECT, exp.Except: SetKind.EXCEPT}
 
 
 def bind_set_operation(node: Syntax, outer: Context) -> Query:
@@ -32,7 +31,7 @@ def bind_set_operation(node: Syntax, outer: Context) -> Query:
         operands.append(step.expression)
         branches.append(outer.bind_query(step.expression))
         if parent is None or not _merges_into(step, parent):
-            branches = [combined(step, operands, branches, outer)]
+            branches = [_combined(step, operands, branches, outer)]
             operands = operands[:1]
     return branches[0]
 
@@ -46,7 +45,7 @@ def _merges_into(step: Syntax, parent: Syntax) -> bool:
     )
 
 
-def combined(
+def _combined(
     node: Syntax, operands: Sequence[Syntax], branches: Sequence[Query], outer: Context
 ) -> Query:
     distinct, by_name, order, *_ = parts(
@@ -61,7 +60,7 @@ def combined(
         for columns in zip(*(branch.plan.columns for branch in branches), strict=True)
     ]
     inputs = tuple(cast_columns(branch.plan, shared) for branch in branches)
-    plan = SetOp(_KINDS[type(node)], inputs, tuple(map(Column.new, names, shared)), distinct)
+    plan = SetOp(SetKind[node.key.upper()], inputs, tuple(map(Column.new, names, shared)), distinct)
     query = Query(plan, names)
     keys = [
         sort_key(ordered, key)
@@ -109,17 +108,18 @@ def _order_keys(
         return columns
     if isinstance(node, exp.Literal | exp.PositionalColumn):
         return [columns[ordinal(node, len(columns), "ORDER BY")]]
-    if isinstance(node, Name) and len(node.args["parts"]) == 1:
-        wanted = node.args["parts"][0].lower()
+    if wanted := bare_name(node):
         for branch in branches:
             names = [name.lower() for name in branch.names]
             if wanted in names:
                 return [columns[names.index(wanted)]]
-    text = column_name(node, {}).lower()
+    texts = {column_name(node, {}).lower()}
+    if isinstance(node, Name):
+        texts.add(column_name(Name(parts=node.args["parts"][-1:]), {}).lower())
     for operand in operands:
         if isinstance(operand, exp.Select) and len(operand.expressions) == len(columns):
             for column, item in zip(columns, operand.expressions, strict=True):
-                if column_name(item.unalias(), {}).lower() == text:
+                if column_name(item.unalias(), {}).lower() in texts:
                     return [column]
     return [outer.inner(Rows.of(query, "unnamed_subquery").scope, "ORDER BY").bind(node)]
 

@@ -1,7 +1,7 @@
 """`*` and COLUMNS(...): from one piece of syntax to one for each column that it stands for."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
@@ -11,13 +11,14 @@ from nunatak_sql.bind.constants import constant
 from nunatak_sql.bind.context import Context, Item
 from nunatak_sql.bind.names import member, resolve_name
 from nunatak_sql.bind.scope import Field
-from nunatak_sql.errors import BindError, ColumnNotFoundError, NotSupportedError, suggestion
+from nunatak_sql.errors import BindError, ColumnNotFoundError, suggestion
 from nunatak_sql.parse.syntax import (
     Function,
     Name,
     Operator,
     Resolved,
     Syntax,
+    bare_name,
     parts,
     rewritten,
     string,
@@ -35,8 +36,7 @@ def expand_item(node: Syntax, context: Context) -> list[Item]:
     if isinstance(node, Name | exp.Literal):
         return [Item(node, alias)]
     if star := _star_under_pattern(node):
-        test = node
-        items = _where(_star(star, context), lambda n: _with(test, star, string(n)), context)
+        items = _where(_star(star, context), lambda n: _with(node, {id(star): string(n)}), context)
         return [Item(item.syntax, alias or item.alias) for item in items]
     if isinstance(node, exp.Star):
         return [Item(item.syntax, alias or item.alias) for item in _star(node, context)]
@@ -57,8 +57,8 @@ def _is_unpack(node: Syntax) -> bool:
     return isinstance(node, Operator) and node.this == "UNPACK"
 
 
-def _with(node: Syntax, old: Syntax, new: Syntax) -> Syntax:
-    result: Syntax = rewritten(node, lambda part: new if part is old else None)
+def _with(node: Syntax, by_id: Mapping[int, Syntax]) -> Syntax:
+    result: Syntax = rewritten(node, lambda part: by_id.get(id(part)))
     return result
 
 
@@ -96,7 +96,7 @@ def _expand_columns(node: Syntax, alias: str | None, context: Context) -> list[I
     expanded = []
     for position, item in enumerate(items):
         chosen = {id(u): s[position].syntax for u, (s, _) in zip(uses, selections, strict=True)}
-        syntax = rewritten(node, lambda part, chosen=chosen: chosen.get(id(part)))  # type: ignore[misc]
+        syntax = _with(node, chosen)
         name = _name(item)
         expanded.append(Item(syntax, _filled(alias, pattern, name) or name, is_implied=not alias))
     return expanded
@@ -118,8 +118,7 @@ def _columns(selector: Syntax, context: Context) -> tuple[list[Item], re.Pattern
 
         def test(name: str) -> Syntax:
             def argument(part: Syntax) -> Syntax | None:
-                path = part.args["parts"] if isinstance(part, Name) else ()
-                return string(name) if [p.lower() for p in path] == [parameter.lower()] else None
+                return string(name) if bare_name(part) == parameter.lower() else None
 
             result: Syntax = rewritten(body, argument)
             return result
@@ -135,8 +134,8 @@ def _columns(selector: Syntax, context: Context) -> tuple[list[Item], re.Pattern
     if value.type != types.list_of(types.VARCHAR) or not value.value or None in value.value:
         raise BindError("COLUMNS takes a star, a pattern, a lambda or a list of names.")
     wanted = {name.lower() for name in value.value}
-    for name in sorted(wanted - {_name(item).lower() for item in items}):
-        raise _missing(name, "COLUMNS", map(_name, items))
+    if unknown := wanted - {_name(item).lower() for item in items}:
+        raise _missing(min(unknown), "COLUMNS", map(_name, items))
     return [item for item in items if _name(item).lower() in wanted], None
 
 
@@ -185,9 +184,7 @@ def _star(node: Syntax, context: Context) -> list[Item]:
         syntax, name = parts(replacement, "this", "alias")
         first, *others = matching([name], "REPLACE")
         if others:
-            raise NotSupportedError(
-                f'REPLACE of "{name}", which several tables have, is ambiguous.'
-            )
+            raise BindError(f'REPLACE of "{name}" is ambiguous: several tables have it.')
         if items[first].alias:
             raise BindError(f'REPLACE names the column "{name}" twice.')
         items[first] = Item(syntax, name)

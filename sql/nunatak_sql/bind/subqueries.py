@@ -8,7 +8,7 @@ from nunatak_sql.bind.operators import apply_operator
 from nunatak_sql.bind.plans import check_depth, project
 from nunatak_sql.errors import BindError, NotSupportedError
 from nunatak_sql.functions.resolve import call, resolve_aggregate
-from nunatak_sql.parse.syntax import OPPOSITES, Function, Syntax, parts
+from nunatak_sql.parse.syntax import OPPOSITES, Syntax, parts, row_members
 from nunatak_sql.plan.expressions import Column, Expr, Literal, Subquery, SubqueryKind, all_of
 from nunatak_sql.plan.nodes import Aggregate, Limit, Node, Project, Sort, Unnest, With, one_row
 
@@ -45,11 +45,9 @@ def bind_quantified(node: Syntax, context: Context) -> Expr:
     else:
         plan = _elements(context.bind(source))
     name = OPPOSITES[name] if every else name
-    operands = [this]
-    if len(plan.columns) > 1 and isinstance(this, Function) and this.this == "row":
-        if name != "=":
-            raise NotSupportedError("Only IN and NOT IN compare a row with a subquery.")
-        operands = parts(this, "expressions", "this", "schema")[0]
+    operands = row_members(this) if len(plan.columns) > 1 else [this]
+    if len(operands) > 1 and name != "=":
+        raise NotSupportedError("Only IN and NOT IN compare a row with a subquery.")
     if len(operands) != len(plan.columns):
         raise BindError(
             f"The subquery gives {len(plan.columns)} columns instead of {len(operands)}."

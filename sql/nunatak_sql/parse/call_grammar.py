@@ -185,5 +185,7 @@ _KEYWORD_CALLS: dict[str, Callable[[CallGrammar], Syntax]] = {
     "TRIM": CallGrammar._trim,
     "COLUMNS": CallGrammar._columns,
     "UNPACK": lambda self: operator("UNPACK", self.scalar()),
+    "ROW": lambda self: call("row", *self._list(self.scalar), schema="main"),
+    "TRY": lambda self: self._refuse("TRY(...)"),
     "OVERLAY": lambda self: self._refuse("OVERLAY"),
 }

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, ClassVar, NoReturn, TypeVar
 
 from sqlglot.parsers.duckdb import DuckDBParser
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from nunatak_sql.errors import NotSupportedError, ParseError
 from nunatak_sql.limits import MAX_EXPRESSION_DEPTH, check_limit

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from sqlglot.dialects.duckdb import DuckDB
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from nunatak_sql.parse.query_grammar import QueryGrammar
 

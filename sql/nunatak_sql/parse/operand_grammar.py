@@ -3,7 +3,7 @@
 from typing import Any
 
 from sqlglot import exp
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from nunatak_sql.parse.call_grammar import CallGrammar
 from nunatak_sql.parse.cursor import STRINGS

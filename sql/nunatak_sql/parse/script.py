@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from itertools import dropwhile
 
 from sqlglot.errors import TokenError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from nunatak_sql.errors import ParseError
 from nunatak_sql.limits import MAX_TEXT_LENGTH, check_limit, deep_recursion

@@ -90,6 +90,20 @@ def rewritten(node: Syntax, replacement: Callable[[Syntax], Syntax | list[Syntax
     return type(node)(**args)
 
 
+def bare_name(node: Syntax) -> str | None:
+    """The name in lower case, if the node is a name without dots."""
+    path: list[str] = node.args["parts"] if isinstance(node, Name) else []
+    return path[0].lower() if len(path) == 1 else None
+
+
+def row_members(node: Syntax) -> list[Syntax]:
+    """`a` and `b` for `(a, b)`, and for anything else just itself."""
+    if not isinstance(node, Function) or node.this != "row":
+        return [node]
+    members: list[Syntax] = parts(node, "expressions", "this", "schema")[0]
+    return members
+
+
 def operator(name: str, *operands: Syntax) -> Operator:
     return Operator(this=name, operands=list(operands))
 

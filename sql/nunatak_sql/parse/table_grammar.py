@@ -1,7 +1,7 @@
 """The grammar of FROM: tables, joins, time travel, samples and pivots."""
 
 from sqlglot import exp
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from nunatak_sql.parse.call_grammar import OTHER
 from nunatak_sql.parse.operator_grammar import OperatorGrammar

@@ -8,7 +8,8 @@ from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import ErrorLevel, SqlglotError
 from sqlglot.errors import ParseError as SqlglotParseError
 from sqlglot.generators.duckdb import DuckDBGenerator
-from sqlglot.tokens import Token, Tokenizer, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
+from sqlglot.tokens import Tokenizer
 
 from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.limits import deep_recursion

@@ -1,6 +1,6 @@
 """The grammar of type names."""
 
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from nunatak_sql.limits import MAX_QUERY_DEPTH, check_limit
 from nunatak_sql.parse.cursor import Cursor

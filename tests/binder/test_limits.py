@@ -1,0 +1,58 @@
+"""Wide statements work, and those past a limit are refused."""
+
+import sys
+
+import pyarrow as pa
+import pytest
+
+import nunatak
+from nunatak_sql.errors import LimitExceededError
+
+_WIDE = {
+    "in": (f"FROM range(30) r(i) WHERE i IN ({', '.join(map(str, range(20, 10_020)))})", 10),
+    "or": ("FROM range(30) r(i) WHERE " + " OR ".join(f"i = {n + 20}" for n in range(1000)), 10),
+    "union": (" UNION ".join(f"SELECT {n % 150}" for n in range(200)), 150),
+    "values": ("VALUES " + ", ".join(f"({n}, 'v{n}')" for n in range(10_000)), 10_000),
+    "ctes": (
+        "WITH c0 AS (SELECT 1 AS x), "
+        + ", ".join(f"c{n + 1} AS (SELECT x + 1 AS x FROM c{n})" for n in range(100))
+        + " FROM c100",
+        1,
+    ),
+    "sum": ("SELECT " + " + ".join(["i"] * 400) + " FROM range(2) r(i)", 2),
+    "subqueries": ("FROM (" * 60 + "SELECT 1" + ")" * 60, 1),
+}
+_EXCESSIVE = {
+    "brackets": "SELECT " + "(" * 10_000 + "1" + ")" * 10_000,
+    "signs": "SELECT " + "NOT " * 10_000 + "true",
+    "sum": "SELECT " + " + ".join(["1"] * 10_000),
+    "casts": "SELECT 1" + "::INT" * 10_000,
+    "subqueries": "SELECT " + "(SELECT " * 1000 + "1" + ")" * 1000,
+    "derived tables": "FROM (" * 100 + "SELECT 1" + ")" * 100,
+    "joins": "FROM " + ", ".join(["range(1)"] * 2000),
+    "except": " EXCEPT ".join(["SELECT 1"] * 2000),
+    "types": "SELECT NULL::INT" + "[]" * 1000,
+    "cube": "SELECT 1 FROM range(1) r(i) GROUP BY CUBE (" + ", ".join(["i"] * 40) + ")",
+    "case": "SELECT " + "CASE " * 60 + "random()" + " WHEN 0 THEN 1 WHEN 1 THEN 0 END" * 60,
+    "aliases": "SELECT 1 AS x0, " + ", ".join(f"x{n} + x{n} AS x{n + 1}" for n in range(60)),
+}
+
+
+@pytest.mark.parametrize("shape", _WIDE)
+def test_wide(con: nunatak.Connection, shape: str) -> None:
+    sql, rows = _WIDE[shape]
+    assert con.sql(sql).num_rows == rows
+
+
+def test_thousand_columns(con: nunatak.Connection) -> None:
+    table = pa.table({f"c{n}": [n] for n in range(1000)})
+    con.register("wide", table)
+    assert con.sql(f"SELECT {', '.join(table.column_names)} FROM wide ORDER BY ALL") == table
+
+
+@pytest.mark.parametrize("shape", _EXCESSIVE)
+def test_excessive(con: nunatak.Connection, shape: str) -> None:
+    before = sys.getrecursionlimit()
+    with pytest.raises(LimitExceededError):
+        con.sql(_EXCESSIVE[shape])
+    assert sys.getrecursionlimit() == before
