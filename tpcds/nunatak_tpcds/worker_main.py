@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
+from importlib import import_module, metadata
 from typing import Any
 
 import pyarrow as pa
@@ -17,19 +17,22 @@ import pyarrow as pa
 
 @dataclass(frozen=True)
 class Session:
-    execute: Callable[[str], pa.Table]
+    query: Callable[[str], pa.Table]
+    execute: Callable[[str], object]
     planning_seconds: Callable[[], float | None] = lambda: None
 
 
 def _open_nunatak(nunatak: Any, options: dict[str, Any]) -> Session:
     target = options.pop("target")
     con = nunatak.connect(target, **options)
-    return Session(con.sql, lambda: con.last_metrics.planning_seconds)
+    return Session(con.sql, con.sql, lambda: con.last_metrics.planning_seconds)
 
 
 def _open_duckdb(duckdb: Any, options: dict[str, Any]) -> Session:
     con = duckdb.connect(config=options)
-    return Session(lambda sql: con.execute(sql).to_arrow_table())
+    # Each version's quicker way: `sql` binds a query twice in 1.x, `execute` copies rows in 2.x.
+    start = con.execute if duckdb.__version__.startswith("1.") else con.sql
+    return Session(lambda sql: start(sql).to_arrow_table(), con.execute)
 
 
 def _open_datafusion(datafusion: Any, options: dict[str, Any]) -> Session:
@@ -37,7 +40,7 @@ def _open_datafusion(datafusion: Any, options: dict[str, Any]) -> Session:
     runtime = datafusion.RuntimeEnvBuilder().with_fair_spill_pool(options["memory_limit"])
     runtime = runtime.with_disk_manager_specified(options["temp_directory"])
     context = datafusion.SessionContext(config, runtime)
-    return Session(lambda sql: context.sql(sql).to_arrow_table())
+    return Session(lambda sql: context.sql(sql).to_arrow_table(), context.sql)
 
 
 _OPENERS = {"nunatak": _open_nunatak, "duckdb": _open_duckdb, "datafusion": _open_datafusion}
@@ -51,11 +54,11 @@ class _Server:
         self.session = _OPENERS[library](module, options)
         for statement in setup:
             self.session.execute(statement)
-        return {"version": import_module("importlib.metadata").version(library)}
+        return {"version": metadata.version(library)}
 
     def query(self, sql: str, answer_path: str) -> dict[str, Any]:
         started = time.perf_counter()
-        answer = self.session.execute(sql)
+        answer = self.session.query(sql)
         seconds = time.perf_counter() - started
         with pa.ipc.new_stream(answer_path, answer.schema) as writer:
             writer.write_table(answer)
