@@ -48,6 +48,13 @@ def test_counts(tmp_path):
     assert answer(t, "count", where=t.test("x", ">=", 10)) == {"b"}, "its nulls fail the filter"
 
 
+def test_a_count_reads_only_the_files_in_doubt(tmp_path):
+    t = two_files(tmp_path)
+    assert answer(t, "count", where=t.test("x", "<", 15)) == {"b"}
+    assert answer(t, "count", "max x", where=t.test("x", "<", 15)) == {"a", "b"}
+    assert t.where("x", "<", 15) == ["a", "b"]
+
+
 def test_counts_with_deletes(tmp_path):
     t = two_files(tmp_path)
     t.commit(vector("p", "b", 3))

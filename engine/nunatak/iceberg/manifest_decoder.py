@@ -15,7 +15,7 @@ from nunatak.iceberg.partitioning import PartitionSpec
 from nunatak.iceberg.transforms import VOID
 from nunatak.iceberg.types import IcebergType, StructType
 
-_RECORDS_PER_BATCH = 2048
+_RECORDS_PER_BATCH = 64  # few, or the garbage collector spends its time on their dicts
 # No partition field is known, so the decoder names each by its position: `_0`, `_1`, ...
 _LAYOUT = layouts.entry_record(layouts.LATEST, StructType(()))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nunatak.iceberg import layouts
@@ -203,12 +203,16 @@ def _summary(record: Json) -> FieldSummary:
 def _to_record(manifest: ManifestFile) -> dict[str, Any]:
     summaries = manifest.partitions
     return {
-        **asdict(manifest),
-        "partitions": None if summaries is None else [asdict(summary) for summary in summaries],
+        **_fields(manifest),
+        "partitions": None if summaries is None else [_fields(summary) for summary in summaries],
         "manifest_path": manifest.path,
         "manifest_length": manifest.length,
         "partition_spec_id": manifest.spec_id,
     }
+
+
+def _fields(record: ManifestFile | FieldSummary) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in record.__slots__}
 
 
 def _sum(counts: Sequence[int | None]) -> int | None:

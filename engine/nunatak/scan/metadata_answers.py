@@ -17,7 +17,9 @@ from nunatak.scan.pruning.keys import Key
 from nunatak.scan.table import IcebergTable
 from nunatak_sql.plan.expressions import (
     FALSE,
+    TRUE,
     AggregateCall,
+    Call,
     Column,
     Expr,
     Literal,
@@ -74,12 +76,12 @@ def _answer_node(node: Node) -> Node:
         return node
     if scan.limit is not None or not all(_is_simple(call) for _, call in node.aggregates):
         return node
-    files = _survey(prune(replace(scan, hint=all_of(()))))
+    files = _survey(prune(replace(scan, hint=TRUE)))
     answers = {}
     for column, call in node.aggregates:
         answer = _answer(call, scan, scan.table, files)
         if answer is None:
-            return node
+            return _count_in_part(node, scan, scan.table, files)
         answers[column] = answer
     known = {column: a.value for column, a in answers.items() if a.value is not None}
     if len(known) == len(answers):
@@ -88,6 +90,27 @@ def _answer_node(node: Node) -> Node:
     rest = tuple(pair for pair in node.aggregates if pair[0] not in known)
     narrowed = Aggregate(replace(scan, hint=all_of((scan.hint, hint))), (), rest)
     return Project(narrowed, tuple((column, known.get(column, column)) for column in node.columns))
+
+
+def _count_in_part(
+    node: Aggregate, scan: Scan, table: IcebergTable, files: Sequence[_Files]
+) -> Node:
+    """COUNT(*) as the rows that metadata proves, plus a count over the other files."""
+    proved = sum(int(f.matching[f.matching != _UNKNOWN].sum()) for f in files)
+    if not proved or any(call.args for _, call in node.aggregates):
+        return node
+    unproved = [
+        path
+        for f in files
+        for path in f.selection.group.entries["file_path"]
+        .take(f.selection.positions[f.matching == _UNKNOWN])
+        .to_pylist()
+    ]
+    total, call = node.aggregates[0]
+    rest = total.fresh()
+    counted = Aggregate(replace(scan, table=table.restricted_to(unproved)), (), ((rest, call),))
+    added = Call("+", (rest, Literal(proved, total.type)), total.type)
+    return Project(counted, tuple((column, added) for column in node.columns))
 
 
 def _is_simple(call: AggregateCall) -> bool:

@@ -9,10 +9,12 @@ import numpy as np
 
 from nunatak.iceberg import types
 from nunatak.iceberg.arrays import Integers, Mask
+from nunatak.iceberg.schema import FILE
 from nunatak.iceberg.types import Field
 from nunatak.scan.delete_index import DeleteIndex, partitions_of
 from nunatak.scan.description import DataFile, ScanPlan
 from nunatak.scan.pruning.conditions import AllOf, Condition, FieldTest, to_condition
+from nunatak.scan.pruning.value_sets import ValueSet
 from nunatak.scan.pruning.verdicts import might_match, must_match
 from nunatak.scan.pruning.witnesses import FileGroup, ManifestGroup
 from nunatak.scan.snapshot_files import SnapshotFiles
@@ -94,7 +96,11 @@ def _table(scan: Scan) -> IcebergTable:
 def _conditions(scan: Scan) -> tuple[Condition, Condition]:
     table = _table(scan)
     fields = {column: table.fields[position] for column, position in scan.fields}
-    return to_condition(scan.filter, fields), to_condition(scan.hint, fields)
+    hinted = to_condition(scan.hint, fields)
+    if table.only_files is not None:
+        paths = ValueSet.of_points(path.encode() for path in table.only_files)
+        hinted = AllOf((hinted, FieldTest(FILE.id, paths, paths)))
+    return to_condition(scan.filter, fields), hinted
 
 
 def _prune(files: SnapshotFiles, tested: Condition, hinted: Condition) -> Pruned:
@@ -136,7 +142,8 @@ def _plan(
 
 def _enough(files: Iterator[DataFile], limit: int) -> tuple[DataFile, ...]:
     """A few files that are sure to give `limit` rows between them; failing that, every file."""
-    seen, sure, rows = [], [], 0
+    seen: list[DataFile] = []
+    sure, rows = [], 0
     while rows < limit:
         file = next(files, None)
         if file is None:

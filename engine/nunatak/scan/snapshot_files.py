@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import TypeVar
-
-import numpy as np
 
 from nunatak.iceberg import layouts
 from nunatak.iceberg.arrays import Mask
@@ -21,7 +20,7 @@ from nunatak.storage import Storage
 
 T = TypeVar("T")
 
-_BYTES_PER_MANIFEST = 1024
+_BYTES_PER_RECORD = 2048
 
 
 class SnapshotFiles:
@@ -59,7 +58,7 @@ class SnapshotFiles:
         return storage.cache.get(
             (SnapshotFiles, storage.move, snapshot, schema),
             lambda: SnapshotFiles(storage, metadata, snapshot, schema),
-            lambda kept: len(kept.manifests) * _BYTES_PER_MANIFEST,
+            lambda kept: (len(kept.manifests) + len(metadata.snapshots)) * _BYTES_PER_RECORD,
         )
 
     def remember(self, key: Hashable, load: Callable[[], T], weigh: Callable[[T], int]) -> T:
@@ -70,7 +69,7 @@ class SnapshotFiles:
         """The files of some of a group's manifests, of which there is at least one."""
 
         def load() -> FileGroup:
-            files = (group.files[position] for position in np.flatnonzero(wanted))
+            files = itertools.compress(group.files, wanted.tolist())
             return FileGroup(self.schema, [self._manifest(file) for file in files])
 
         key = (FileGroup, group.content, group.spec.id, wanted.tobytes())

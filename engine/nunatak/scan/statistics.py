@@ -17,7 +17,7 @@ from nunatak_sql.tables import ColumnStatistics
 
 # Past this, decoding every manifest would undo the gain from pruning them, so statistics come
 # from the manifest list alone.
-MOST_FILES_SURVEYED = 20_000
+MOST_FILES_SURVEYED = 5_000
 
 
 def max_rows(files: SnapshotFiles) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -37,6 +38,7 @@ class IcebergTable:
         self.metadata = metadata
         self.storage = storage
         self.snapshot, self.schema = pinned or (metadata.current_snapshot, metadata.schema)
+        self.only_files: Sequence[str] | None = None
         self._statistics: dict[int, ColumnStatistics] = {}
 
     @staticmethod
@@ -73,6 +75,12 @@ class IcebergTable:
         raise SnapshotNotFoundError(
             f"Table {self.name} has no snapshot as of {_moment(microseconds // 1000)}: {history}."
         )
+
+    def restricted_to(self, paths: Sequence[str]) -> IcebergTable:
+        """Just the rows of some data files. Statistics stay those of the whole, so they hold."""
+        part = copy.copy(self)
+        part.only_files = paths
+        return part
 
     @property
     def columns(self) -> Sequence[TableColumn]:

@@ -32,7 +32,7 @@ class ValueSet:
         for start, end in ranges:
             if start is not None and end is not None and start >= end:
                 continue
-            if not bounds or (None not in (start, bounds[-1]) and start > bounds[-1]):
+            if not bounds or (start is not None and bounds[-1] is not None and start > bounds[-1]):
                 bounds += [start, end]
             elif bounds[-1] is not None:
                 bounds[-1] = None if end is None else max(end, bounds[-1])
