@@ -71,6 +71,7 @@ def test_mistake(pair: Both, sql: str, message: str) -> None:
         ("SELECT sum(a) EXPORT_STATE FROM t", "EXPORT STATE"),
         ("SELECT a FROM t ORDER BY a FETCH FIRST 1 ROW WITH TIES", "WITH TIES"),
         ("FROM read_csv('x.csv')", "read_csv"),
+        ("SELECT e'\\u00e9'", "Unicode escape"),
         ("SELECT '1'::BIT", "BIT"),
     ],
 )
@@ -107,6 +108,8 @@ def test_parameters(pair: Both, sql: str, values: list[object] | dict[str, objec
     [
         ("spark", 'SELECT nvl(NULL, "a") AS `x y`', "a"),
         ("spark", "SELECT array(4, 5)[0]", 4),
+        ("spark", "SELECT CAST(2.7 AS INT) + CAST('1' AS INT)", 3),
+        ("postgres", "SELECT 7.0 / 2", 3.5),
         ("trino", "SELECT strpos('abc', 'c')", 3),
         ("snowflake", "SELECT iff(1 > 2, 'a', 'b')", "b"),
         ("postgres", "SELECT 7 / 2", 3),

@@ -16,7 +16,16 @@ from nunatak_sql.errors import BindError, NotSupportedError
 from nunatak_sql.functions.coercion import cast, common_type
 from nunatak_sql.functions.families.nested import struct_pack
 from nunatak_sql.functions.resolve import call, is_aggregate, is_window, resolve_scalar
-from nunatak_sql.parse.syntax import Name, Operator, Resolved, Syntax, bare_name, parts, row_members
+from nunatak_sql.parse.syntax import (
+    WITHOUT_FRACTION,
+    Name,
+    Operator,
+    Resolved,
+    Syntax,
+    bare_name,
+    parts,
+    row_members,
+)
 from nunatak_sql.plan.expressions import Column, Expr, Lambda
 
 _CLAUSES = {
@@ -70,6 +79,8 @@ def _scalar_call(name: str, args: Sequence[Expr], context: Context) -> Expr:
         found = clock_function(name, context)
     if found is None and name == "date" and len(args) == 1:
         found = cast(args[0], types.DATE)
+    if name == WITHOUT_FRACTION and len(args) == 1:
+        found = call("trunc", args[0]) if args[0].type.is_numeric else args[0]
     return found or resolve_scalar(name, args)
 
 

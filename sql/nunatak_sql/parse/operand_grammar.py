@@ -1,5 +1,6 @@
 """The grammar of what operators apply to: constants, names, brackets, CASE and the like."""
 
+import re
 from typing import Any
 
 from sqlglot import exp
@@ -18,6 +19,7 @@ _INTERVAL_UNITS = {
     **dict.fromkeys(("CENTURY", "CENTURIES"), "centuries"),
     **dict.fromkeys(("MILLENNIUM", "MILLENNIA"), "millennia"),
 }
+_UNICODE_ESCAPE = re.compile(r"(?<!\\)(\\\\)*\\[uU]")
 _SIZED_TYPES = frozenset({"DECIMAL", "NUMERIC", "DEC", "VARCHAR", "CHAR", "TIMESTAMP", "FLOAT"})
 
 
@@ -119,6 +121,11 @@ class OperandGrammar(CallGrammar):
         return number(text)
 
     def _string(self) -> Syntax:
+        token = self._curr
+        if token.token_type is TokenType.BYTE_STRING and _UNICODE_ESCAPE.search(
+            self.sql, token.start, token.end
+        ):
+            self._refuse("A Unicode escape in a string")
         pieces = [self._text()]
         # SQL joins strings that only a line break separates.
         while self._is_string() and "\n" in self.sql[self._prev.end : self._curr.start]:

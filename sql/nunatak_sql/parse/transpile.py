@@ -14,6 +14,7 @@ from sqlglot.tokens import Tokenizer
 from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.limits import deep_recursion
 from nunatak_sql.parse.cursor import error_at
+from nunatak_sql.parse.syntax import WITHOUT_FRACTION
 
 # Parameters cross the translation as quoted names, since it may repeat or reorder them.
 _PARAMETER = "\0parameter "
@@ -25,6 +26,12 @@ class _Writer(DuckDBGenerator):
         if kind != "AS OF":
             self.unsupported(f"FOR {expression.name} {kind}")
         return f"FOR {expression.name} AS OF {self.sql(expression, 'expression')}"
+
+    def div_sql(self, expression: exp.Div) -> str:
+        # Where a dialect divides integers to an integer, that is what DuckDB's // does.
+        if expression.args.get("typed"):
+            return f"{self.sql(expression, 'this')} // {self.sql(expression, 'expression')}"
+        return super().div_sql(expression)
 
     def identifier_sql(self, expression: exp.Identifier) -> str:
         if expression.name.startswith(_PARAMETER):
@@ -63,6 +70,10 @@ def to_duckdb(tokens: Sequence[Token], text: str, dialect: str) -> str:
             raise error_at(detail.get("description") or str(error), token.start, text) from None
         if tree is None or tree.find(exp.Command):
             raise NotSupportedError(f"This {dialect} statement cannot be translated.")
+        if clause := tree.find(exp.Sort, exp.Cluster, exp.Distribute):
+            raise NotSupportedError(f"{clause.key.upper()} BY is not supported.")
+        if isinstance(source, type(_dialect("hive"))):
+            _truncate_before_integer_casts(tree)
         writer = _Writer(
             dialect="duckdb, version=1.5", unsupported_level=ErrorLevel.IMMEDIATE, comments=False
         )
@@ -70,6 +81,13 @@ def to_duckdb(tokens: Sequence[Token], text: str, dialect: str) -> str:
             return writer.generate(tree, copy=False)
         except (SqlglotError, ValueError) as error:
             raise NotSupportedError(f"Cannot translate from {dialect}: {error}") from None
+
+
+def _truncate_before_integer_casts(tree: exp.Expr) -> None:
+    """Hive and Spark drop the fraction where DuckDB rounds."""
+    for cast in list(tree.find_all(exp.Cast)):
+        if cast.to.is_type(*exp.DataType.INTEGER_TYPES):
+            cast.set("this", exp.Anonymous(this=WITHOUT_FRACTION, expressions=[cast.this]))
 
 
 def _hide_parameter(token: Token) -> Token:
