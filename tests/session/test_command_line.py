@@ -59,6 +59,9 @@ def test_csv_keeps_text_exact(run):
 def test_values_are_spelt_as_duckdb_spells_them(run, duck):
     values = [
         "true",
+        "2::DOUBLE",
+        "'-infinity'::DATE",
+        "'infinity'::TIMESTAMP",
         "0.00000001::DECIMAL(18,10)",
         "DATE '2026-01-02'",
         "TIME '01:02:03.40'",
@@ -115,6 +118,7 @@ def test_scripts_from_a_file_and_from_standard_input(run, tmp_path, encoding):
     ("arguments", "code", "message"),
     [
         (["SELECT 1 +"], 1, "line 1"),
+        (["SELECT DATE '2000-01-01' + 40000000"], 1, "too far"),
         (["FROM missing"], 1, "TableNotFoundError"),
         (["BEGIN; CREATE TABLE t (x INT)"], 1, "rolled back"),
         (["SELECT 1", "--memory-limit", "lots"], 1, "memory_limit"),

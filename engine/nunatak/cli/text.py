@@ -9,6 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nunatak.terminal import UNPRINTABLE
+from nunatak_sql.errors import DataError
+
+_MAX_DAYS = 30_000 * 365  # a little further on, Arrow prints a wrong year
+_FLOAT_EDITS = ((r"^(-?\d+)$", r"\1.0"),)
+_TIME_EDITS = (
+    (r"Z$", "+0000"),
+    (r"(\.\d*[1-9])0*|\.0+", r"\1"),
+    (r"([+-]\d\d)(\d\d)$", r"\1:\2"),
+)
 
 
 def as_text(array: pa.Array) -> pa.Array:
@@ -26,18 +35,29 @@ def as_text(array: pa.Array) -> pa.Array:
         return _each(array, _interval_text)
     if pa.types.is_decimal(type) and type.scale > 6:  # where Arrow would write 1E-7
         return _each(array, "{:f}".format)
+    if pa.types.is_date(type) or (pa.types.is_timestamp(type) and type.unit == "us"):
+        return _calendar_text(array)
+    return _arrow_text(array)
+
+
+def _arrow_text(array: pa.Array) -> pa.Array:
     text = array.cast(pa.string())
-    if pa.types.is_timestamp(type) or pa.types.is_time(type):
-        for pattern, replacement in _TIME_EDITS:
-            text = pc.replace_substring_regex(text, pattern, replacement)
+    edits = _FLOAT_EDITS if pa.types.is_floating(array.type) else ()
+    for pattern, replacement in _TIME_EDITS if pa.types.is_temporal(array.type) else edits:
+        text = pc.replace_substring_regex(text, pattern, replacement)
     return text
 
 
-_TIME_EDITS = (
-    (r"Z$", "+0000"),
-    (r"(\.\d*[1-9])0*|\.0+", r"\1"),
-    (r"([+-]\d\d)(\d\d)$", r"\1:\2"),
-)
+def _calendar_text(array: pa.Array) -> pa.Array:
+    is_date = pa.types.is_date(array.type)
+    ticks = array.view(pa.int32() if is_date else pa.int64()).cast(pa.int64())
+    infinity = 2 ** (array.type.bit_width - 1) - 1
+    finite = pc.and_(pc.less(ticks, infinity), pc.greater(ticks, -infinity))
+    limit = _MAX_DAYS if is_date else _MAX_DAYS * 86_400 * 10**6
+    if pc.any(pc.greater(pc.abs(ticks.filter(finite)), limit)).as_py():
+        raise DataError("A date is too far away to be written as text. Cast it to VARCHAR.")
+    infinite = pc.if_else(pc.greater(ticks, 0), "infinity", "-infinity")
+    return pc.if_else(finite, _arrow_text(pc.if_else(finite, array, None)), infinite)
 
 
 def as_json(array: pa.Array) -> pa.Array:
