@@ -8,7 +8,7 @@ from dataclasses import replace
 from nunatak_sql import types
 from nunatak_sql.errors import BindError
 from nunatak_sql.functions.constants import fold_cast
-from nunatak_sql.plan.expressions import Cast, Expr, Literal
+from nunatak_sql.plan.expressions import Call, Cast, Expr, Literal
 from nunatak_sql.types import INTEGER_RANGES, MAX_PRECISION, Kind, SqlType
 
 # Among overloads, the one whose casts cost least in total wins.
@@ -289,6 +289,8 @@ def cast(expr: Expr, target: SqlType, lenient: bool = False) -> Expr:
         return Literal(expr.value, target) if isinstance(expr, Literal) and expr.untyped else expr
     if isinstance(expr, Literal) and (folded := fold_cast(expr, target)) is not None:
         return folded
+    if isinstance(expr, Call) and expr.function == "error":
+        return replace(expr, type=target)
     if not can_cast(expr.type, target):
         if lenient:
             return Literal(None, target)

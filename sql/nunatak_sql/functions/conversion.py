@@ -162,11 +162,13 @@ def _between_times(count: int, source: SqlType, target: SqlType, zone: str) -> i
         nanos += utc_offset(nanos // 10**9, zone) * 10**9
     elif target.kind in _ZONED and source.kind not in _ZONED:
         nanos -= clock_offset(nanos // 10**9, zone) * 10**9
+    if target.kind not in _NANOS:
+        nanos = int(EXACT.divide(nanos, 1000)) * 1000  # toward zero
     if target.kind is Kind.DATE:
         return nanos // _NANOS_PER_DAY
     if target.kind is Kind.TIME:
         return nanos % _NANOS_PER_DAY // 1000
-    return _checked(nanos if target.kind in _NANOS else int(EXACT.divide(nanos, 1000)), 63)
+    return _checked(nanos if target.kind in _NANOS else nanos // 1000, 63)
 
 
 def _between_nested(value: Any, source: SqlType, target: SqlType, zone: str, lenient: bool) -> Any:

@@ -69,9 +69,15 @@ def scalar(
 
 
 def aggregate(
-    name: str, description: str, *forms: str, aliases: str = "", bind: Binder | None = None
+    name: str,
+    description: str,
+    *forms: str,
+    aliases: str = "",
+    bind: Binder | None = None,
+    shorthand: bool = False,
 ) -> Function:
-    return Function(Role.AGGREGATE, name, description, forms, tuple(aliases.split()), bind)
+    names = tuple(aliases.split())
+    return Function(Role.AGGREGATE, name, description, forms, names, bind, shorthand=shorthand)
 
 
 def window(

@@ -164,6 +164,8 @@ def _between_times(context: Context, value: Expr, target: SqlType, lenient: bool
     if zones.is_zoned(value.type) and zones.is_zoned(target):
         return lossy_cast(value, target, lenient)
     clock, clock_type = zones.local(context, value), zones.local_type(target)
+    if clock.type == types.TIMESTAMP_NS != clock_type:
+        clock = lossy_cast(clock, types.TIMESTAMP)
     if (clock.type, clock_type) == (types.DATE, types.TIMESTAMP):
         clock = arrow_cast(clock, clock_type)
     elif clock.type == types.DATE:

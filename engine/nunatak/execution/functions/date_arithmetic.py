@@ -30,6 +30,7 @@ from nunatak_sql.errors import DataError
 from nunatak_sql.functions.constants import MICROS_PER_DAY
 from nunatak_sql.functions.resolve import call as bound
 from nunatak_sql.functions.text_input import is_storable
+from nunatak_sql.functions.time_zones import clock_offset, utc_offset
 from nunatak_sql.plan.expressions import Call, Cast, Expr, Interval
 from nunatak_sql.types import Kind
 
@@ -45,7 +46,7 @@ def date_arithmetic(context: Context, call: Call) -> Expr:
         case "*", _, _:
             return by_row("scaling an interval", _scale, type, *args)
         case "/", _, _:
-            return python("dividing an interval", _divide, type, *args)
+            return by_row("dividing an interval", _divide, type, *args)
         case _, Kind.DATE, Kind.INTEGER:
             return arrow_cast(bound(operator, arrow_cast(args[0], types.INTEGER), args[1]), type)
         case _, Kind.DATE, Kind.DATE:
@@ -62,7 +63,9 @@ def date_arithmetic(context: Context, call: Call) -> Expr:
         case _, _, Kind.INTERVAL:
             return sql(plain, type, *args)
         case _, Kind.TIMESTAMPTZ, _ if context.time_zone != "UTC":
-            return shared(partial(_between_instants, context), type, *args)
+            return by_row(
+                "subtracting instants", partial(_between_instants, context.time_zone), type, *args
+            )
     return _elapsed(*args)
 
 
@@ -83,27 +86,51 @@ def _elapsed(end: Expr, start: Expr) -> Expr:
     return python("subtracting timestamps", subtract, types.INTERVAL, end, start)
 
 
-def _calendar_part(interval: Expr) -> Expr:
-    def whole_days(intervals: pa.Array) -> pa.Array:
-        months, days, _ = split(intervals)
-        return join(months, days, 0, nulls_of(intervals))
+def _fields(interval: Expr, *kept: bool) -> Expr:
+    """The interval with only some of its months, days and microseconds."""
 
-    return python("splitting an interval", whole_days, types.INTERVAL, interval)
+    def keep(intervals: pa.Array) -> pa.Array:
+        months, days, micros = (part * k for part, k in zip(split(intervals), kept, strict=True))
+        return join(months, days, micros, nulls_of(intervals))
+
+    return python("splitting an interval", keep, types.INTERVAL, interval, key=kept)
 
 
 def _shift_instant(zone: str, instant: Expr, step: Expr) -> Expr:
     """Months and days move the zone's calendar, and the rest is elapsed time."""
-    days = _calendar_part(step)
-    clock = sql("({0} + {1})", types.TIMESTAMP, zones.to_local(instant, zone), days)
-    # Going by the clock would move an instant of an hour that the clocks repeat.
-    stays = condition("{0} = interval '0 days'", days)
-    moved = case(stays, instant, zones.to_instant(clock, zone))
-    return sql("({0} + ({1} - {2}))", instant.type, moved, step, days)
+    calendar, micros = _fields(step, True, True, False), _fields(step, False, False, True)
+
+    def add(left: Expr, right: Expr) -> Expr:
+        return sql("({0} + {1})", left.type, left, right)
+
+    def on_calendar(start: Expr) -> Expr:
+        moved = zones.to_instant(add(zones.to_local(start, zone), calendar), zone)
+        # Going by the clock would move an instant of an hour that the clocks repeat.
+        return case(condition("{0} = {1}", step, micros), start, moved)
+
+    def is_backward(intervals: pa.Array) -> pa.Array:
+        return pa.array(np.min(split(intervals), axis=0) < 0)
+
+    backward = python("splitting an interval", is_backward, types.BOOLEAN, step)
+    # Going back undoes the steps of going forward, in reverse.
+    earlier = on_calendar(add(instant, micros))
+    return case(backward, earlier, add(on_calendar(instant), micros))
 
 
-def _between_instants(context: Context, end: Expr, start: Expr) -> Expr:
-    days = _calendar_part(_elapsed(zones.local(context, end), zones.local(context, start)))
-    return bound("+", days, _elapsed(end, bound("+", start, days)))
+def _between_instants(zone: str, end: int, start: int) -> Interval:
+    """Whole days of the zone's calendar, and then elapsed time."""
+    if end < start:
+        return Interval(*(-part for part in _between_instants(zone, start, end)))
+    clock = start + utc_offset(start // 10**6, zone) * 10**6
+
+    def after(days: int) -> int:
+        moved = clock + days * MICROS_PER_DAY
+        return moved - clock_offset(moved // 10**6, zone) * 10**6 if days else start
+
+    days = (end - start) // MICROS_PER_DAY + 1
+    while after(days) > end:
+        days -= 1
+    return Interval(0, days, end - after(days))
 
 
 def _shift_time(operator: str, times: pa.Array, steps: pa.Array) -> pa.Array:
@@ -138,11 +165,5 @@ def _scale(interval: Interval, factor: float) -> Interval:
     raise DataError(f"An interval times {factor} is out of range.")
 
 
-def _divide(intervals: pa.Array, divisors: pa.Array) -> pa.Array:
-    by = integers(divisors)
-    nulls = nulls_of(intervals) | (by == 0)
-    by = np.where(nulls, 1, by)
-    months, days, micros = split(intervals)
-    months, spare_months = truncated_divmod(months, by)
-    days, spare_days = truncated_divmod(days + spare_months * 30, by)
-    return join(months, days, truncated_divmod(micros + spare_days * MICROS_PER_DAY, by)[0], nulls)
+def _divide(interval: Interval, divisor: float) -> Interval | None:
+    return _scale(interval, 1 / divisor) if divisor else None

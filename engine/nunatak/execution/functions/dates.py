@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 
 import numpy as np
@@ -23,7 +24,7 @@ from nunatak.execution.expressions.implementations import Implementation, rewrit
 from nunatak.execution.expressions.intervals import nulls_of, split, truncated_divmod
 from nunatak.execution.functions.date_arithmetic import count_of, micros_of
 from nunatak_sql import types
-from nunatak_sql.errors import DataError
+from nunatak_sql.errors import DataError, NotSupportedError
 from nunatak_sql.functions.coercion import cast
 from nunatak_sql.functions.constants import MICROS_PER_DAY
 from nunatak_sql.functions.resolve import call as bound
@@ -52,6 +53,18 @@ _CALENDAR_PARTS = {
     "dayofweek": "date_part('dow', {0})",
     "isodow": "((date_part('dow', {0}) + 6) % 7 + 1)",
     "dayofyear": "date_part('doy', {0})",
+}
+# DuckDB's specifiers, and chrono's for the same.
+_SPECIFIERS = {
+    s: f"%{s}" for s in (*"aAbBdGHIjmMpSuUVwWyY%", "-d", "-H", "-I", "-j", "-m", "-M", "-S", "-y")
+} | {
+    "f": "%6f",
+    "g": "%3f",
+    "n": "%9f",
+    "c": "%Y-%m-%d %H:%M:%S",
+    "x": "%Y-%m-%d",
+    "X": "%H:%M:%S",
+    "T": "%H:%M:%S",
 }
 
 
@@ -119,9 +132,12 @@ def _date_trunc(context: Context, call: Call) -> Expr:
     unit = INTERVAL_UNITS[constant_text(call.args[0], "unit")]
     instant = call.args[1]
     if unit.microseconds:
-        # Taken off the instant, since an hour that the clocks repeat has two starts.
+        if unit.microseconds == _HOUR and zones.is_zoned(call.type):
+            clock = bound("date_trunc", call.args[0], zones.local(context, instant))
+            return zones.to_instant(clock, context.time_zone)
+
         def take_off(value: Expr) -> Expr:
-            spare = _modulo(count_of(zones.local(context, value)), unit.microseconds)
+            spare = _modulo(count_of(value), unit.microseconds)
             return arrow_cast(sql("({0} - {1})", types.BIGINT, count_of(value), spare), call.type)
 
         return shared(take_off, call.type, instant)
@@ -142,7 +158,7 @@ def _first_of_month(date: Expr, every: int) -> Expr:
         days = np.asarray(dates.view(pa.int32()).fill_null(0)).astype("datetime64[D]")
         months = days.astype("datetime64[M]").astype(np.int64) + 1970 * 12
         if every > 12:
-            months = truncated_divmod(months // 12, every // 12)[0] * 12
+            months = truncated_divmod(months // 12, every // 12)[0] * every
         starts = (months - months % every - 1970 * 12).astype("datetime64[M]")
         return pa.array(starts.astype("datetime64[D]"), mask=nulls_of(dates))
 
@@ -153,6 +169,8 @@ def _date_diff(context: Context, call: Call) -> Expr:
     unit = INTERVAL_UNITS[constant_text(call.args[0], "unit")]
 
     def position(value: Expr) -> Expr:
+        if unit.microseconds == _HOUR and zones.is_zoned(value.type):
+            value = bound("date_trunc", call.args[0], value)
         if unit.microseconds:
             return _floored(micros_of(value), unit.microseconds)
         date = cast(value, types.DATE)
@@ -189,6 +207,19 @@ def _name(format: str) -> Implementation:
     )
 
 
+def _strftime(context: Context, call: Call) -> Expr:
+    value, format = call.args
+
+    def respell(match: re.Match[str]) -> str:
+        if match[1] not in _SPECIFIERS:
+            raise NotSupportedError(f'The specifier "{match[0]}" of strftime is not supported.')
+        return _SPECIFIERS[match[1]]
+
+    pattern = text(re.sub("%(-?.?)", respell, constant_text(format, "format of strftime")))
+    clock = cast(zones.local(context, value), types.TIMESTAMP)
+    return sql("to_char({all})", call.type, clock, pattern)
+
+
 def _timezone(_: Context, call: Call) -> Expr:
     zone, value = call.args
     to_clock = zones.is_zoned(value.type)
@@ -216,5 +247,6 @@ SCALARS: dict[str, Implementation] = {
     "last_day": rewrite(_last_day),
     "dayname": _name("%A"),
     "monthname": _name("%B"),
+    "strftime": _strftime,
     "timezone": _timezone,
 }

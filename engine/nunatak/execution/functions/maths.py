@@ -22,6 +22,7 @@ from nunatak.execution.expressions.implementations import (
     Implementation,
     native,
     rewrite,
+    rowwise,
     vectorised,
 )
 from nunatak_sql import types
@@ -63,8 +64,10 @@ def _round_floating(call: Call, value: Expr, digits: Expr) -> Expr:
         factor = sql("power(10.0, abs({0}))", types.DOUBLE, cast(places, types.DOUBLE))
         fine = sql(f"({call.function}({{0}} * {{1}}) / {{2}})", x.type, x, factor, factor)
         coarse = sql(f"({call.function}({{0}} / {{1}}) * {{2}})", x.type, x, factor, factor)
-        zero = Literal(0.0, types.DOUBLE)
-        return case(condition("{0} < 0", places), _finite_or(coarse, zero), _finite_or(fine, x))
+        too_coarse = Literal(0.0, types.DOUBLE) if call.function == "round" else x
+        return case(
+            condition("{0} < 0", places), _finite_or(coarse, too_coarse), _finite_or(fine, x)
+        )
 
     return arrow_cast(shared(build, types.DOUBLE, value, digits), call.type)
 
@@ -119,8 +122,16 @@ def _log(*args: Expr) -> Expr:
         return bound("log10", *args)
     base, value = (bound("log10", arg) for arg in args)
     return fail_if(
-        condition("{0} = 1", args[0]), "A logarithm's base cannot be 1.", bound("/", value, base)
+        condition("{0} = 1 AND {1} IS NOT NULL", *args),
+        "A logarithm's base cannot be 1.",
+        bound("/", value, base),
     )
+
+
+def _factorial(n: int) -> int:
+    if not fits(product := math.factorial(min(max(n, 0), MAX_PRECISION)), types.HUGEINT):
+        raise DataError(f"The factorial of {n} overflows HUGEINT.")
+    return product
 
 
 def _sign(_: Context, call: Call) -> Expr:
@@ -162,5 +173,6 @@ SCALARS: dict[str, Implementation] = {
     "atan2": native("atan2({0}, {1})"),
     "degrees": native(f"({{0}} * {180 / math.pi})"),
     "radians": native(f"({{0}} * {math.pi / 180})"),
+    "factorial": rowwise(_factorial),
     "random": native("random()"),
 }

@@ -140,8 +140,12 @@ def _trim(function: str, call: Call) -> Expr:
 
 def _pad(function: str, value: Expr, length: Expr, padding: Expr) -> Expr:
     cannot = condition("{2} = '' AND character_length({0}) < {1}", value, length, padding)
-    padded = sql(f"{function}({{all}})", value.type, value, length, padding)
-    return fail_if(cannot, f"{function} cannot pad with empty text.", padded)
+    # DataFusion panics on a negative length.
+    padded = sql(
+        f"{function}({{0}}, greatest({{1}}, 0), {{2}})", value.type, value, length, padding
+    )
+    checked = fail_if(cannot, f"{function} cannot pad with empty text.", padded)
+    return case(condition("{0} IS NULL", length), null(value.type), checked)
 
 
 def _split(value: str, separator: str) -> tuple[str, ...]:

@@ -41,7 +41,7 @@ _FORMS = {
         "TIMESTAMPTZ, TIMESTAMPTZ -> INTERVAL",
     ),
     "*": (*_NUMBERS, "INTERVAL, BIGINT -> INTERVAL", "INTERVAL, DOUBLE -> INTERVAL"),
-    "/": (*_FLOATS, "INTERVAL, BIGINT -> INTERVAL"),
+    "/": (*_FLOATS, "INTERVAL, DOUBLE -> INTERVAL"),
     "//": (*_INTEGERS, *_FLOATS),
     "%": _NUMBERS,
 }
@@ -85,7 +85,10 @@ def _decimal_arithmetic(operator: str, left: Expr, right: Expr) -> Expr:
         precision = scale + max(first.precision - first.scale, second.precision - second.scale)
     if operator == "%":
         type = types.DOUBLE if precision > MAX_PRECISION else types.decimal(precision, scale)
-        return Call(operator, (cast(left, type), cast(right, type)), type)
+        divisor = cast(right, type)
+        if type.is_floating:
+            divisor = Call("nullif", (divisor, Literal(0.0, type)), type)
+        return Call(operator, (cast(left, type), divisor), type)
     precision += operator != "*"
     narrow = max(first.precision, second.precision) <= _INT64_DIGITS
     stays_narrow = narrow and (scale < _INT64_DIGITS or operator != "*")

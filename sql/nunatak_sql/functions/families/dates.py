@@ -133,5 +133,10 @@ FUNCTIONS = (
         "VARCHAR, TIMESTAMP -> TIMESTAMPTZ",
         "VARCHAR, TIMESTAMPTZ -> TIMESTAMP",
     ),
+    scalar(
+        "strftime",
+        "The date or timestamp as text, in a constant format.",
+        *(f"{type}, VARCHAR -> VARCHAR" for type in _POINTS),
+    ),
     *map(_interval_of, INTERVAL_UNITS),
 )

@@ -65,5 +65,6 @@ FUNCTIONS = (
     scalar("degrees", "Radians as degrees.", _REAL),
     scalar("radians", "Degrees as radians.", _REAL),
     scalar("pi", "The number pi.", "-> DOUBLE", expand=lambda: Literal(math.pi, types.DOUBLE)),
+    scalar("factorial", "The product of 1 to n.", "INTEGER -> HUGEINT"),
     scalar("random", "A random number from 0 up to 1.", "-> DOUBLE", volatile=True),
 )

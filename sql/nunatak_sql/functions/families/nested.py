@@ -22,6 +22,8 @@ def struct_pack(fields: Sequence[tuple[str, Expr]]) -> Expr:
     """`{'a': 1}`. The call is `row`, and the names are in its type."""
     if not fields or len({name.lower() for name, _ in fields}) < len(fields):
         raise BindError("A struct needs at least one field, and a different name for each.")
+    if any("\0" in name for name, _ in fields):
+        raise BindError("The name of a field cannot hold a NUL character.")
     type = types.struct_of(*((name, value.type) for name, value in fields))
     return _construct("row", [value for _, value in fields], type)
 

@@ -72,6 +72,20 @@ FUNCTIONS = (
         aliases="~~ like_escape",
     ),
     scalar("ilike", "As `like`, ignoring case.", _LIKE, aliases="~~* ilike_escape"),
+    scalar(
+        "not_like_escape",
+        "The opposite of `like`.",
+        _LIKE,
+        aliases="!~~",
+        expand=lambda *args: call("not", call("like", *args)),
+    ),
+    scalar(
+        "not_ilike_escape",
+        "The opposite of `ilike`.",
+        _LIKE,
+        aliases="!~~*",
+        expand=lambda *args: call("not", call("ilike", *args)),
+    ),
     scalar("starts_with", "Whether the text begins with the other.", _TEST, aliases="prefix ^@"),
     scalar("ends_with", "Whether the text ends with the other.", _TEST, aliases="suffix"),
     scalar(
