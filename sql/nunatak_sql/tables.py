@@ -1,5 +1,6 @@
 """What planning needs to know of a table, whatever stores it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -45,3 +46,11 @@ class Table(Protocol):
 
     def column_statistics(self, position: int) -> ColumnStatistics:
         """Statistics of `columns[position]`. Planning asks often, so they should be kept."""
+
+
+class KeyedTable(ABC):
+    """A table that can also prove a column unique."""
+
+    @abstractmethod
+    def is_key(self, position: int) -> bool:
+        """Whether no two rows agree in `columns[position]`, taking NULLs as equal."""

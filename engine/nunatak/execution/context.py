@@ -1,4 +1,4 @@
-"""DataFusion contexts, set up to run our plans as written and to avoid DataFusion's known faults."""
+"""DataFusion contexts, set up to run our plans as written and to avoid known faults."""
 
 import os
 from collections.abc import Mapping

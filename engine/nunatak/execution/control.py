@@ -5,7 +5,9 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
+from typing import Any
 
 from nunatak_sql.errors import ProgrammingError, QueryInterruptedError
 
@@ -20,13 +22,16 @@ class Control:
 
     def __init__(self) -> None:
         self.error: BaseException | None = None
-        self.called_python = False
+        self.uses_python = False
+        self.waiting_for: Future[Any] | None = None
         self._callbacks: set[int] = set()
         _controls.add(self)
 
     def stop(self, reason: BaseException | None = None) -> None:
         if self.error is None:
             self.error = reason or QueryInterruptedError("The query was interrupted.")
+        if (pending := self.waiting_for) is not None:
+            pending.cancel()
 
     def check(self) -> None:
         if self.error is not None:
@@ -37,7 +42,7 @@ class Control:
         """Wraps Python code on one of DataFusion's threads, which would flatten errors to text."""
         if self.error is not None:
             raise QueryInterruptedError("The query was stopped.")
-        self.called_python = _thread.in_callback = True
+        self.uses_python = _thread.in_callback = True
         self._callbacks.add(threading.get_ident())
         try:
             yield
@@ -62,7 +67,7 @@ def refuse_reentry() -> None:
 @atexit.register
 def _stop_everything() -> None:
     # The process aborts if DataFusion calls Python while the interpreter shuts down.
-    controls = [control for control in _controls if control.called_python]
+    controls = [control for control in _controls if control.uses_python]
     for control in controls:
         control.stop()
     deadline = time.monotonic() + _EXIT_WAIT_SECONDS

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -16,6 +16,7 @@ from nunatak_sql.plan.expressions import (
     Rewrite,
     SortKey,
     WindowCall,
+    all_of,
 )
 from nunatak_sql.tables import Table
 
@@ -31,6 +32,10 @@ class Node:
     def columns(self) -> tuple[Column, ...]:
         """What the node produces, in order."""
         return self._output()
+
+    @cached_property
+    def column_set(self) -> frozenset[Column]:
+        return frozenset(self.columns)
 
     def _output(self) -> tuple[Column, ...]:
         raise AssertionError(f"{type(self).__name__} does not define its output")
@@ -132,6 +137,10 @@ class Project(Unary):
 
     items: tuple[Assignment, ...]
 
+    @cached_property
+    def definitions(self) -> dict[Column, Expr]:
+        return dict(self.items)
+
     def _output(self) -> tuple[Column, ...]:
         return tuple(column for column, _ in self.items)
 
@@ -145,33 +154,33 @@ class JoinKind(Enum):
     FULL = auto()
     SEMI = auto()
     ANTI = auto()
-    MARK = auto()  # the left rows, and whether each has a match (never NULL); optimiser only
 
 
 @dataclass(frozen=True, eq=False)
 class Join(Node):
-    """With `lateral`, the right input may name the left's columns; unnesting removes that."""
+    """With `lateral`, the right input may name the left's columns; unnesting removes that.
+
+    The right input is held in memory and the left streams past it, unless `build_left`.
+    """
 
     kind: JoinKind
     left: Node
     right: Node
     condition: Expr = TRUE
     lateral: bool = False
-    mark: Column | None = None
+    build_left: bool = False
 
     @property
     def inputs(self) -> tuple[Node, ...]:
         return (self.left, self.right)
 
     def _output(self) -> tuple[Column, ...]:
-        if self.mark is not None:
-            return (*self.left.columns, self.mark)
         if self.kind in (JoinKind.SEMI, JoinKind.ANTI):
             return self.left.columns
         return self.left.columns + self.right.columns
 
     def with_inputs(self, inputs: tuple[Node, ...]) -> Join:
-        return replace(self, left=inputs[0], right=inputs[1])
+        return Join(self.kind, inputs[0], inputs[1], self.condition, self.lateral, self.build_left)
 
     def map_expressions(self, rewrite: Rewrite) -> Node:
         return replace(self, condition=rewrite(self.condition))
@@ -338,6 +347,31 @@ class Query:
 
 def one_row() -> Values:
     return Values((), ((),))
+
+
+def passed(columns: Iterable[Column]) -> tuple[Assignment, ...]:
+    return tuple((column, column) for column in columns)
+
+
+def select(node: Node, columns: Iterable[Column]) -> Node:
+    """Exactly these of the node's columns, in this order."""
+    wanted = tuple(columns)
+    return node if wanted == node.columns else Project(node, passed(wanted))
+
+
+def extend(node: Node, items: Iterable[Assignment]) -> Node:
+    """The node's columns, and then the new ones."""
+    new = tuple(items)
+    return Project(node, passed(node.columns) + new) if new else node
+
+
+def where(node: Node, terms: Iterable[Expr]) -> Node:
+    condition = all_of(terms)
+    return node if condition == TRUE else Filter(node, condition)
+
+
+def is_empty(node: Node) -> bool:
+    return isinstance(node, Values) and not node.rows
 
 
 def map_inputs(node: Node, rewrite: Callable[[Node], Node]) -> Node:

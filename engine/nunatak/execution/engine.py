@@ -1,0 +1,123 @@
+"""From a bound query to its rows."""
+
+import time
+import weakref
+from collections.abc import Generator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from nunatak.execution.context import new_runtime
+from nunatak.execution.control import Control, refuse_reentry
+from nunatak.execution.explain import Explanation, explain_stages
+from nunatak.execution.metrics import Metrics
+from nunatak.execution.options import EngineOptions
+from nunatak.execution.runner import Runner
+from nunatak.execution.staging import StagedQuery
+from nunatak_sql.arrow import conform_batch, result_schema
+from nunatak_sql.limits import deep_recursion
+from nunatak_sql.plan.expressions import Expr, Literal
+from nunatak_sql.plan.nodes import Node, Query
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """Rows that are computed as `batches` is read. `metrics` is complete once it is drained."""
+
+    schema: pa.Schema
+    batches: Generator[pa.RecordBatch, None, None]
+    metrics: Metrics
+    control: Control
+
+    def reader(self) -> pa.RecordBatchReader:
+        return pa.RecordBatchReader.from_batches(self.schema, self.batches)
+
+    def table(self) -> pa.Table:
+        return pa.Table.from_batches(list(self.batches), self.schema)
+
+
+class Engine:
+    """Runs queries, from any number of threads, within one memory pool."""
+
+    def __init__(self, options: EngineOptions) -> None:
+        self.options = options
+        # For tests, which check that no optional rule changes an answer.
+        self.disabled_rules: frozenset[str] = frozenset()
+        self._running: weakref.WeakSet[Control] = weakref.WeakSet()
+
+    @property
+    def options(self) -> EngineOptions:
+        return self._options
+
+    @options.setter
+    def options(self, options: EngineOptions) -> None:
+        self._options = options
+        self._runtime = new_runtime(options)
+
+    def stream(self, query: Query, time_zone: str) -> Result:
+        runner, staged = self._start(time_zone)
+        schema = result_schema(query.names, [c.type for c in query.plan.columns], time_zone)
+        batches = _results(runner, staged, _normalize(query.plan, runner, staged), schema)
+        return Result(schema, batches, runner.metrics, runner.control)
+
+    def explain(self, query: Query, time_zone: str, analyze: bool) -> Explanation:
+        runner, staged = self._start(time_zone)
+        plan = _normalize(query.plan, runner, staged)
+        if analyze:
+            runner.reports = reports = []
+            for _ in _results(runner, staged, plan, None):
+                pass
+        else:
+            with deep_recursion():
+                reports = [runner.describe(staged.finish(plan), "Result")]
+        with deep_recursion():
+            return explain_stages(reports, runner.metrics, analyze)
+
+    def evaluate(self, expr: Expr, time_zone: str) -> Literal:
+        """The value of an expression that reads no column."""
+        if isinstance(expr, Literal):
+            return expr
+        return self._start(time_zone)[1].evaluate([expr])[0]
+
+    def interrupt(self) -> None:
+        for control in list(self._running):
+            control.stop()
+
+    def close(self) -> None:
+        self.interrupt()
+
+    def _start(self, time_zone: str) -> tuple[Runner, StagedQuery]:
+        refuse_reentry()
+        control = Control()
+        self._running.add(control)
+        runner = Runner(self._options, self._runtime, time_zone, control)
+        return runner, StagedQuery(runner, self.disabled_rules)
+
+
+def _normalize(plan: Node, runner: Runner, staged: StagedQuery) -> Node:
+    started = time.perf_counter()
+    with deep_recursion():
+        plan = staged.optimizer.normalize(plan)
+    runner.metrics.planning_seconds = time.perf_counter() - started
+    runner.metrics.execution_seconds = 0.0
+    return plan
+
+
+def _results(
+    runner: Runner, staged: StagedQuery, plan: Node, schema: pa.Schema | None
+) -> Generator[pa.RecordBatch, None, None]:
+    metrics = runner.metrics
+    batches = staged.batches(plan)
+    try:
+        while True:
+            started, executing = time.perf_counter(), metrics.execution_seconds
+            batch = next(batches, None)
+            # Stages are planned between runs, and whatever is not a run is planning.
+            executing = metrics.execution_seconds - executing
+            metrics.planning_seconds += time.perf_counter() - started - executing
+            if batch is None:
+                return
+            metrics.rows += batch.num_rows
+            yield batch if schema is None else conform_batch(batch, schema)
+    finally:
+        batches.close()

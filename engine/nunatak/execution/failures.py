@@ -1,0 +1,51 @@
+"""DataFusion's errors as ours."""
+
+import re
+
+from nunatak.execution.scans import blame_file
+from nunatak.execution.stage import Stage
+from nunatak_sql.errors import (
+    DataError,
+    Error,
+    InternalError,
+    NotSupportedError,
+    OutOfMemoryError,
+    StorageError,
+)
+
+_WRAPPERS = re.compile(
+    r"^(?:(?:DataFusion|Arrow|Execution|External|Compute|Invalid argument) error: "
+    r"|Optimizer rule '\w+' failed\ncaused by\n|Arrow error: )+"
+)
+_ABOUT_DATA = re.compile(
+    r"Execution error|Cast error|Divide by zero|[Oo]verflow|Compute error|Parser error"
+    r"|Invalid argument error|[Rr]egular expression|regex parse error"
+)
+
+
+def translate(error: BaseException, stage: Stage) -> BaseException:
+    """The error to raise for one that DataFusion raised while it planned or ran the stage."""
+    if stage.control.error is not None:
+        return stage.control.error
+    # A panic in Rust is not an Exception.
+    is_panic = type(error).__name__ == "PanicException"
+    if isinstance(error, Error) or not (isinstance(error, Exception) or is_panic):
+        return error
+    message = str(error)
+    if "Resources exhausted" in message or isinstance(error, MemoryError):
+        limit = stage.options.memory_limit / 2**20
+        return OutOfMemoryError(
+            f"The query does not fit in the memory limit of {limit:,.0f} MiB. Raise memory_limit."
+        )
+    try:
+        blame_file(stage, message)
+    except Error as cause:
+        return cause
+    plain = _WRAPPERS.sub("", message)
+    if "IO error" in message or "No space left" in message:
+        return StorageError(plain)
+    if "not implemented" in message.lower():
+        return NotSupportedError(plain)
+    if _ABOUT_DATA.search(message) and not is_panic:
+        return DataError(plain)
+    return InternalError(f"DataFusion could not run the plan: {plain[:2000]}")

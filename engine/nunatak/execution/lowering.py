@@ -1,0 +1,270 @@
+"""A plan as one DataFusion SELECT, in which each column is called `c<id>`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from nunatak.execution.expressions.writer import ExpressionWriter
+from nunatak.execution.held import HeldTable, lower_held
+from nunatak.execution.scans import LoweredScan, lower_scan
+from nunatak.execution.stage import Stage
+from nunatak_sql.arrow import to_array
+from nunatak_sql.plan.expressions import (
+    AggregateCall,
+    Call,
+    Column,
+    FrameUnit,
+    Literal,
+    SortKey,
+    WindowCall,
+    all_of,
+    conjuncts,
+)
+from nunatak_sql.plan.facts import Facts, equi_keys
+from nunatak_sql.plan.nodes import (
+    Aggregate,
+    CteRef,
+    Filter,
+    Join,
+    JoinKind,
+    Limit,
+    Node,
+    Project,
+    Range,
+    Recursion,
+    Scan,
+    SetKind,
+    SetOp,
+    Sort,
+    Unnest,
+    Values,
+    Window,
+    With,
+    one_row,
+)
+from nunatak_sql.types import BOOLEAN
+
+_ALL_ROWS = 2**62
+_ORDERLESS = frozenset({"count", "sum", "avg", "min", "max", "bool_and", "bool_or"})
+_BY_POSITION = frozenset({"row_number", "lag", "lead", "ntile"})
+# DataFusion builds on its left side. Each kind, as spelt when our left side builds or our right.
+_JOINS = {
+    JoinKind.INNER: ("INNER", "INNER"),
+    JoinKind.LEFT: ("LEFT", "RIGHT"),
+    JoinKind.FULL: ("FULL", "FULL"),
+    JoinKind.SEMI: ("LEFT SEMI", "RIGHT SEMI"),
+    JoinKind.ANTI: ("LEFT ANTI", "RIGHT ANTI"),
+}
+
+Order = tuple[SortKey, ...]
+
+
+def name_of(column: Column) -> str:
+    return f"c{column.id}"
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """Text for a FROM clause, and a condition still to be tested on it.
+
+    `order` is a Sort's, over extra columns. It is spelt out where it matters, at a limit or at the
+    top, since SQL lets a subquery's order be lost.
+    """
+
+    source: str
+    condition: str = ""
+    order: Order = ()
+
+    def select(self, items: Iterable[str]) -> str:
+        test = f" WHERE {self.condition}" if self.condition else ""
+        return f"SELECT {', '.join(items) or 'true AS nothing'} FROM {self.source}{test}"
+
+
+class Lowering:
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self._facts = Facts()
+        self.scans: dict[Node, LoweredScan] = {}
+
+    def statement(self, plan: Node) -> str:
+        rows = self._lower(plan)
+        return rows.select(map(name_of, plan.columns)) + self._order_by(rows.order, plan)
+
+    def rehearse(self, plan: Node) -> None:
+        """Lower a plan that still holds CTEs, for what that tells of its scans and functions."""
+        self._lower(plan)
+
+    def _writer(self, *sources: Node) -> ExpressionWriter:
+        self._stage.facts = lambda column: self._facts.column(column, *sources)
+        return ExpressionWriter(self._stage)
+
+    def _lower(self, node: Node) -> Rows:
+        match node:
+            case Scan():
+                self._writer(node)
+                lower = lower_held if isinstance(node.table, HeldTable) else lower_scan
+                self.scans[node] = lower(node, self._stage)
+                return Rows(f"({self.scans[node].sql})")
+            case Values():
+                return self._values(node)
+            case Range():
+                numbers = f"range({node.start}, {node.stop}, {node.step})"
+                return Rows(f"(SELECT value AS {name_of(node.column)} FROM {numbers})")
+            case With() | Recursion() | CteRef():
+                return Rows(", ".join(self._lower(source).source for source in node.inputs))
+            case Join():
+                return self._join(node)
+            case SetOp():
+                return self._union(node)
+        assert isinstance(node, Filter | Project | Aggregate | Window | Unnest | Sort | Limit)
+        rows = self._lower(node.input)
+        writer = self._writer(node.input)
+        match node:
+            case Filter():
+                rows = _closed(rows, node.input) if rows.condition else rows
+                return replace(rows, condition=writer.scalar(node.condition))
+            case Project():
+                if all(column == expr for column, expr in node.items):
+                    return rows  # DataFusion drops unread columns by itself
+                items = [_item(writer.scalar(expr), column) for column, expr in node.items]
+                return Rows(f"({rows.select(items + _names(_keys(rows.order)))})", "", rows.order)
+            case Sort():
+                order = tuple(replace(k, expr=Column.new("order", k.expr.type)) for k in node.keys)
+                values = [writer.key(key.expr) for key in node.keys]
+                items = _names(node.columns) + list(map(_item, values, _keys(order)))
+                return Rows(f"({rows.select(items)})", "", order)
+            case Limit():
+                text = rows.select(_names((*node.columns, *_keys(rows.order))))
+                text += self._order_by(rows.order, node.input)
+                text += "" if node.count is None else f" LIMIT {min(node.count, _ALL_ROWS)}"
+                return Rows(f"({text} OFFSET {min(node.offset, _ALL_ROWS - 1)})", "", rows.order)
+            case Window():
+                count = self._facts.max_rows(node.input)
+                calls = [
+                    _item(writer.window(_in_order(w, rows.order), count), c) for c, w in node.calls
+                ]
+                items = _names((*node.input.columns, *_keys(rows.order))) + calls
+                return Rows(f"({rows.select(items)})", "", rows.order)
+            case Unnest():
+                lists = [_item(f"unnest({writer.scalar(expr)})", c) for c, expr in node.lists]
+                return Rows(f"({rows.select(_names(node.input.columns) + lists)})")
+        return self._aggregate(node, rows, writer)
+
+    def _order_by(self, order: Order, source: Node) -> str:
+        writer = self._writer(source)
+        return f" ORDER BY {', '.join(map(writer.sort_key, order))}" if order else ""
+
+    def _values(self, node: Values) -> Rows:
+        if len(node.rows) == 1:
+            writer = self._writer()
+            items = map(_item, map(writer.scalar, node.rows[0]), node.outputs)
+            return Rows(f"(SELECT {', '.join(items) or 'true AS nothing'})")
+        constant = [row for row in node.rows if all(isinstance(value, Literal) for value in row)]
+        if len(constant) < len(node.rows):
+            branches = [Values(tuple(c.fresh() for c in node.outputs), (row,)) for row in node.rows]
+            return self._union(SetOp(SetKind.UNION, tuple(branches), node.outputs))
+        arrays = [
+            to_array([value.value for value in values if isinstance(value, Literal)], column.type)
+            for column, *values in zip(node.outputs, *node.rows, strict=True)
+        ]
+        names = _names(node.outputs) or ["nothing"]
+        return Rows(self._stage.add_table(pa.table(arrays or [pa.nulls(len(node.rows))], names)))
+
+    def _union(self, node: SetOp) -> Rows:
+        selects = [
+            self._lower(branch).select(map(_item, _names(branch.columns), node.outputs))
+            for branch in node.branches
+        ]
+        return Rows(f"({_balanced_union(selects)})")
+
+    def _join(self, join: Join) -> Rows:
+        sides = [_closed(self._lower(side), side) for side in join.inputs]
+        writer = self._writer(*join.inputs)
+        pairs, rest = equi_keys(conjuncts(join.condition), join.left, join.right)
+        null_safe, rest = equi_keys(rest, join.left, join.right, "is_not_distinct_from")
+        for a, b in list(null_safe):
+            if not all(self._facts.of(key, *join.inputs).may_be_null for key in (a, b)):
+                null_safe.remove((a, b))
+                pairs.append((a, b))
+        tests = [f"{writer.key(a)} = {writer.key(b)}" for a, b in pairs]
+        # Beside `=` keys, DataFusion would not hash on null-safe ones. So make them all null-safe.
+        if null_safe:
+            rest += [
+                Call("is_not_null", (a,), BOOLEAN)
+                for a, _ in pairs
+                if self._facts.of(a, join.left).may_be_null
+            ]
+            tests = [
+                f"({writer.key(a)} IS NOT DISTINCT FROM {writer.key(b)})"
+                for a, b in pairs + null_safe
+            ]
+        tests += [f"({writer.scalar(all_of(rest))})"] if rest else []
+        build, probe = sides if join.build_left else reversed(sides)
+        if not tests and join.kind is JoinKind.INNER:
+            return Rows(f"({build.source} CROSS JOIN {probe.source})")
+        kind = _JOINS[join.kind][not join.build_left]
+        return Rows(
+            f"({build.source} {kind} JOIN {probe.source} ON {' AND '.join(tests) or 'true'})"
+        )
+
+    def _aggregate(self, node: Aggregate, rows: Rows, writer: ExpressionWriter) -> Rows:
+        assert node.grouping_sets is None
+        count = self._facts.max_rows(node.input)
+        keys = [(column, writer.key(expr)) for column, expr in node.keys]
+        names = [name_of(column) for column, _ in keys]
+        if any(text != name_of(column) for column, text in keys):
+            # Computed apart, keys cannot be mistaken for positions or for parts of an aggregate.
+            names = [self._stage.new_name("key") for _ in keys]
+            items = [f"{text} AS {name}" for (_, text), name in zip(keys, names, strict=True)]
+            rows = Rows(
+                f"({rows.select(_names((*node.input.columns, *_keys(rows.order))) + items)})",
+                order=rows.order,
+            )
+        items = [_item(name, column) for name, (column, _) in zip(names, keys, strict=True)]
+        for column, call in node.aggregates:
+            items.append(_item(writer.aggregate(_ordered(call, rows.order), count), column))
+        if not items:
+            return self._values(one_row())
+        return Rows(f"({rows.select(items)}{' GROUP BY ' * bool(names)}{', '.join(names)})")
+
+
+def _item(text: str, column: Column) -> str:
+    name = name_of(column)
+    return name if text == name else f"{text} AS {name}"
+
+
+def _names(columns: Iterable[Column]) -> list[str]:
+    return list(map(name_of, columns))
+
+
+def _keys(order: Order) -> list[Column]:
+    return [key.expr for key in order if isinstance(key.expr, Column)]
+
+
+def _closed(rows: Rows, node: Node) -> Rows:
+    """The rows with their condition tested."""
+    if not rows.condition:
+        return rows
+    return Rows(f"({rows.select(_names((*node.columns, *_keys(rows.order))))})", "", rows.order)
+
+
+def _balanced_union(selects: list[str]) -> str:
+    if len(selects) == 1:
+        return selects[0]
+    half = len(selects) // 2
+    return f"({_balanced_union(selects[:half])}) UNION ALL ({_balanced_union(selects[half:])})"
+
+
+def _ordered(call: AggregateCall, order: Order) -> AggregateCall:
+    """An aggregate such as `list` sees a sorted subquery's rows in that order."""
+    if not order or call.order_by or call.distinct or call.function in _ORDERLESS:
+        return call
+    return replace(call, order_by=order)
+
+
+def _in_order(window: WindowCall, order: Order) -> WindowCall:
+    by_position = window.call.function in _BY_POSITION or window.frame.unit is FrameUnit.ROWS
+    return replace(window, order_by=order) if by_position and not window.order_by else window

@@ -1,0 +1,212 @@
+"""Cut a plan where a result is worth having early, and run those parts first.
+
+A CTE with several uses, each round of a recursion, a one-row subquery and a filtered dimension are
+stages. Their true sizes then order the joins, and their values prune the scans that follow.
+"""
+
+from collections.abc import Generator, Sequence
+
+import pyarrow as pa
+
+from nunatak.execution.held import HeldTable, gather
+from nunatak.execution.runner import Runner
+from nunatak.scan.metadata_answers import answer_from_metadata
+from nunatak_sql.arrow import conform, physical_type, to_literal
+from nunatak_sql.errors import OutOfMemoryError
+from nunatak_sql.limits import deep_recursion
+from nunatak_sql.optimize.driver import Optimizer
+from nunatak_sql.optimize.estimates import Estimator
+from nunatak_sql.optimize.join_graph import is_reorderable, join_graph
+from nunatak_sql.optimize.push_domain import same_values
+from nunatak_sql.optimize.push_hints import push_hints
+from nunatak_sql.plan.copying import fresh
+from nunatak_sql.plan.expressions import TRUE, Column, Expr, Literal, all_of
+from nunatak_sql.plan.facts import has_one_row
+from nunatak_sql.plan.nodes import (
+    Aggregate,
+    CteRef,
+    Filter,
+    Join,
+    JoinKind,
+    Node,
+    Project,
+    Range,
+    Recursion,
+    Scan,
+    Values,
+    With,
+    extend,
+    map_inputs,
+    one_row,
+    passed,
+    select,
+    walk_plan,
+    where,
+)
+
+# A stage costs a few milliseconds, which a join of fewer rows than this would not win back.
+_WORTH_STAGING = 200_000
+_LARGEST_DIMENSION = 1_000_000
+_HELD_SHARE = 0.25  # of the memory limit; held rows beyond it go to disk
+
+
+class StagedQuery:
+    def __init__(self, runner: Runner, disabled_rules: frozenset[str]) -> None:
+        self._runner = runner
+        self._disabled = disabled_rules
+        self.optimizer = Optimizer(self.evaluate, disabled_rules)
+        self._ctes: dict[int, HeldTable] = {}
+        self._budget = int(runner.options.memory_limit * _HELD_SHARE)
+        self._stages = 0
+
+    def evaluate(self, exprs: Sequence[Expr]) -> list[Literal]:
+        """The values of expressions that read no column."""
+        plan = Project(one_row(), tuple((Column.new("constant", e.type), e) for e in exprs))
+        return _first_row(self._gather(plan, ""), plan.columns)
+
+    def batches(self, plan: Node) -> Generator[pa.RecordBatch, None, None]:
+        """The rows of a normalised plan."""
+        with deep_recursion():
+            plan = self._prepare(plan)
+        yield from self._runner.run(plan, "Result")
+
+    def finish(self, plan: Node) -> Node:
+        """The plan as it will run, if no more stages are cut from it."""
+        if "answer_from_metadata" not in self._disabled:
+            plan = answer_from_metadata(plan)
+        return self.optimizer.choose(plan)
+
+    def _prepare(self, plan: Node) -> Node:
+        substituted: list[Node] = []
+        plan = self._run_shared(plan, substituted)
+        if substituted:
+            plan = self.optimizer.tighten(plan)
+        if "stage_dimensions" not in self._disabled:
+            held = self._hold_dimensions(plan)
+            plan = plan if held is plan else push_hints(held)
+        return self.finish(plan)
+
+    def _gather(self, plan: Node, title: str) -> pa.Table:
+        folder = self._runner.options.temp_directory
+        return gather(self._runner.run(plan, title), plan.columns, self._budget, folder)
+
+    def _hold(self, plan: Node, name: str) -> HeldTable:
+        plan = self._prepare(plan)
+        self._stages += 1
+        title = f"stage {self._stages} ({name})"
+        rows = self._gather(plan, title)
+        if (size := rows.get_total_buffer_size()) <= self._budget:
+            self._budget -= size
+        estimator = Estimator()
+        spreads = [estimator.spread(column, plan) for column in plan.columns]
+        return HeldTable(
+            title, plan.columns, rows, [s.domain if s.is_measured else None for s in spreads]
+        )
+
+    def _run_shared(self, node: Node, substituted: list[Node]) -> Node:
+        """Run CTEs, recursions and one-row subqueries. `substituted` collects those replaced."""
+        match node:
+            case With():
+                self._ctes[node.id] = self._hold(node.definition, node.name)
+                body = self._run_shared(node.body, substituted)
+                del self._ctes[node.id]
+                return body
+            case CteRef():
+                substituted.append(node)
+                return Scan(self._ctes[node.id], node.fields)
+            case Recursion():
+                substituted.append(node)
+                return _scan(self._recurse(node), node.outputs)
+            case Join(kind=JoinKind.INNER) if "stage_constants" not in self._disabled:
+                for single, other in (node.inputs[::-1], node.inputs):
+                    if (
+                        has_one_row(single)
+                        and _volume(other) >= _WORTH_STAGING
+                        and not has_one_row(other)
+                    ):
+                        substituted.append(single)
+                        values = _first_row(self._hold(single, "subquery").rows, single.columns)
+                        rows = self._run_shared(other, substituted)
+                        rows = extend(rows, zip(single.columns, values, strict=True))
+                        return select(where(rows, [node.condition]), node.columns)
+        return map_inputs(node, lambda source: self._run_shared(source, substituted))
+
+    def _recurse(self, node: Recursion) -> HeldTable:
+        schema = pa.schema([(f"c{c.id}", physical_type(c.type)) for c in node.outputs])
+        found = schema.empty_table()
+        plan = node.anchor
+        while True:
+            if node.distinct:
+                plan = _unseen(plan, HeldTable("rows so far", node.outputs, found))
+            stages, budget = self._stages, self._budget
+            latest = self._hold(plan, "recursion")
+            if not latest.max_rows():
+                return HeldTable(latest.name, node.outputs, found)
+            self._stages, self._budget = stages, budget
+            found = _appended(found, latest.rows, self._runner.options.memory_limit)
+            self._ctes[node.id] = latest
+            plan = node.step
+
+    def _hold_dimensions(self, node: Node) -> Node:
+        if not is_reorderable(node):
+            return map_inputs(node, self._hold_dimensions)
+        sizes = {relation.node: _volume(relation.node) for relation in join_graph(node).relations}
+        largest = max(sizes.values())
+        estimator = Estimator()
+
+        def hold(part: Node) -> Node:
+            if part not in sizes:
+                return map_inputs(part, hold)
+            if (
+                sizes[part] < largest >= _WORTH_STAGING
+                and _is_selective(part)
+                and estimator.rows(part) <= _LARGEST_DIMENSION
+            ):
+                name = next(n.table.name for n in walk_plan(part) if isinstance(n, Scan))
+                return _scan(self._hold(part, name), part.columns)
+            return self._hold_dimensions(part)
+
+        return hold(node)
+
+
+def _scan(table: HeldTable, columns: tuple[Column, ...]) -> Scan:
+    return Scan(table, tuple((column, i) for i, column in enumerate(columns)))
+
+
+def _first_row(rows: pa.Table, columns: Sequence[Column]) -> list[Literal]:
+    return [to_literal(rows[i][0], column.type) for i, column in enumerate(columns)]
+
+
+def _volume(plan: Node) -> float:
+    """The most rows that any one source of the plan gives."""
+    estimator = Estimator()
+    sources = (n for n in walk_plan(plan) if isinstance(n, Scan | Range | Values | CteRef))
+    return max(map(estimator.unfiltered_rows, sources))
+
+
+def _is_selective(plan: Node) -> bool:
+    nodes = list(walk_plan(plan))
+    return any(isinstance(node, Scan) for node in nodes) and any(
+        isinstance(node, Filter) or (isinstance(node, Scan) and node.filter != TRUE)
+        for node in nodes
+    )
+
+
+def _unseen(plan: Node, seen: HeldTable) -> Node:
+    old = _scan(seen, fresh(plan.columns))
+    distinct = Aggregate(plan, passed(plan.columns))
+    return Join(JoinKind.ANTI, distinct, old, all_of(same_values(plan.columns, old.columns)))
+
+
+def _appended(table: pa.Table, more: pa.Table, limit: int) -> pa.Table:
+    arrays = [
+        conform(c.combine_chunks(), f.type) for c, f in zip(more.columns, table.schema, strict=True)
+    ]
+    table = pa.concat_tables([table, pa.Table.from_arrays(arrays, schema=table.schema)])
+    if table[0].num_chunks > 64:
+        table = table.combine_chunks()
+    if table.nbytes > limit:
+        raise OutOfMemoryError(
+            "A recursive CTE made more rows than fit in memory_limit. It may never end."
+        )
+    return table

@@ -1,0 +1,90 @@
+"""Reading a DataFusion stream so that the wait can be cancelled, which only asyncio can do."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
+from functools import cache
+
+import pyarrow as pa
+from datafusion import ExecutionPlan, RecordBatch, RecordBatchStream, SessionContext
+
+from nunatak.execution.control import Control
+
+_BYTES_AT_ONCE = 4 * 2**20
+
+
+@cache
+def _loop(process: int) -> asyncio.AbstractEventLoop:
+    # On a thread of its own, since the caller's thread may run a loop already, as Jupyter's does.
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="nunatak-streams", daemon=True).start()
+    return loop
+
+
+class _Partitions:
+    """A plan's streams. They wait for each other, so all must be read at once."""
+
+    def __init__(self, streams: Sequence[RecordBatchStream]) -> None:
+        self._idle = list(streams)
+        self._reads: dict[asyncio.Task[RecordBatch | None], RecordBatchStream] = {}
+
+    async def some_batches(self, wanted_bytes: int) -> tuple[list[pa.RecordBatch], bool]:
+        """The next batches, and whether they are the last."""
+        batches: list[pa.RecordBatch] = []
+        while self._idle or self._reads:
+            if batches and wanted_bytes <= 0:
+                return batches, False
+            while self._idle:
+                stream = self._idle.pop()
+                self._reads[asyncio.create_task(_next_batch(stream))] = stream
+            done, _ = await asyncio.wait(self._reads, return_when=asyncio.FIRST_COMPLETED)
+            for read in done:
+                stream = self._reads.pop(read)
+                if (found := read.result()) is not None:
+                    self._idle.append(stream)
+                    if (batch := found.to_pyarrow()).num_rows:
+                        batches.append(batch)
+                        wanted_bytes -= batch.get_total_buffer_size()
+        return batches, True
+
+    def abandon(self) -> None:
+        """DataFusion stops working once nothing refers to its streams."""
+        self._idle.clear()
+        for read in self._reads:
+            if not read.cancel() and not read.cancelled():
+                read.exception()  # or asyncio would log it as forgotten
+        self._reads.clear()
+
+
+async def _next_batch(stream: RecordBatchStream) -> RecordBatch | None:
+    return await anext(stream, None)
+
+
+def read_batches(
+    ctx: SessionContext, plan: ExecutionPlan, control: Control
+) -> Iterator[pa.RecordBatch]:
+    loop = _loop(os.getpid())
+    partitions = _Partitions([ctx.execute(plan, i) for i in range(plan.partition_count)])
+    wanted_bytes = 0  # the first rows should come at once
+    is_over = False
+    control.uses_python = True
+    try:
+        while not is_over:
+            pending = asyncio.run_coroutine_threadsafe(partitions.some_batches(wanted_bytes), loop)
+            control.waiting_for = pending
+            try:
+                control.check()
+                batches, is_over = pending.result()
+            except CancelledError:
+                control.check()
+                raise
+            finally:
+                control.waiting_for = None
+                pending.cancel()
+            wanted_bytes = _BYTES_AT_ONCE
+            yield from batches
+    finally:
+        if not is_over:
+            loop.call_soon_threadsafe(partitions.abandon)

@@ -1,0 +1,68 @@
+"""Aggregates in parts: states for groups of rows, which merge, and then give the result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nunatak_sql.functions.coercion import cast
+from nunatak_sql.functions.resolve import call, resolve_aggregate
+from nunatak_sql.plan.expressions import AggregateCall, Column, Expr, Literal, substitute
+from nunatak_sql.plan.nodes import Assignment
+from nunatak_sql.types import BIGINT, DOUBLE
+
+Calls = tuple[tuple[Column, AggregateCall], ...]
+
+_MERGED_BY = {
+    "sum": "sum",
+    "count": "sum",
+    "min": "min",
+    "max": "max",
+    "bool_and": "bool_and",
+    "bool_or": "bool_or",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    partials: Calls
+    results: tuple[Assignment, ...]  # over the columns of `partials`
+
+    def merge(self, states: Sequence[Column]) -> Calls:
+        """Aggregates that make the states of larger groups out of `states`."""
+        calls = [
+            resolve_aggregate(_MERGED_BY[partial.function], [state])
+            for (_, partial), state in zip(self.partials, states, strict=True)
+        ]
+        return tuple((Column.new(s.name, c.type), c) for s, c in zip(states, calls, strict=True))
+
+    def finish(self, states: Sequence[Column]) -> tuple[Assignment, ...]:
+        """Each aggregate's value, from partial or merged states."""
+        values = {
+            c: cast(state, c.type) for (c, _), state in zip(self.partials, states, strict=True)
+        }
+        return tuple((column, substitute(expr, values)) for column, expr in self.results)
+
+
+def split_aggregates(aggregates: Calls) -> Split | None:
+    """None unless every one of them can be computed in parts."""
+    partials: dict[AggregateCall, Column] = {}
+
+    def state(function: str, of: AggregateCall) -> Column:
+        partial = resolve_aggregate(function, of.args, filter=of.filter)
+        return partials.setdefault(partial, Column.new(function, partial.type))
+
+    results: list[Assignment] = []
+    for column, aggregate in aggregates:
+        value: Expr
+        if aggregate.distinct:
+            return None
+        if aggregate.function == "count":
+            value = call("coalesce", state("count", aggregate), Literal(0, BIGINT))
+        elif aggregate.function in _MERGED_BY:
+            value = state(aggregate.function, aggregate)
+        elif aggregate.function == "avg" and aggregate.args[0].type.is_numeric:
+            total, count = state("sum", aggregate), state("count", aggregate)
+            value = call("/", cast(total, DOUBLE), cast(count, DOUBLE))
+        else:
+            return None
+        results.append((column, cast(value, column.type)))
+    return Split(tuple((column, partial) for partial, column in partials.items()), tuple(results))
