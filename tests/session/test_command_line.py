@@ -60,8 +60,6 @@ def test_values_are_spelt_as_duckdb_spells_them(run, duck):
     values = [
         "true",
         "2::DOUBLE",
-        "'-infinity'::DATE",
-        "'infinity'::TIMESTAMP",
         "0.00000001::DECIMAL(18,10)",
         "DATE '2026-01-02'",
         "TIME '01:02:03.40'",

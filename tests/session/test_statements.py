@@ -219,7 +219,7 @@ def test_if_not_exists_holds_when_another_writer_wins_the_name(tmp_path):
         rival = peer(tmp_path)
 
         def batches():
-            rival.create_table("default.t", pa.schema({"theirs": pa.int64()}))
+            rival.create_table("default.t", pa.schema({"theirs": pa.int64()}), f"{tmp_path}/t")
             yield pa.record_batch({"ours": [1]})
 
         schema = pa.schema({"ours": pa.int64()})

@@ -36,11 +36,7 @@ def as_text(array: pa.Array) -> pa.Array:
     if pa.types.is_decimal(type) and type.scale > 6:  # where Arrow would write 1E-7
         return _each(array, "{:f}".format)
     if pa.types.is_date(type) or (pa.types.is_timestamp(type) and type.unit == "us"):
-        return _calendar_text(array)
-    return _arrow_text(array)
-
-
-def _arrow_text(array: pa.Array) -> pa.Array:
+        _check_calendar(array)
     text = array.cast(pa.string())
     edits = _FLOAT_EDITS if pa.types.is_floating(array.type) else ()
     for pattern, replacement in _TIME_EDITS if pa.types.is_temporal(array.type) else edits:
@@ -48,16 +44,12 @@ def _arrow_text(array: pa.Array) -> pa.Array:
     return text
 
 
-def _calendar_text(array: pa.Array) -> pa.Array:
+def _check_calendar(array: pa.Array) -> None:
     is_date = pa.types.is_date(array.type)
-    ticks = array.view(pa.int32() if is_date else pa.int64()).cast(pa.int64())
-    infinity = 2 ** (array.type.bit_width - 1) - 1
-    finite = pc.and_(pc.less(ticks, infinity), pc.greater(ticks, -infinity))
     limit = _MAX_DAYS if is_date else _MAX_DAYS * 86_400 * 10**6
-    if pc.any(pc.greater(pc.abs(ticks.filter(finite)), limit)).as_py():
+    extremes = pc.min_max(array.view(pa.int32() if is_date else pa.int64())).as_py()
+    if any(abs(ticks or 0) > limit for ticks in extremes.values()):
         raise DataError("A date is too far away to be written as text. Cast it to VARCHAR.")
-    infinite = pc.if_else(pc.greater(ticks, 0), "infinity", "-infinity")
-    return pc.if_else(finite, _arrow_text(pc.if_else(finite, array, None)), infinite)
 
 
 def as_json(array: pa.Array) -> pa.Array:

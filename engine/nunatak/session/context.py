@@ -81,12 +81,17 @@ class StatementContext:
             pinned = self.scope.outside_tables
             return pinned.get(registered) or pinned.setdefault(registered, registered.current())
         try:
-            return self.state.readable(self.transaction.load_table(self.qualify(name)))
+            table = self.transaction.load_table(self.qualify(name))
         except TableNotFoundError as error:
             if len(name) > 1 or str(error).endswith("?"):
                 raise
             hint = suggestion(name[0], self.state.registry.table_names())
             raise TableNotFoundError(f"{error}{hint}") from None
+        # Another spelling must give the same version, though a thread may have written since.
+        exact = (*table.name.namespace, table.name.name)
+        return self._current.get(exact) or self._current.setdefault(
+            exact, self.state.readable(table)
+        )
 
     def parameter(self, key: int | str) -> Expr:
         if key not in self._arguments:

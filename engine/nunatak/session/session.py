@@ -58,7 +58,7 @@ class Session:
             argument_sets = [match_parameters(script.parameters, one) for one in parameter_sets]
             with self._context(statement, activity, {}) as context:
                 outcome = insert_many(context, statement, argument_sets)
-            outcome.metrics.planning_seconds += parse_seconds
+            _timed(outcome, context).metrics.planning_seconds += parse_seconds
             return outcome
 
     def explain(self, sql: str, parameters: object, analyze: bool) -> Outcome:
@@ -159,11 +159,12 @@ class Session:
     def _execute(self, statement: Statement, activity: Activity, arguments: Arguments) -> Outcome:
         try:
             with self._context(statement, activity, arguments) as context:
-                return execute(context, statement)
+                outcome = execute(context, statement)
         except Error as error:  # out here, since another writer may win the name at commit
             if statement.excuses(error):
                 return count()
             raise
+        return _timed(outcome, context) if statement.writes else outcome
 
     @contextmanager
     def _context(
@@ -178,6 +179,12 @@ class Session:
             raise ProgrammingError("The connection is read-only, and the statement writes.")
         with state.writing(activity.control) as scope:
             yield StatementContext(state, scope, activity, arguments)
+
+
+def _timed(outcome: Outcome, context: StatementContext) -> Outcome:
+    """All of a write's time that is not planning is execution, its commit included."""
+    outcome.metrics.execution_seconds = context.elapsed() - outcome.metrics.planning_seconds
+    return outcome
 
 
 def _frees_a_name(statement: Statement, state: SessionState) -> bool:

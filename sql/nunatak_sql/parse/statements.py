@@ -10,7 +10,7 @@ from itertools import groupby
 
 from sqlglot.tokenizer_core import Token, TokenType
 
-from nunatak_sql.errors import NotSupportedError, suggestion
+from nunatak_sql.errors import NotSupportedError, ParseError, suggestion
 from nunatak_sql.parse import script, session_statements, table_statements
 from nunatak_sql.parse.statement_reader import StatementReader
 from nunatak_sql.parse.syntax import Syntax
@@ -62,7 +62,7 @@ def parse_type_name(text: str) -> Syntax:
     """A type given by itself, such as a user's function's."""
     tokens = script.tokenize(text)
     if not tokens:
-        raise NotSupportedError("An empty string names no type.")
+        raise ParseError(f"{text!r} names no type.")
     return script.parse_type(tokens, text)
 
 

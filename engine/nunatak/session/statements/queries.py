@@ -19,6 +19,7 @@ def explain(context: StatementContext, statement: Explain) -> Outcome:
     if statement.analyze and statement.statement.writes:
         raise NotSupportedError("EXPLAIN ANALYZE of a write is not supported. Analyze its query.")
     query = _query_of(context, statement.statement)
+    context.control.check()
     binding_seconds = context.elapsed()
     explanation = context.state.engine.explain(query, context.settings.time_zone, statement.analyze)
     key = "analyzed_plan" if statement.analyze else "physical_plan"

@@ -108,7 +108,6 @@ def _write(
 
     with closing(batches()) as rows:  # a write that fails stops its query
         written = consume(rows)
-    first.metrics.execution_seconds = context.elapsed() - first.metrics.planning_seconds
     return count(written, first.metrics)
 
 
