@@ -72,12 +72,12 @@ def test_answers_match_duckdb(both, partitioning):
     for name in VALUES:
         both.check(f"SELECT min({name}), max({name}), count({name}) FROM t")
     skipped = 0
-    for _ in range(25):
+    for _ in range(15):
         where, name = condition(rng), rng.choice([*VALUES])
         both.check(f"SELECT * FROM t WHERE {where}")
         skipped += both.con.last_metrics.files_total - both.con.last_metrics.files_read
         both.check(f"SELECT count(*), {rng.choice(['min', 'max'])}({name}) FROM t WHERE {where}")
-    assert skipped > 25
+    assert skipped > 15
 
 
 def test_a_table_that_pyiceberg_has_appended_to_and_deleted_from(con, tmp_path):

@@ -1,6 +1,7 @@
 """Files, re-rooting, and the cache of decoded metadata."""
 
 import os
+import pickle
 import subprocess
 import sys
 
@@ -66,6 +67,13 @@ def test_rerooting(root, recorded):
 def test_a_moved_table_reaches_nothing_outside_its_folder(recorded):
     with pytest.raises(StorageError, match="outside the table's recorded location"):
         Storage().rerooted("s3://bucket/w/t", "/copy").resolve(recorded)
+
+
+def test_a_pickled_storage_keeps_its_root_and_leaves_its_cache():
+    storage = Storage().rerooted("/w/t", "/copy")
+    storage.cache.get("key", lambda: 1, lambda _: 0)
+    copy = pickle.loads(pickle.dumps(storage))
+    assert (copy.resolve("/w/t/f"), copy.cache.weight) == ("/copy/f", 0)
 
 
 def test_an_unknown_scheme():

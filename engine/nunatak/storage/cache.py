@@ -20,6 +20,9 @@ class DecodedCache:
         self._values: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[type["DecodedCache"], tuple[int]]:
+        return DecodedCache, (self.capacity,)  # a copy for another process starts empty
+
     def get(self, key: Hashable, load: Callable[[], T], weigh: Callable[[T], int]) -> T:
         """The kept value, or else `load()`. Two threads may both load it; either result serves."""
         with self._lock:
