@@ -7,6 +7,7 @@ from pyroaring import BitMap64
 
 import nunatak
 from nunatak.scan.position_deletes import vector_positions
+from support.duck import assert_same
 from support.handmade import Handmade, column, identity, rows_of, stored, struct_of, tuples
 
 ID = column(1, "id", "long")
@@ -120,7 +121,7 @@ def test_any_history_gives_the_rows_that_a_model_gives(tmp_path, seed):
         if action == "add":
             p = pa.array([partition[0] if partition else "a"] * 4, pa.string())
             rows = rows_of(id=(1, range(step * 4, step * 4 + 4)), k=(2, keys), p=(3, p))
-            path = table.add(rows, f"{step}{rng.choice(['.parquet'] * 3 + ['#1'])}", **entry)
+            path = table.add(rows, f"data{step}{rng.choice(['.parquet'] * 3 + ['#1'])}", **entry)
             live |= {
                 step * 4 + i: (path, sequence, partition, key)
                 for i, key in enumerate(keys.to_pylist())
@@ -204,3 +205,41 @@ def test_a_damaged_bitmap_never_gives_a_position_outside_the_file():
             assert ((positions >= 0) & (positions < rows)).all()
             accepted += 1
     assert 0 < accepted < 5_000
+
+
+SHAPES = [
+    "SELECT id, _pos FROM t ORDER BY _pos DESC, id LIMIT 3",
+    "SELECT count(*) FROM (SELECT _pos FROM t LIMIT 70)",
+    "SELECT _pos % 3, count(DISTINCT _file), sum(id) FROM t GROUP BY ALL",
+    "SELECT DISTINCT k FROM t WHERE _pos < 2",
+    "SELECT a.id, b._pos FROM t a JOIN t b ON a._pos = b.id AND a._file <> b._file",
+    "SELECT a.id, b.id FROM t a FULL JOIN t b ON a.id = b.k AND b._pos < 9",
+    "SELECT id, rank() OVER (PARTITION BY _file ORDER BY _pos) FROM t",
+    "SELECT _pos FROM t UNION SELECT id FROM t",
+    "SELECT id FROM t WHERE k IS NULL AND _pos NOT IN (SELECT id FROM t WHERE id % 2 = 0)",
+    "SELECT id, (SELECT max(_pos) FROM t b WHERE b.k = a.k) FROM t a",
+    "SELECT unnest([id, _pos]) FROM t WHERE random() < 2",
+    "SELECT list_transform([1, 2], x -> x + _pos) FROM t WHERE k = 1",
+    "SELECT count(*) FROM t a, t b WHERE a._pos < b.k",
+    "WITH RECURSIVE r(n) AS (SELECT 1::BIGINT UNION SELECT _pos + 2 FROM r JOIN t ON id = n) FROM r",
+]
+
+
+@pytest.mark.parametrize("threads", [1, 5])
+def test_deletes_and_positions_hold_under_any_operator(tmp_path, duck, threads):
+    table = Handmade(tmp_path, ID, column(2, "k", "long"))
+    keys = [None, 1, 2, 3, 4] * 10
+    files = [table.add(rows_of(id=(1, range(n, n + 50)), k=(2, keys))) for n in (0, 50, 100)]
+    table.delete_by_vectors({files[0]: [0, 11], files[1]: [49]})
+    table.delete_equal(rows_of(k=(2, [4])), [2])
+    duck.execute(
+        "CREATE TABLE t AS SELECT id, k, filename AS _file, file_row_number AS _pos "
+        "FROM read_parquet(?, file_row_number = true) "
+        "WHERE id NOT IN (0, 11, 99) AND k IS DISTINCT FROM 4",
+        [list(map(str, files))],
+    )
+    with nunatak.connect(threads=threads) as con:
+        con.register_iceberg("t", table.commit())
+        for sql in SHAPES:
+            assert_same(con, duck, sql)
+        assert "2 deletion vectors" in str(con.explain(SHAPES[4], analyze=True))

@@ -186,6 +186,8 @@ def test_any_file_name_and_any_column_name(tmp_path):
         "k=v/f",
         "g\n",
         "h#1",
+        ".i",
+        "_j",
     ]
     table = Handmade(tmp_path / "t [x]", ID)
     files = [table.add(rows_of(**{"A\"b.'c": (1, [n, -1])}), name) for n, name in enumerate(names)]

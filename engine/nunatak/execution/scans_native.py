@@ -20,7 +20,7 @@ from nunatak_sql.errors import InternalError
 _GROUPS = "native groups"
 _SPLIT_SETTING = "optimizer.repartition_file_min_size"
 _SPLIT_BYTES = 1 << 20  # its default
-_SOUNDS_LIKE_A_FILE = re.compile(r"parquet|object ?store|io error|panic|schema|out of range", re.I)
+_SOUNDS_LIKE_A_FILE = re.compile(r"parquet|object ?store|io error|panic", re.I)
 
 # What CREATE EXTERNAL TABLE can declare: by stored type, the SQL and the type that it then has.
 _DECLARABLE = {

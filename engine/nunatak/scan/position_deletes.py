@@ -64,6 +64,8 @@ def vector_positions(serialized: bytes, cardinality: int, rows: int) -> Position
     """Decode a Roaring bitmap. One that does not fit its manifest entries is a ValueError."""
     from pyroaring import BitMap64
 
+    if not serialized:
+        raise ValueError("its bitmap is missing")
     bitmap = BitMap64.deserialize(serialized)
     # Checked before it is expanded, since a few bytes can stand for billions of rows.
     if len(bitmap) != cardinality:
