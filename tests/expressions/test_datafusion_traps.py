@@ -40,6 +40,15 @@ def plain(rows, column, sql, rest=""):
 
 
 SCALARS = {
+    "a ^ a": (INTEGER, None, lambda a: call("xor", a, a), None),
+    "a IN (1, 2, 3, 4) AND a IN (5, 6, 7, 8)": (
+        BIGINT,
+        None,
+        lambda a: call(
+            "and", *(call("in", a, *map(number, digits)) for digits in ("1234", "5678"))
+        ),
+        None,
+    ),
     "a / 2": (INTEGER, 7, lambda a: call("/", a, number("2")), 3.5),
     "a / 3": (MONEY, Decimal("1.00"), lambda a: call("/", a, number("3")), 1 / 3),
     "a % 0": (INTEGER, 7, lambda a: call("%", a, number("0")), None),

@@ -32,7 +32,9 @@ COMPARED = [
 ]
 PARTS = "year quarter month day decade hour minute second millisecond microsecond epoch"
 DATE_ONLY = "week isoyear dayofweek isodow dayofyear epoch_us epoch_ms last_day dayname monthname"
-PATTERNS = r"VARCHAR:|l+|^.|\w+$|(\d+)(%)|(a"
+PATTERNS = r"VARCHAR:|l+|^.|\w+$|(\d+)(%)"
+DOCUMENTS = 'JSON:1|null|[1, "é", [2.50]]|{"a": {"b c": [true, null]}, "x": "y", "n": null}'
+PATHS = 'VARCHAR:$|x|n|$.a|$.a."b c"[1]|$[1]|$[#-1]|$[-1][0]|/a/b c/0|$.nothing|$.['
 FUNCTIONS = [
     *(
         (name, type)
@@ -113,6 +115,10 @@ FUNCTIONS = [
     *((name, type) for name in DATE_ONLY.split() for type in ("DATE", "TIMESTAMP")),
     *((name, "COUNT") for name in ("to_years", "to_weeks", "to_hours", "to_seconds")),
     ("abs", "BIGINT"),
+    ("list_extract", "INTEGER[]", "INTEGER"),
+    *((name, DOCUMENTS, PATHS) for name in ("json_extract", "json_extract_string")),
+    ("json_extract", DOCUMENTS, "COUNT"),
+    ("json_valid", "VARCHAR:1|{|[1, 2]|"),
     ("factorial", "INTEGER:0|5|33|40"),
     ("range", "COUNT"),
     ("range", "COUNT", "COUNT", "COUNT"),

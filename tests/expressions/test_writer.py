@@ -51,7 +51,7 @@ def test_each_function_has_one_signature_and_one_implementation():
 
 
 def test_mistakes_are_named():
-    with pytest.raises(BindError, match='no function "uper". Did you mean "upper"'):
+    with pytest.raises(BindError, match=r'no function "uper"\. Did you mean "upper"'):
         call("uper", A)
     with pytest.raises(BindError, match=r"does not take \(BIGINT\). It takes \(VARCHAR\)"):
         call("upper", A)

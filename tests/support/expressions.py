@@ -103,7 +103,9 @@ class Rows:
             array = self.stage.ctx.sql(query).to_arrow_table()[0]
         except Exception as error:
             self.stage.control.check()
-            if re.search("Cast error|verflow|too (large|small) to store|Compute error", str(error)):
+            if re.search(
+                "(Cast|Compute) error|verflow|too (large|small) to store|Cannot cast", str(error)
+            ):
                 raise DataError(str(error)) from error
             raise
         spelt = re.sub(r"large_|_view", "", str(array.type))

@@ -1,4 +1,4 @@
-"""Casts of single values, spelt as in a Literal: what every cast means, and the path of rare ones."""
+"""Casts of single values, spelt as in a Literal: what each cast means, and how rare ones run."""
 
 from __future__ import annotations
 
@@ -212,18 +212,16 @@ def _nested_from_text(text: str, target: SqlType, zone: str, lenient: bool) -> A
 def _from_json(text: str, target: SqlType, zone: str, lenient: bool) -> Any:
     if target.kind in _JSON:
         return text
-    document = json.loads(text)
+    document: Any = json.loads(text)
     if document is None:
         return None
     if target.is_nested:
-        if not isinstance(document, list if target.is_list else dict):
-            raise ValueError
-        parts: list[Any] = (
-            list(map(_json_text, document))
-            if target.is_list
-            else [(name, _json_text(member)) for name, member in document.items()]
-        )
-        return _assemble(parts, types.JSON, target, zone, lenient)
+        if target.is_list and isinstance(document, list):
+            return _assemble(list(map(json_text, document)), types.JSON, target, zone, lenient)
+        if not target.is_list and isinstance(document, dict):
+            members = [(name, json_text(member)) for name, member in document.items()]
+            return _assemble(members, types.JSON, target, zone, lenient)
+        raise ValueError
     if isinstance(document, str):
         return _from_text(document, target, zone)
     if isinstance(document, int | float) and (target.is_numeric or target.kind is Kind.BOOLEAN):
@@ -231,5 +229,5 @@ def _from_json(text: str, target: SqlType, zone: str, lenient: bool) -> Any:
     raise ValueError
 
 
-def _json_text(member: Any) -> str | None:
+def json_text(member: Any) -> str | None:
     return None if member is None else json.dumps(member, separators=(",", ":"), ensure_ascii=False)

@@ -50,7 +50,7 @@ class Aggregation:
 
     @property
     def slides(self) -> bool:
-        """Whether rows leave the frame, which most of DataFusion's aggregates get wrong or refuse."""
+        """Whether rows leave the frame, which most built-in aggregates get wrong or refuse."""
         return self.window is not None and self.window.frame.start is not Edge.UNBOUNDED_PRECEDING
 
     @property

@@ -74,7 +74,7 @@ def lower_cast(context: Context, cast: Cast) -> Expr:
 def _is_relabelling(source: SqlType, target: SqlType) -> bool:
     if source.kind in (Kind.JSON, Kind.VARIANT):
         return target.kind in _TEXT
-    return arrow.physical_type(source) == arrow.physical_type(target) == pa.binary()
+    return {source.kind, target.kind} <= {Kind.BLOB, Kind.GEOMETRY, Kind.GEOGRAPHY}
 
 
 def _is_number(type: SqlType) -> bool:

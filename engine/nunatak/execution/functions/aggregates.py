@@ -17,6 +17,7 @@ from nunatak.execution.expressions.fragments import (
     arrow_cast,
     case,
     condition,
+    fail_if,
     null,
     sql,
     typed,
@@ -173,7 +174,11 @@ def _string_agg(a: Aggregation) -> Expr:
 def _spread(function: str, a: Aggregation) -> Expr:
     if a.slides or a.call.distinct:
         return collected(partial(_spread_of, function))(a)
-    return a.apply(function, a.type, *a.args)
+    spread = a.apply(function, a.type, *a.args)
+    if is_finite(a.context, a.call.args[0]):
+        return spread
+    is_broken = condition("abs({0}) >= {1}", spread, Literal(math.inf, a.type))
+    return fail_if(is_broken, f"The result of {function} is out of range.", spread)
 
 
 def _spread_of(function: str, values: Sequence[float]) -> float | None:

@@ -175,7 +175,8 @@ SCALARS: dict[str, Implementation] = {
     **dict.fromkeys(_PATTERNS, _arithmetic),
     "&": _bitwise("({0} & {1})", int.__and__),
     "|": _bitwise("({0} | {1})", int.__or__),
-    "xor": _bitwise("({0} ^ {1})", int.__xor__),
+    # The simplifier takes `x ^ x` for zero, even where x is NULL.
+    "xor": _bitwise("(({0} | {1}) - ({0} & {1}))", int.__xor__),
     "~": _invert,
     "<<": _shift_left,
     ">>": _shift_right,

@@ -84,10 +84,6 @@ def _modulo(count: Expr, period: int) -> Expr:
     return sql(f"(({{0}} % {period} + {period}) % {period})", types.BIGINT, count)
 
 
-def _floored(count: Expr, unit: int) -> Expr:
-    return sql(f"({{0}} / {unit} - CAST({{0}} % {unit} < 0 AS BIGINT))", types.BIGINT, count)
-
-
 def _interval_part(name: str, intervals: pa.Array) -> pa.Array:
     months, days, micros = split(intervals)
     if name in _CLOCK_PARTS:
@@ -169,10 +165,8 @@ def _date_diff(context: Context, call: Call) -> Expr:
     unit = INTERVAL_UNITS[constant_text(call.args[0], "unit")]
 
     def position(value: Expr) -> Expr:
-        if unit.microseconds == _HOUR and zones.is_zoned(value.type):
-            value = bound("date_trunc", call.args[0], value)
         if unit.microseconds:
-            return _floored(micros_of(value), unit.microseconds)
+            return micros_of(bound("date_trunc", call.args[0], value))
         date = cast(value, types.DATE)
         if unit.days:
             return count_of(date)
@@ -184,7 +178,7 @@ def _date_diff(context: Context, call: Call) -> Expr:
         return typed(months, call.type, date)
 
     start, end = map(position, call.args[1:])
-    return sql(f"(({{0}} - {{1}}) / {unit.days or 1})", call.type, end, start)
+    return sql(f"(({{0}} - {{1}}) / {unit.microseconds or unit.days or 1})", call.type, end, start)
 
 
 def _make_date(year: int, month: int, day: int) -> int:

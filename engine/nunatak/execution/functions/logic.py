@@ -25,7 +25,17 @@ from nunatak_sql.errors import DataError
 from nunatak_sql.functions.coercion import cast
 from nunatak_sql.functions.comparisons import narrow_comparison
 from nunatak_sql.functions.resolve import call as bound
-from nunatak_sql.plan.expressions import Call, Column, Expr, Literal, any_of, predicate
+from nunatak_sql.plan.expressions import (
+    TRUE,
+    Call,
+    Column,
+    Expr,
+    Literal,
+    any_of,
+    conjuncts,
+    disjuncts,
+    predicate,
+)
 from nunatak_sql.types import Kind
 
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -48,6 +58,29 @@ def _compare(context: Context, call: Call) -> Expr:
 
 def _is_number(expr: Expr) -> bool:
     return isinstance(expr, Literal) and expr.value == expr.value
+
+
+def _connect(_: Context, call: Call) -> Expr:
+    terms = conjuncts(call) if call.function == "and" else disjuncts(call)
+    listed: set[Expr] = set()
+    for i, term in enumerate(terms):
+        if (value := _listed_value(term)) is None:
+            continue
+        # The simplifier takes `x IN (1, 2) AND x IN (3, 4)` for false, even where x is NULL.
+        if value in listed:
+            terms[i] = sql("greatest({0})", term.type, term)
+        listed.add(value)
+    return _chain(call.function.upper(), terms or [TRUE])
+
+
+def _listed_value(term: Expr) -> Expr | None:
+    """The value that a term looks up in what DataFusion will see as a list."""
+    match term:
+        case Call("in", (value, *_)) | Call("or", (Call("=" | "in", (value, *_)), *_)):
+            return value
+        case Call("not", (inner,)):
+            return _listed_value(inner)
+    return None
 
 
 def _chain(word: str, terms: Sequence[Expr]) -> Expr:
@@ -130,8 +163,8 @@ def _raise(messages: pa.Array) -> pa.Array:
 
 SCALARS: dict[str, Implementation] = {
     **dict.fromkeys(("=", "<>", *_ORDER, "is_distinct_from", "is_not_distinct_from"), _compare),
-    "and": lambda _, call: _chain("AND", call.args),
-    "or": lambda _, call: _chain("OR", call.args),
+    "and": _connect,
+    "or": _connect,
     "not": lambda _, call: condition("NOT {0}", *call.args),
     "is_null": lambda _, call: condition("{0} IS NULL", *call.args),
     "is_not_null": lambda _, call: condition("{0} IS NOT NULL", *call.args),

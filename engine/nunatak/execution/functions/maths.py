@@ -13,6 +13,7 @@ from nunatak.execution.expressions.fragments import (
     case,
     condition,
     fail_if,
+    null,
     pc,
     shared,
     sql,
@@ -120,12 +121,9 @@ def _restricted(function: str, outside: str, domain: str) -> Implementation:
 def _log(*args: Expr) -> Expr:
     if len(args) == 1:
         return bound("log10", *args)
-    base, value = (bound("log10", arg) for arg in args)
-    return fail_if(
-        condition("{0} = 1 AND {1} IS NOT NULL", *args),
-        "A logarithm's base cannot be 1.",
-        bound("/", value, base),
-    )
+    ratio = bound("/", bound("log10", args[1]), bound("log10", args[0]))
+    checked = fail_if(condition("{0} = 1", args[0]), "A logarithm's base cannot be 1.", ratio)
+    return case(condition("{0} IS NULL OR {1} IS NULL", *args), null(types.DOUBLE), checked)
 
 
 def _factorial(n: int) -> int:

@@ -51,7 +51,7 @@ def _interpolated(values: Sequence[Any], fraction: float) -> Any:
     if isinstance(low, Decimal):
         scale = -int(low.as_tuple().exponent)
         first, last = (int(EXACT.scaleb(end, scale)) for end in (low, high))
-        return EXACT.scaleb(Decimal(int(first + (last - first) * Fraction(share))), -scale)
+        return EXACT.scaleb(Decimal(first + int((last - first) * share)), -scale)
     return low * (1 - share) + high * share
 
 

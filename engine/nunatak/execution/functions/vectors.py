@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import get_args
 
 import pyarrow as pa
 
 from nunatak.execution.expressions.fragments import Context, python
 from nunatak.execution.expressions.implementations import Implementation
-from nunatak.execution.vectors import measure_vectors
+from nunatak.execution.vectors import Measure, measure_vectors
 from nunatak_sql import arrow
-from nunatak_sql.functions.families.vectors import MEASURES
 from nunatak_sql.plan.expressions import Call, Expr, Literal
 
 
-def _measure(measure: str, _: Context, call: Call) -> Expr:
+def _measure(measure: Measure, _: Context, call: Call) -> Expr:
     kernel = partial(measure_vectors, call.function, measure)
     left, right = call.args
     if isinstance(left, Literal):
@@ -29,5 +29,5 @@ def _measure(measure: str, _: Context, call: Call) -> Expr:
 SCALARS: dict[str, Implementation] = {
     f"{prefix}_{measure}": partial(_measure, measure)
     for prefix in ("array", "list")
-    for measure in MEASURES
+    for measure in get_args(Measure)
 }
