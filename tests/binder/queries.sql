@@ -43,6 +43,10 @@ SELECT l[1:1], l[:1], l[2:], s[1:1] FROM t
 SELECT MAP {'k': 1}['k'] AS x
 SELECT current_date = now()::DATE AS x, current_timestamp = now() AS y
 
+-- Lambdas
+SELECT list_transform(l, x -> x + a), list_filter(l, lambda x, i: i > 1) FROM t
+SELECT [x + 1 FOR x IN l], [x * i FOR x, i IN l IF x > 1] FROM t
+
 -- Stars
 SELECT * EXCLUDE (l, st) REPLACE (a * 2 AS a) RENAME (s AS text) FROM t
 SELECT u.*, t.* EXCLUDE (l, st, d) FROM t, u WHERE t.a = u.a
@@ -93,8 +97,13 @@ SELECT (SELECT max(c) FROM u WHERE u.a = t.a) AS m, count(*) FROM t GROUP BY m
 SELECT (SELECT sum(t.a)) FROM t
 SELECT list(a ORDER BY a DESC), string_agg(s, '-' ORDER BY a) FROM t
 SELECT percentile_cont(0.25) WITHIN GROUP (ORDER BY a), percentile_disc(0.25) WITHIN GROUP (ORDER BY a DESC) AS y FROM t
+SELECT a % 2 AS a, count(*) FROM t GROUP BY a
+SELECT count(t.*), mode() WITHIN GROUP (ORDER BY b) FROM t
+SELECT 1 AS k, count(*) FROM t WHERE false GROUP BY ALL
 
 -- Windows
+SELECT -a AS a, row_number() OVER (ORDER BY a) AS r FROM t QUALIFY a > 0
+SELECT a, sum(a) OVER (ORDER BY d RANGE 2 PRECEDING), sum(a) OVER (ORDER BY a RANGE 1.5 PRECEDING) FROM t
 SELECT a, row_number() OVER (ORDER BY a DESC), count(*) OVER (), first(a) OVER (ORDER BY a) FROM t
 SELECT a, sum(a) OVER (v ORDER BY a), sum(a) OVER v FROM t WINDOW v AS (PARTITION BY b)
 SELECT a, sum(a) OVER y FROM t WINDOW x AS (PARTITION BY s), y AS (x ORDER BY a ROWS 1 PRECEDING)
@@ -161,6 +170,8 @@ SELECT unnest(list(a)) AS x FROM t
 -- Pivots and samples
 PIVOT (SELECT a, b, s FROM t) ON s USING sum(a)
 PIVOT t ON s, b USING sum(a) AS total, count(*) GROUP BY d
+PIVOT u USING sum(c)
+WITH x AS (FROM u) PIVOT x ON a IN (SELECT 3) USING max(c)
 PIVOT u ON a IN (1, 3 AS three)
 FROM u PIVOT (sum(c) FOR a IN (1, 5))
 UNPIVOT u ON a, c

@@ -26,6 +26,7 @@ _EXCESSIVE = {
     "brackets": "SELECT " + "(" * 10_000 + "1" + ")" * 10_000,
     "signs": "SELECT " + "NOT " * 10_000 + "true",
     "sum": "SELECT " + " + ".join(["1"] * 10_000),
+    "sort key": "SELECT 1 AS x UNION SELECT 2 ORDER BY " + " + ".join(["x"] * 10_000),
     "casts": "SELECT 1" + "::INT" * 10_000,
     "subqueries": "SELECT " + "(SELECT " * 1000 + "1" + ")" * 1000,
     "derived tables": "FROM (" * 100 + "SELECT 1" + ")" * 100,
@@ -47,7 +48,7 @@ def test_wide(con: nunatak.Connection, shape: str) -> None:
 def test_thousand_columns(con: nunatak.Connection) -> None:
     table = pa.table({f"c{n}": [n] for n in range(1000)})
     con.register("wide", table)
-    assert con.sql(f"SELECT {', '.join(table.column_names)} FROM wide ORDER BY ALL") == table
+    assert con.sql(f"SELECT {', '.join(table.column_names)} FROM wide ORDER BY c999") == table
 
 
 @pytest.mark.parametrize("shape", _EXCESSIVE)

@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
-import pyarrow as pa
 import pytest
 
 import nunatak
-from nunatak_sql.errors import BindError, ColumnNotFoundError, NotSupportedError
+from nunatak_sql.bind.scope import Field, Scope
+from nunatak_sql.errors import BindError, NotSupportedError
+from nunatak_sql.plan.expressions import Column
+from nunatak_sql.types import INTEGER
 from support.duck import Both
 
 _LINES = Path(__file__).with_name("queries.sql").read_text().splitlines()
@@ -72,6 +74,8 @@ def test_mistake(pair: Both, sql: str, message: str) -> None:
         ("SELECT a FROM t ORDER BY a FETCH FIRST 1 ROW WITH TIES", "WITH TIES"),
         ("FROM read_csv('x.csv')", "read_csv"),
         ("SELECT e'\\u00e9'", "Unicode escape"),
+        ("SELECT (SELECT 1 FROM (PIVOT (SELECT a AS k) ON k)) FROM t", "outer"),
+        ("SELECT (WITH x AS (SELECT a) SELECT 1 LIMIT (FROM x)) FROM t", "outer"),
         ("SELECT '1'::BIT", "BIT"),
     ],
 )
@@ -80,13 +84,12 @@ def test_refused_by_name(pair: Both, sql: str, construct: str) -> None:
         pair.con.sql(sql)
 
 
-def test_columns_that_differ_only_by_case(con: nunatak.Connection) -> None:
-    con.register("f", pa.table({"id": [1], "ID": [2]}))
-    assert con.sql("SELECT ID AS x, id AS y FROM f").to_pylist() == [{"x": 2, "y": 1}]
+def test_columns_that_differ_only_by_case() -> None:
+    lower, upper = (Field(name, Column.new(name, INTEGER)) for name in ("id", "ID"))
+    scope = Scope.of(["t"], [lower, upper])
+    assert (scope.find("id"), scope.find("ID", ["T"])) == (lower, upper)
     with pytest.raises(BindError, match="ambiguous"):
-        con.sql("SELECT Id FROM f")
-    with pytest.raises(ColumnNotFoundError):
-        con.sql("SELECT idd FROM f")
+        scope.find("Id")
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,10 @@ from nunatak_sql.bind.arguments import arguments, sort_keys
 from nunatak_sql.bind.constants import folded
 from nunatak_sql.bind.context import Allow, Context
 from nunatak_sql.bind.plans import columns_within
-from nunatak_sql.errors import BindError, NotSupportedError
-from nunatak_sql.functions.coercion import cast
+from nunatak_sql.errors import BindError
 from nunatak_sql.functions.resolve import call, resolve_aggregate
 from nunatak_sql.parse.syntax import Syntax, parts
-from nunatak_sql.plan.expressions import Column, Expr, Literal, SortKey
+from nunatak_sql.plan.expressions import Column, Expr, SortKey
 
 _ORDERED_SETS = {
     "percentile_cont": "quantile_cont",
@@ -60,12 +59,8 @@ def bind_aggregate(node: Syntax, context: Context) -> Expr:
 
 
 def _ordered_set(key: SortKey, args: Sequence[Expr], context: Context) -> list[Expr]:
-    if key.descending and args:
-        # A negative fraction counts from the top, but zero has no sign to say so.
-        fraction = folded(cast(args[0], types.DOUBLE), context) if len(args) == 1 else None
-        if not isinstance(fraction, Literal) or fraction.value is None:
-            raise NotSupportedError("WITHIN GROUP (... DESC) takes one constant fraction only.")
-        args = [call("negate", args[0]) if fraction.value else Literal(1.0, types.DOUBLE)]
+    if key.descending:  # A negative fraction counts from the top.
+        args = [call("negate", arg) for arg in args]
     return [key.expr, *(folded(arg, context) for arg in args)]
 
 

@@ -13,6 +13,7 @@ from nunatak_sql.parse.syntax import Syntax
 from nunatak_sql.types import Kind
 
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_COLLECTED = "CASE  WHEN ((array_agg(#1) IS NULL)) THEN (list_value()) ELSE array_agg(#1) END"
 _RENAMED = {"percentile_cont": "quantile_cont", "percentile_disc": "quantile_disc"}
 
 
@@ -102,7 +103,7 @@ class _Printer:
             case exp.Paren() | exp.Where() | exp.Having() | exp.Qualify():
                 return text(node.this)
             case exp.Array() if args.get("query"):
-                return f"ARRAY{text(args['query'])}"
+                return f"(SELECT {_COLLECTED} FROM {text(args['query'])})"
             case exp.Array():
                 return f"(ARRAY[{self._list(node.expressions)}])"
             case exp.Lambda():
@@ -181,9 +182,11 @@ class _Printer:
             return self._case(None, [exp.If(this=operands[0], true=operands[1])], operands[2])
         if name == "date" and len(operands) == 1:
             return f"CAST({inside} AS DATE)"
-        order = args.get("order") or ()
+        order: list[Syntax] = args.get("order") or []
         if name == "list" and len(order) == 1 and self.text(order[0].this) == inside:
             return self._sorted_list(node, order[0])
+        if name == "mode" and args.get("within_group"):
+            return f'"mode"() WITHIN GROUP ({self._list(args["within_group"], " ORDER BY ")})'
         if name == "count" and not operands and not args.get("over"):
             name = "count_star"
         inside = "DISTINCT " * bool(args.get("distinct")) + inside

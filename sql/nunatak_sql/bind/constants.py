@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from nunatak_sql.bind.context import Context
 from nunatak_sql.bind.plans import columns_within, has_subquery, nodes_within, project
+from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.functions.coercion import cast
 from nunatak_sql.parse.syntax import Syntax
-from nunatak_sql.plan.expressions import Expr, Literal
-from nunatak_sql.plan.nodes import CteRef, Node, Query, With, one_row
+from nunatak_sql.plan.expressions import Expr, Literal, columns_in
+from nunatak_sql.plan.nodes import CteRef, Node, Query, Recursion, With, one_row
 from nunatak_sql.types import SqlType
 
 
@@ -37,10 +38,21 @@ def run(query: Query, context: Context) -> Sequence[Sequence[Literal]]:
         if cte.id in needed and isinstance(cte.definition, Query):
             needed |= _undefined_ctes(cte.definition.plan)
             plan = With(cte.id, cte.name, cte.definition.plan, plan)
+    if _undefined_ctes(plan) or _is_correlated(plan):
+        raise NotSupportedError(
+            "The values of a PIVOT, a LIMIT and the like cannot depend on the rows of "
+            "an outer or a recursive query."
+        )
     return context.environment.run(Query(plan, query.names))
 
 
 def _undefined_ctes(plan: Node) -> set[int]:
     nodes = list(nodes_within(plan))
     read = {node.id for node in nodes if isinstance(node, CteRef)}
-    return read - {node.id for node in nodes if isinstance(node, With)}
+    return read - {node.id for node in nodes if isinstance(node, With | Recursion)}
+
+
+def _is_correlated(plan: Node) -> bool:
+    nodes = list(nodes_within(plan))
+    read = columns_in(*(expr for node in nodes for expr in node.expressions))
+    return bool(read.difference(*(node.columns for node in nodes)))

@@ -14,20 +14,17 @@ from nunatak_sql.bind.grouping import Grouping, GroupingSet, grouping_sets
 from nunatak_sql.bind.modifiers import Output, finish, is_whole, ordinal
 from nunatak_sql.bind.plans import columns_within
 from nunatak_sql.bind.samples import sampled
-from nunatak_sql.bind.scope import Field, Rows, Scope
+from nunatak_sql.bind.scope import Rows, Scope
 from nunatak_sql.bind.sources import bind_source
 from nunatak_sql.bind.stars import expand, expand_item
 from nunatak_sql.bind.unnest import bind_unnest, is_unnest
 from nunatak_sql.bind.windows import written_out
 from nunatak_sql.errors import BindError
 from nunatak_sql.functions.coercion import cast
-from nunatak_sql.functions.resolve import is_aggregate
-from nunatak_sql.parse.syntax import Function, Resolved, Syntax, bare_name, parts, rewritten
+from nunatak_sql.parse.syntax import Syntax, bare_name, parts
 from nunatak_sql.plan.expressions import (
-    Column,
     Expr,
     Lambda,
-    Literal,
     Rewrite,
     SortKey,
     Subquery,
@@ -88,7 +85,6 @@ class _Select:
         self, context: Context, items: Sequence[Syntax], windows: Sequence[Syntax]
     ) -> None:
         self._context = context
-        self._computed_keys: dict[str, Expr] = {}  # by their text
         self.block = block = context.block
         for definition in windows:
             window, name = parts(definition, "this", "alias")
@@ -124,16 +120,7 @@ class _Select:
     def condition(self, clause: Syntax, name: str, allows: Allow) -> Expr:
         context = replace(self._context.within(name, allows), prefers_aliases=name == "HAVING")
         terms = expand(parts(clause, "this")[0], context)
-        if context.prefers_aliases and self._computed_keys:
-            terms = [rewritten(term, self._as_key) for term in terms]
         return all_of(cast(context.bind(term), types.BOOLEAN) for term in terms)
-
-    def _as_key(self, node: Syntax) -> Syntax | None:
-        """In HAVING a key is itself, even if one of the columns in it is also an alias."""
-        if isinstance(node, Function) and is_aggregate(node.this):
-            return node
-        key = self._computed_keys.get(self._text(node))
-        return key and Resolved(this=Field("key", key))
 
     def _aliased(self, node: Syntax) -> Expr | None:
         """The item whose alias the node is."""
@@ -162,26 +149,16 @@ class _Select:
                 raise BindError("GROUP BY cannot hold an aggregate, a window function or UNNEST.")
             return block.keys.setdefault(expr, len(block.keys))
 
-        if every:
-            for _, expr in self.outputs:
-                read = columns_within(expr)
-                varies = not read.isdisjoint(context.scope.columns | later) or is_volatile(expr)
-                if varies and read.isdisjoint(aggregates):
-                    position(expr)
-            sets = [frozenset(block.keys.values())] if block.keys else None
-        else:
-            sets = grouping_sets(
+        if not every:
+            return grouping_sets(
                 elements, lambda n: [position(self._key(k, context)) for k in expand(n, context)]
             )
-        for item, outputs in zip(block.items, self._bound, strict=True):
-            if outputs[0][1] in block.keys:
-                self._note_key(item.syntax, outputs[0][1])
-        return sets
-
-    def _note_key(self, node: Syntax, key: Expr) -> Expr:
-        if not isinstance(key, Column | Literal):
-            self._computed_keys[self._text(node)] = key
-        return key
+        inputs = context.scope.columns | later
+        for _, expr in self.outputs:
+            read = columns_within(expr)
+            if read.isdisjoint(aggregates) and (not read.isdisjoint(inputs) or is_volatile(expr)):
+                position(expr)
+        return [frozenset(block.keys.values())] if block.keys else None
 
     def _key(self, node: Syntax, context: Context) -> Expr:
         if isinstance(node, exp.Literal) and not node.is_string and is_whole(node.this):
@@ -189,7 +166,7 @@ class _Select:
         aliased = self._aliased(node)
         if aliased is not None and context.scope.find(node.args["parts"][0]) is None:
             return aliased
-        return self._note_key(node, self._bind_or_reuse(node, context))
+        return self._bind_or_reuse(node, context)
 
     def order_by(self, order: Sequence[Syntax]) -> list[SortKey]:
         return [sort_key(ordered, key) for ordered in order for key in self.keys(ordered.this)]

@@ -78,6 +78,8 @@ class OperatorGrammar(OperandGrammar):
             return _negation(operand)
         if word == "-" and isinstance(operand, exp.Literal) and not operand.is_string:
             text = operand.this
+            if not text.strip("0."):
+                return operand  # An exact zero has no sign.
             return number(text[1:] if text.startswith("-") else "-" + text)
         return operator(word, operand)
 
