@@ -74,6 +74,7 @@ def test_a_temporary_folder_lasts_as_long_as_it_is_needed(tmp_path, monkeypatch)
         ({"read_only": "maybe"}, nunatak.ProgrammingError, "true or false"),
         ({"time_zone": "Europe/Olso"}, nunatak.ProgrammingError, "Europe/Oslo"),
         ({"temp_directory": __file__}, nunatak.ProgrammingError, "folder"),
+        ({"temp_directory": f"{__file__}/below"}, nunatak.StorageError, "temp_directory"),
     ],
 )
 def test_bad_arguments(arguments, error, message):

@@ -93,6 +93,7 @@ def test_another_dialect_quotes_names_its_own_way():
         ("CREATE TABLE t (a INT PRIMARY KEY)", "PRIMARY KEY"),
         ("CREATE TABLE t (a INT DEFAULT 1 UNIQUE)", "UNIQUE"),
         ("CREATE TABLE t (a INT, CHECK (a > 0))", "CHECK"),
+        ("CREATE TABLE t (a STRUCT<b: INT NOT NULL>)", "NOT NULL inside"),
         ("CREATE TABLE t (a INT) USING parquet", "USING parquet"),
         ("CREATE TABLE t (a INT) WITH (x = 1)", "WITH"),
         ("CREATE TABLE t (a DATE) PARTITIONED BY (week(a))", "week"),
@@ -137,6 +138,9 @@ def test_syntax_errors_give_their_place(text, line, column, message):
 def test_mutated_statements_parse_or_raise_our_errors():
     seeds = [*PARSED, CREATE, "EXPLAIN ANALYZE INSERT INTO t BY NAME ( SELECT ? , $2 )"]
     seeds += ["INSERT INTO t VALUES ( 1 , [ 2 ] ) , ( - 3 , 'x' )", "SET threads = 1 + ?"]
+    seeds += [
+        "CREATE TABLE t ( a MAP < INT , ARRAY < INT > > NOT NULL , b STRUCT < x : INT > )"
+    ] * 4
     seeds = [seed.replace("(", " ( ").replace(")", " ) ").split() for seed in seeds]
     vocabulary = [word for seed in seeds for word in seed] + list("()[]{},.;'\"$?\0é") + ["1e999"]
     generator = random.Random(1)
@@ -148,7 +152,7 @@ def test_mutated_statements_parse_or_raise_our_errors():
             removed = generator.choice([0, 1, 1, 100])
             words[at : at + removed] = generator.choices(vocabulary, k=generator.randint(0, 1))
         try:
-            parse_script(" ".join(words))
+            parse_script(" ".join(words), generator.choice(["duckdb", "duckdb", "spark"]))
             parsed += 1
         except Error:
             pass

@@ -120,6 +120,37 @@ def test_create_table_as_with_typed_columns(con):
     assert rows(con, "FROM t") == [(Decimal("2.0"),)]
 
 
+@pytest.mark.parametrize(
+    ("dialect", "timestamp"), [("duckdb", "TIMESTAMP"), ("spark", "TIMESTAMP WITH TIME ZONE")]
+)
+def test_sparks_spelling_of_types(dialect, timestamp):
+    with nunatak.connect(dialect=dialect) as con:
+        con.sql("""
+            CREATE TABLE t (
+                m MAP<STRING, ARRAY<DECIMAL(9, 2)>> NOT NULL,
+                s STRUCT<a: LONG, b: TIMESTAMP>, t TIMESTAMP
+            )
+        """)
+        assert [row[1:3] for row in rows(con, "DESCRIBE t")] == [
+            ("MAP(VARCHAR, DECIMAL(9,2)[])", "NO"),
+            (f"STRUCT(a BIGINT, b {timestamp})", "YES"),
+            (timestamp, "YES"),
+        ]
+
+
+def test_defaults_of_every_kind(con):
+    con.sql("""
+        CREATE TABLE t (
+            d DATE DEFAULT '2020-01-02', f DOUBLE DEFAULT -1.5, n DECIMAL(4,1) DEFAULT 1 + 1,
+            b BOOLEAN DEFAULT true, x BLOB DEFAULT 'ab', e INT DEFAULT NULL
+        );
+        INSERT INTO t DEFAULT VALUES
+    """)
+    assert rows(con, "FROM t") == [(dt.date(2020, 1, 2), -1.5, Decimal(2), True, b"ab", None)]
+    shown = [row[4] for row in rows(con, "DESCRIBE t")]
+    assert shown == ["'2020-01-02'", "-1.5", "2.0", "true", r"'\x61\x62'", None]
+
+
 def test_if_exists_and_if_not_exists(con):
     con.sql("CREATE SCHEMA s; CREATE SCHEMA IF NOT EXISTS S; CREATE TABLE s.t AS SELECT 1 AS a")
     assert rows(con, "CREATE TABLE IF NOT EXISTS S.T AS SELECT 2 AS a") == [(0,)]

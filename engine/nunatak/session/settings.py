@@ -9,7 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from nunatak_sql.errors import NotSupportedError, ProgrammingError, suggestion
+from nunatak_sql.errors import NotSupportedError, ProgrammingError, StorageError, suggestion
 
 MAX_THREADS = 1024
 MIN_MEMORY_LIMIT = 2**20
@@ -139,6 +139,12 @@ def _directory(name: str, value: object) -> str:
     path = os.path.abspath(os.path.expanduser(value))
     if "\0" in path or os.path.isfile(path):
         raise _invalid(name, value, "the path of a folder")
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        raise StorageError(f"Cannot create {name} {path}: {error.strerror}.") from None
+    if not os.access(path, os.W_OK | os.X_OK):
+        raise StorageError(f"Cannot write to {name} {path}.")
     return path
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from sqlglot import exp, parse_one
+from sqlglot.errors import ErrorLevel, SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from nunatak_sql.errors import NotSupportedError, ParseError
@@ -134,11 +136,38 @@ class StatementReader:
         self.expect(")", ",")
         return items
 
-    def type(self) -> Syntax:
+    def type(self, *followers: str) -> Syntax:
+        """A type, which a comma, a closing bracket or one of the phrases follows."""
         if self.done or self.word() in (",", ")"):
             raise self.expected("a type")
+        if self._dialect != "duckdb" or self.word(1) == "<":
+            return self._foreign_type(followers)
         syntax, self.position = script.read_type(self._tokens, self.position, self._text)
         return syntax
+
+    def _foreign_type(self, followers: Sequence[str]) -> Syntax:
+        """Another dialect's type, or Spark's ARRAY<T>, MAP<K, V> or STRUCT<a: T> in any."""
+        start, angles = self.position, 0
+        for _ in self._outermost():
+            if angles == 0 and self.position > start and self.at(",", *followers):
+                break
+            if angles:
+                self.refuse("{} inside a nested type", "NOT NULL", "COMMENT")
+            angles += self.word().count("<") - self.word().count(">")
+        if self.position == start:
+            raise self.expected("a type")
+        tokens = self._tokens[start : self.position]
+        text = self._text[tokens[0].start : tokens[-1].end + 1]
+        if self._dialect == "duckdb":  # whose names keep their meaning inside the brackets
+            kept = (t for t in tokens if t.token_type is not TokenType.COLON)
+            text = " ".join(self._text[t.start : t.end + 1] for t in kept)
+        try:
+            foreign = parse_one(text, into=exp.DataType, dialect=self._dialect)
+            text = foreign.sql("duckdb", unsupported_level=ErrorLevel.RAISE)
+            return script.parse_type(script.tokenize(text), text)
+        except (SqlglotError, ParseError):
+            self.position = start
+            raise self.expected("a type") from None
 
     def expression(self, *followers: str) -> Syntax:
         """An expression that runs to a comma, a closing bracket, or one of the phrases."""

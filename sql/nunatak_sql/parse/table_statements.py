@@ -22,6 +22,7 @@ from nunatak_sql.plan.statements import (
 
 _CONSTRAINTS = ("PRIMARY KEY", "UNIQUE", "CHECK", "REFERENCES", "FOREIGN KEY", "CONSTRAINT")
 _UNSUPPORTED_COLUMN_OPTIONS = (*_CONSTRAINTS, "COLLATE", "GENERATED", "AS", "USING")
+_COLUMN_OPTIONS = ("NOT NULL", "DEFAULT", "COMMENT", *_UNSUPPORTED_COLUMN_OPTIONS)
 _PLAIN_TRANSFORMS = {
     **{name: name for name in ("identity", "void", "year", "month", "day", "hour")},
     **{f"{name}s": name for name in ("year", "month", "day", "hour")},
@@ -108,15 +109,14 @@ def _column(reader: StatementReader) -> ColumnClause:
     if reader.at(",", ")"):
         return ColumnClause(name)
     reader.refuse("A generated column", "AS", "GENERATED")
-    type = reader.type()
+    type = reader.type("NULL", *_COLUMN_OPTIONS)
     options: dict[str, Any] = {}
     while phrase := reader.accept("NOT NULL", "NULL", "DEFAULT", "COMMENT"):
         key = "nullable" if phrase.endswith("NULL") else phrase.lower()
         if key in options:
             raise reader.error(f'{phrase} repeats or contradicts an earlier option of "{name}"')
         if phrase == "DEFAULT":
-            followers = ("NOT NULL", "DEFAULT", "COMMENT", *_UNSUPPORTED_COLUMN_OPTIONS)
-            options[key] = reader.expression(*followers)
+            options[key] = reader.expression(*_COLUMN_OPTIONS)
         else:
             options[key] = reader.string() if phrase == "COMMENT" else phrase == "NULL"
     reader.refuse("{} on a column", *_UNSUPPORTED_COLUMN_OPTIONS)

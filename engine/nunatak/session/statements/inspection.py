@@ -1,6 +1,7 @@
 """DESCRIBE and SHOW, with DuckDB's columns."""
 
 import json
+import re
 from collections.abc import Iterator
 
 from nunatak.catalog.lookup import find_namespace
@@ -12,7 +13,7 @@ from nunatak.write.transaction import Transaction
 from nunatak_sql.bind.query import bind_query
 from nunatak_sql.plan.statements import DescribeQuery, DescribeTable, ShowSchemas, ShowTables
 from nunatak_sql.tables import Table
-from nunatak_sql.types import BOOLEAN, VARCHAR, SqlType
+from nunatak_sql.types import BOOLEAN, VARCHAR, Kind, SqlType
 
 _CATALOG_NAME = "default"
 _DESCRIPTION = dict.fromkeys(
@@ -34,14 +35,14 @@ def _default_and_comment(table: Table, position: int) -> tuple[str | None, str |
     if not isinstance(table, IcebergTable):
         return None, None
     field = table.fields[position]
-    match default := field.write_default:
-        case None:
-            return None, field.doc
-        case str() if not table.columns[position].type.is_numeric:
-            return "'" + default.replace("'", "''") + "'", field.doc
-        case str():
-            return default, field.doc
-    return json.dumps(default), field.doc
+    type, default = table.columns[position].type, field.write_default
+    if default is None:
+        return None, field.doc
+    if not isinstance(default, str):
+        return json.dumps(default), field.doc
+    if type.kind is Kind.BLOB:  # which Iceberg spells in bare hexadecimal
+        default = re.sub("..", r"\\x\g<0>", default)
+    return default if type.is_numeric else "'" + default.replace("'", "''") + "'", field.doc
 
 
 def describe_query(context: StatementContext, statement: DescribeQuery) -> Outcome:
