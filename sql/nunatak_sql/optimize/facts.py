@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from decimal import localcontext
 
 from nunatak_sql.functions.constants import EXACT, is_exact_number
-from nunatak_sql.functions.ranges import exact_bounds, value_facts
+from nunatak_sql.functions.ranges import aggregate_facts, value_facts
 from nunatak_sql.plan.expressions import (
     TRUE,
     AggregateCall,
@@ -33,8 +33,6 @@ from nunatak_sql.plan.nodes import (
 from nunatak_sql.tables import ColumnStatistics, KeyedTable
 
 _UNKNOWN = ColumnStatistics()
-_RANKS = frozenset({"row_number", "rank", "dense_rank"})
-_MANY_ROWS = 2**62
 
 
 class Facts:
@@ -96,18 +94,8 @@ class Facts:
         return self.column(column, *node.inputs)
 
     def _aggregate(self, call: AggregateCall, source: Node) -> ColumnStatistics:
-        if call.function == "count" or call.function in _RANKS:
-            rows = self.max_rows(source)
-            return ColumnStatistics(0, _MANY_ROWS if rows is None else rows, may_be_null=False)
-        if call.function in ("min", "max") and len(call.args) == 1:
-            return _nullable(self.of(call.args[0], source))
-        if call.function == "sum" and is_exact_number(call.args[0].type):
-            rows = self.max_rows(source)
-            if rows is not None:
-                low, high = exact_bounds(call.args[0], self.of(call.args[0], source))
-                with localcontext(EXACT):
-                    return ColumnStatistics(min(low, 0 * low) * rows, max(high, 0 * high) * rows)
-        return _UNKNOWN
+        rows = self.max_rows(source) if call.function not in ("min", "max") else None
+        return aggregate_facts(call, lambda column: self.column(column, source), rows)
 
     def _count(self, node: Node) -> int | None:
         match node:
