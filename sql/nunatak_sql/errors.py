@@ -93,6 +93,10 @@ class CommitConflictError(OperationalError):
     """Another writer changed the table in a way that rules this commit out."""
 
 
+class CommitStateUnknownError(OperationalError):
+    """A commit was sent but not answered: it may have been applied, or may still be."""
+
+
 class OutOfMemoryError(OperationalError):
     """The query does not fit in `memory_limit`."""
 

@@ -13,7 +13,7 @@ from nunatak.execution.explain import Explanation, explain_stages
 from nunatak.execution.metrics import Metrics
 from nunatak.execution.options import EngineOptions
 from nunatak.execution.runner import Runner
-from nunatak.execution.staging import StagedQuery
+from nunatak.execution.staging import WORTH_STAGING, StagedQuery
 from nunatak_sql.arrow import conform_batch, result_schema
 from nunatak_sql.limits import deep_recursion
 from nunatak_sql.plan.expressions import Expr, Literal
@@ -41,8 +41,9 @@ class Engine:
 
     def __init__(self, options: EngineOptions) -> None:
         self.options = options
-        # For tests, which check that no optional rule changes an answer.
+        # For tests, which check that neither an optional rule nor staging changes an answer.
         self.disabled_rules: frozenset[str] = frozenset()
+        self.staging_rows = WORTH_STAGING
         self._running: weakref.WeakSet[Control] = weakref.WeakSet()
 
     @property
@@ -91,7 +92,7 @@ class Engine:
         control = Control()
         self._running.add(control)
         runner = Runner(self._options, self._runtime, time_zone, control)
-        return runner, StagedQuery(runner, self.disabled_rules)
+        return runner, StagedQuery(runner, self.disabled_rules, self.staging_rows)
 
 
 def _normalize(plan: Node, runner: Runner, staged: StagedQuery) -> Node:

@@ -25,12 +25,11 @@ _ABOUT_DATA = re.compile(
 
 def translate(error: BaseException, stage: Stage) -> BaseException:
     """The error to raise for one that DataFusion raised while it planned or ran the stage."""
-    if stage.control.error is not None:
-        return stage.control.error
-    # A panic in Rust is not an Exception.
-    is_panic = type(error).__name__ == "PanicException"
-    if isinstance(error, Error) or not (isinstance(error, Exception) or is_panic):
+    is_panic = type(error).__name__ == "PanicException"  # which is not an Exception
+    if not (isinstance(error, Exception) or is_panic):
         return error
+    if stage.control.error is not None or isinstance(error, Error):
+        return stage.control.error or error
     message = str(error)
     if "Resources exhausted" in message or isinstance(error, MemoryError):
         limit = stage.options.memory_limit / 2**20

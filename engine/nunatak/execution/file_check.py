@@ -16,11 +16,12 @@ def absent_files(plan: ExecutionPlan, stage: Stage) -> set[str]:
     """The files that the stage expects and the plan does not read."""
     if not stage.expected_files:
         return set()
+    ctx = stage.ctx.with_python_udf_inlining(enabled=False)  # or it would pickle our functions
     planned = {
         bytes(path).decode()
         for leaf in _leaves(plan)
         if "file_type=parquet" in leaf.display()
-        for path in _first_fields(memoryview(leaf.to_bytes(stage.ctx)), _DEPTH_OF_PATH)
+        for path in _first_fields(memoryview(leaf.to_bytes(ctx)), _DEPTH_OF_PATH)
     }
     return {url for url in stage.expected_files if unquote(urlsplit(url).path)[1:] not in planned}
 

@@ -12,6 +12,8 @@ from nunatak.execution.held import HeldTable, lower_held
 from nunatak.execution.scans import LoweredScan, lower_scan
 from nunatak.execution.stage import Stage
 from nunatak_sql.arrow import to_array
+from nunatak_sql.functions.resolve import resolve_aggregate
+from nunatak_sql.optimize.facts import Facts, equi_keys
 from nunatak_sql.plan.expressions import (
     AggregateCall,
     Call,
@@ -23,7 +25,6 @@ from nunatak_sql.plan.expressions import (
     all_of,
     conjuncts,
 )
-from nunatak_sql.plan.facts import Facts, equi_keys
 from nunatak_sql.plan.nodes import (
     Aggregate,
     CteRef,
@@ -45,7 +46,7 @@ from nunatak_sql.plan.nodes import (
     With,
     one_row,
 )
-from nunatak_sql.types import BOOLEAN
+from nunatak_sql.types import BOOLEAN, INTERVAL
 
 _ALL_ROWS = 2**62
 _ORDERLESS = frozenset({"count", "sum", "avg", "min", "max", "bool_and", "bool_or"})
@@ -224,6 +225,11 @@ class Lowering:
                 order=rows.order,
             )
         items = [_item(name, column) for name, (column, _) in zip(names, keys, strict=True)]
+        for i, (column, expr) in enumerate(node.keys):
+            if column.type == INTERVAL:  # it is grouped in a normal form, but shown as it came
+                items[i] = _item(
+                    writer.aggregate(resolve_aggregate("any_value", [expr]), count), column
+                )
         for column, call in node.aggregates:
             items.append(_item(writer.aggregate(_ordered(call, rows.order), count), column))
         if not items:

@@ -16,12 +16,12 @@ from nunatak_sql.errors import OutOfMemoryError
 from nunatak_sql.limits import deep_recursion
 from nunatak_sql.optimize.driver import Optimizer
 from nunatak_sql.optimize.estimates import Estimator
+from nunatak_sql.optimize.facts import has_one_row
 from nunatak_sql.optimize.join_graph import is_reorderable, join_graph
 from nunatak_sql.optimize.push_domain import same_values
 from nunatak_sql.optimize.push_hints import push_hints
 from nunatak_sql.plan.copying import fresh
 from nunatak_sql.plan.expressions import TRUE, Column, Expr, Literal, all_of
-from nunatak_sql.plan.facts import has_one_row
 from nunatak_sql.plan.nodes import (
     Aggregate,
     CteRef,
@@ -45,13 +45,14 @@ from nunatak_sql.plan.nodes import (
 )
 
 # A stage costs a few milliseconds, which a join of fewer rows than this would not win back.
-_WORTH_STAGING = 200_000
+WORTH_STAGING = 200_000
 _LARGEST_DIMENSION = 1_000_000
 _HELD_SHARE = 0.25  # of the memory limit; held rows beyond it go to disk
 
 
 class StagedQuery:
-    def __init__(self, runner: Runner, disabled_rules: frozenset[str]) -> None:
+    def __init__(self, runner: Runner, disabled_rules: frozenset[str], worth_staging: int) -> None:
+        self._worth_staging = worth_staging
         self._runner = runner
         self._disabled = disabled_rules
         self.optimizer = Optimizer(self.evaluate, disabled_rules)
@@ -121,7 +122,7 @@ class StagedQuery:
                 for single, other in (node.inputs[::-1], node.inputs):
                     if (
                         has_one_row(single)
-                        and _volume(other) >= _WORTH_STAGING
+                        and _volume(other) >= self._worth_staging
                         and not has_one_row(other)
                     ):
                         substituted.append(single)
@@ -158,7 +159,7 @@ class StagedQuery:
             if part not in sizes:
                 return map_inputs(part, hold)
             if (
-                sizes[part] < largest >= _WORTH_STAGING
+                sizes[part] < largest >= self._worth_staging
                 and _is_selective(part)
                 and estimator.rows(part) <= _LARGEST_DIMENSION
             ):

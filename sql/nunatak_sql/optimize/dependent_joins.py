@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from nunatak_sql.functions.resolve import resolve_aggregate
+from nunatak_sql.optimize.facts import has_one_row, is_unique
 from nunatak_sql.optimize.lift_correlation import as_group_keys, lift_correlation
 from nunatak_sql.optimize.push_domain import Domain, aggregate_for_each, same_values
 from nunatak_sql.plan.copying import copy_plan, free_columns, fresh, reference
@@ -18,7 +19,6 @@ from nunatak_sql.plan.expressions import (
     new_id,
     predicate,
 )
-from nunatak_sql.plan.facts import has_one_row, is_unique
 from nunatak_sql.plan.nodes import (
     Aggregate,
     Filter,

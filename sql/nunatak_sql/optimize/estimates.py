@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from nunatak_sql.optimize.facts import Facts, equi_keys
 from nunatak_sql.plan.expressions import Call, Cast, Column, Expr, Literal, columns_in, conjuncts
-from nunatak_sql.plan.facts import Facts, equi_keys
 from nunatak_sql.plan.nodes import (
     Aggregate,
     CteRef,

@@ -1,9 +1,7 @@
 """What is sure about a plan's rows. Rewrites and overflow checks rely on it: no guesses."""
 
 from collections.abc import Iterable, Sequence
-from decimal import localcontext
 
-from nunatak_sql.functions.constants import EXACT, is_exact_number
 from nunatak_sql.functions.ranges import aggregate_facts, value_facts
 from nunatak_sql.plan.expressions import (
     TRUE,

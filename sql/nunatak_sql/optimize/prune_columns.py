@@ -3,8 +3,8 @@
 from collections.abc import Set
 from dataclasses import replace
 
+from nunatak_sql.optimize.facts import equi_keys, is_unique
 from nunatak_sql.plan.expressions import Column, Literal, columns_in, conjuncts, substitute
-from nunatak_sql.plan.facts import equi_keys, is_unique
 from nunatak_sql.plan.nodes import (
     Aggregate,
     CteRef,

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from nunatak_sql.optimize.facts import Facts, equi_keys
 from nunatak_sql.plan.expressions import Column, Expr, Literal, all_of, conjuncts, predicate
-from nunatak_sql.plan.facts import Facts, equi_keys
 from nunatak_sql.plan.nodes import (
     Aggregate,
     Filter,

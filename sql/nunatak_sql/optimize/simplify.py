@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from nunatak_sql.errors import DataError
 from nunatak_sql.functions.coercion import cast
+from nunatak_sql.functions.comparisons import narrow_comparison
 from nunatak_sql.functions.constants import fits
 from nunatak_sql.optimize.predicates import factor
 from nunatak_sql.plan.expressions import (
@@ -96,6 +97,7 @@ def filter_terms(condition: Expr) -> list[Expr]:
 
 
 def _simplify_one(expr: Expr) -> Expr:
+    expr = narrow_comparison(expr)
     match expr:
         case Cast(Literal() as value, type, lenient):
             return cast(value, type, lenient)
