@@ -76,7 +76,8 @@ def _merge(scope: Scope, pairs: Sequence[Pair], kind: str) -> None:
     """Make one column of each pair. It stands where the left one stood."""
     for left, right in pairs:
         value = right.expr if kind == "RIGHT" else left.expr
-        if kind == "FULL":
+        # A column that an earlier FULL join merged goes on taking the widest type.
+        if kind == "FULL" or isinstance(value, Call):
             value = call("coalesce", left.expr, right.expr)
         scope.merged[left] = scope.merged[right] = Field(left.name, value)
     dropped = {right for _, right in pairs}

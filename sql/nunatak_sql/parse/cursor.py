@@ -23,11 +23,14 @@ _VALUES = STRINGS | {
     TokenType.UNICODE_STRING,
 }
 _NOT_NAMES = (RESERVED | FUNCTION_NAMES) - {"DEFAULT", "COLUMNS", "GENERATED", "MAP", "STRUCT"}
-_QUERY_STARTS = frozenset(
+QUERY_STARTS = frozenset(
     {"SELECT", "WITH", "FROM", "TABLE", "PIVOT", "UNPIVOT", "PIVOT_WIDER", "PIVOT_LONGER"}
 )
 _AFTER_QUERY = frozenset(
     {")", "UNION", "INTERSECT", "EXCEPT", "ORDER BY", "LIMIT", "OFFSET", "FETCH"}
+)
+_AFTER_LIST = frozenset(
+    {"]", "}", "FROM", "WHERE", "GROUP BY", "HAVING", "WINDOW", "QUALIFY", "USING", "INTO"}
 )
 _EXCERPT = 60
 
@@ -164,8 +167,7 @@ class Cursor(DuckDBParser, ABC):
 
     def _at_end_of_list(self) -> bool:
         word = self._peek()
-        ends = ("]", "}", "FROM", "WHERE", "GROUP BY", "HAVING", "WINDOW", "QUALIFY")
-        return not self._curr or word in _AFTER_QUERY or word in ends
+        return not self._curr or word in _AFTER_QUERY or word in _AFTER_LIST
 
     def _bracketed(self, inner: Callable[[], T]) -> T:
         self._expect("(")
@@ -184,7 +186,7 @@ class Cursor(DuckDBParser, ABC):
 
     def _starts_query(self, ahead: int = 0) -> bool:
         word = self._peek(ahead)
-        return word in _QUERY_STARTS or (word == "VALUES" and self._peek(ahead + 1) == "(")
+        return word in QUERY_STARTS or (word == "VALUES" and self._peek(ahead + 1) == "(")
 
     def _at_bracketed_query(self) -> bool:
         """Whether a bracket opens here that holds just a query, unlike `((SELECT 1) + 2)`."""

@@ -11,15 +11,12 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from nunatak_sql.errors import ParseError
 from nunatak_sql.limits import MAX_TEXT_LENGTH, check_limit, deep_recursion
-from nunatak_sql.parse.cursor import error_at
+from nunatak_sql.parse.cursor import QUERY_STARTS, error_at
 from nunatak_sql.parse.dialect import DIALECT
 from nunatak_sql.parse.query_grammar import QueryGrammar
 from nunatak_sql.parse.syntax import Syntax
 from nunatak_sql.parse.transpile import foreign_tokenizer, to_duckdb
 
-_QUERY_WORDS = frozenset(
-    {"SELECT", "WITH", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "PIVOT_WIDER", "PIVOT_LONGER"}
-)
 Production = Callable[[QueryGrammar], Syntax]
 
 
@@ -74,7 +71,7 @@ def is_query(tokens: Sequence[Token]) -> bool:
     first = next(dropwhile(lambda t: t.token_type is TokenType.L_PAREN, tokens), None)
     if first is None or first.token_type in (TokenType.STRING, TokenType.IDENTIFIER):
         return False
-    return first.text.upper() in _QUERY_WORDS
+    return first.text.upper() in (*QUERY_STARTS, "VALUES")
 
 
 def syntax_error(message: str, token: Token, text: str) -> ParseError:
