@@ -10,12 +10,12 @@ from contextlib import closing, contextmanager
 import pyarrow as pa
 import pytest
 
-from nunatak.catalog.protocol import CommitStateUnknownError
 from nunatak.iceberg.manifest import read_manifest
 from nunatak.iceberg.manifest_list import read_manifest_list
 from nunatak.storage import Storage
 from nunatak.write.purge import reachable_files
 from nunatak_sql import errors
+from nunatak_sql.errors import CommitStateUnknownError
 from nunatak_sql.plan.statements import TransformClause
 from support.lake import Lake, T, U, definition_of, failing_after, ids
 

@@ -14,7 +14,6 @@ from nunatak.catalog.protocol import (
     DEFAULT_NAMESPACE,
     CatalogTable,
     Change,
-    CommitStateUnknownError,
     CreateNamespace,
     DropNamespace,
     DropTable,
@@ -30,6 +29,7 @@ from nunatak.iceberg.metadata import TableMetadata, read_metadata
 from nunatak.storage import Storage, paths
 from nunatak_sql.errors import (
     AlreadyExistsError,
+    CommitStateUnknownError,
     Error,
     NamespaceNotFoundError,
     ProgrammingError,

@@ -8,16 +8,11 @@ from nunatak.catalog.changes import Requirement, Update
 from nunatak.iceberg.metadata import TableMetadata
 from nunatak.iceberg.types import Json
 from nunatak.storage import Storage
-from nunatak_sql.errors import OperationalError
 from nunatak_sql.types import quote_name
 
 Namespace = tuple[str, ...]
 
 DEFAULT_NAMESPACE: Namespace = ("default",)
-
-
-class CommitStateUnknownError(OperationalError):
-    """A commit was sent but not answered: it may have been applied, or may still be."""
 
 
 def dotted(parts: Sequence[str]) -> str:

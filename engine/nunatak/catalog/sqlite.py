@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from nunatak.catalog.protocol import CommitStateUnknownError
-from nunatak_sql.errors import DataError, Error, OperationalError
+from nunatak_sql.errors import CommitStateUnknownError, DataError, Error, OperationalError
 
 _BUSY_SECONDS = 60
 

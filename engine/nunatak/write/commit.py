@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from nunatak.catalog.protocol import Catalog, Change, CommitStateUnknownError, DropTable
+from nunatak.catalog.protocol import Catalog, Change, DropTable
 from nunatak.write.options import RetryPolicy
 from nunatak.write.pending import PendingTable
-from nunatak_sql.errors import CommitConflictError, Error
+from nunatak_sql.errors import CommitConflictError, CommitStateUnknownError, Error
 
 
 class Commit:
