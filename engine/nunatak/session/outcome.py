@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from nunatak.execution.control import refuse_reentry
 from nunatak.execution.metrics import Metrics
 from nunatak.session.faults import translating
 from nunatak_sql import types
@@ -61,6 +62,7 @@ class Outcome:
 
     def _compute(self) -> pa.RecordBatch | None:
         try:
+            refuse_reentry()  # as when one of our streams is registered as a table
             with translating():
                 return next(self._batches, None)
         except BaseException as error:

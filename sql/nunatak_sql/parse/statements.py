@@ -87,7 +87,7 @@ def _statement(reader: StatementReader) -> Statement:
     verb = reader.word()
     if verb not in _UNSUPPORTED:
         hint = suggestion(verb, ["SELECT", "WITH", *_FIRST_WORDS, *_UNSUPPORTED])
-        raise reader.error(f"expected a statement.{hint}" if hint else "expected a statement")
+        raise reader.expected(f"a statement ({hint.strip()})" if hint else "a statement")
     reader.position += 1
     words = [verb]
     if verb in ("CREATE", "DROP", "ALTER"):
