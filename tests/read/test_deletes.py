@@ -221,7 +221,7 @@ SHAPES = [
     "SELECT unnest([id, _pos]) FROM t WHERE random() < 2",
     "SELECT list_transform([1, 2], x -> x + _pos) FROM t WHERE k = 1",
     "SELECT count(*) FROM t a, t b WHERE a._pos < b.k",
-    "WITH RECURSIVE r(n) AS (SELECT 1::BIGINT UNION SELECT _pos + 2 FROM r JOIN t ON id = n) FROM r",
+    "WITH RECURSIVE r(n) AS (SELECT 1::INT8 UNION SELECT _pos + 2 FROM r JOIN t ON id = n) FROM r",
 ]
 
 

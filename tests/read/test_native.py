@@ -110,6 +110,15 @@ def test_a_footer_that_only_pyarrow_forgives(tmp_path):
     assert table.query("FROM t") == [(7,)]
 
 
+def test_a_footer_that_only_datafusion_finds_damaged_is_named(tmp_path):
+    table = Handmade(tmp_path, column(1, "code", "fixed[1]"))
+    rows = rows_of(code=(1, pa.array([b"a"], pa.binary(1))))
+    _, path = (table.add(rows, write={"use_dictionary": False}) for _ in range(2))
+    path.write_bytes(path.read_bytes().replace(b"\x19\x25\x06\x00", b"\x19\x24\x06\x00"))
+    with pytest.raises(nunatak.CorruptFileError, match=f"{path}.*list element type"):
+        table.query("FROM t")
+
+
 def test_a_large_file_is_split_among_threads_and_registered_once(tmp_path):
     table = Handmade(tmp_path, ID)
     table.add(rows_of(id=(1, range(600_000))), write={"row_group_size": 100_000})

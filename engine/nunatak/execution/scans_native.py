@@ -59,8 +59,12 @@ class _Columns(NamedTuple):
 def native_select(stage: Stage, group: FileGroup, readings: Mapping[str, Reading]) -> str:
     """A SELECT of each reading under its name."""
     stored = [reading.stored for reading in readings.values() if reading.stored is not None]
-    table, types = _external_table(stage, group, stored)
     stage.memo.setdefault(_GROUPS, []).append((group, stored))
+    try:
+        table, types = _external_table(stage, group, stored)
+    except Exception as error:
+        blame_file(stage, str(error))
+        raise
     items = []
     for name, reading in readings.items():
         sql = _plain_sql(reading, types) or _function_sql(stage, group, reading, types)
