@@ -35,6 +35,7 @@ DATE_ONLY = "week isoyear dayofweek isodow dayofyear epoch_us epoch_ms last_day 
 PATTERNS = r"VARCHAR:|l+|^.|\w+$|(\d+)(%)"
 DOCUMENTS = 'JSON:1|null|[1, "é", [2.50]]|{"a": {"b c": [true, null]}, "x": "y", "n": null}'
 PATHS = 'VARCHAR:$|x|n|$.a|$.a."b c"[1]|$[1]|$[#-1]|$[-1][0]|/a/b c/0|$.nothing|$.['
+DAYS = "DATE:2024-01-31|2024-04-29"
 FUNCTIONS = [
     *(
         (name, type)
@@ -115,6 +116,11 @@ FUNCTIONS = [
     *((name, type) for name in DATE_ONLY.split() for type in ("DATE", "TIMESTAMP")),
     *((name, "COUNT") for name in ("to_years", "to_weeks", "to_hours", "to_seconds")),
     ("abs", "BIGINT"),
+    ("list_slice", "INTEGER[]:[1, 2, 3, 4]", "COUNT", "COUNT", "INTEGER:-2|-1|2"),
+    *(
+        (name, DAYS, DAYS, "INTERVAL:1 month|-1 month|9 days")
+        for name in ("range", "generate_series")
+    ),
     ("list_extract", "INTEGER[]", "INTEGER"),
     *((name, DOCUMENTS, PATHS) for name in ("json_extract", "json_extract_string")),
     ("json_extract", DOCUMENTS, "COUNT"),
@@ -240,7 +246,7 @@ def test_operator(operator, left, right):
 @pytest.mark.parametrize("signature", FUNCTIONS, ids=" ".join)
 def test_function(signature):
     name, *specs = signature
-    check(f"{name}({', '.join('abc'[: len(specs)])})", partial(call, name), *specs)
+    check(f"{name}({', '.join('abcd'[: len(specs)])})", partial(call, name), *specs)
 
 
 @pytest.mark.parametrize("name", ["round", "trunc"])

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from nunatak.execution.expressions.registry import declared
 from nunatak_sql import arrow, types
 from nunatak_sql.errors import BindError, DataError, Error, ProgrammingError
-from nunatak_sql.functions.coercion import cast
+from nunatak_sql.functions.coercion import cast, forced_common_type
 from nunatak_sql.functions.constants import number_literal as number
 from nunatak_sql.functions.conversion import convert
 from nunatak_sql.functions.families.nested import struct_pack
@@ -48,6 +48,11 @@ def test_each_function_has_one_signature_and_one_implementation():
     assert names(Role.AGGREGATE, Role.WINDOW) == sorted(name for name, _ in declared("AGGREGATES"))
     spellings = [(f.role, name) for f in all_functions() for name in (f.name, *f.aliases)]
     assert len(spellings) == len(set(spellings))
+
+
+def test_text_absorbs_other_types_inside_a_union_of_lists():
+    lists = [types.list_of(INTEGER), types.list_of(VARCHAR)]
+    assert forced_common_type(lists) == lists[1]
 
 
 def test_mistakes_are_named():

@@ -141,10 +141,17 @@ def try_common_type(operands: Iterable[Operand]) -> SqlType | None:
 def forced_common_type(operands: Iterable[Operand]) -> SqlType:
     """As `common_type`, but text absorbs any other type, as it does in a UNION."""
     operands = list(operands)
-    shared = try_common_type(operands)
-    if shared is None and any(_type_of(operand) == types.VARCHAR for operand in operands):
+    if shared := try_common_type(operands):
+        return shared
+    known = [type for type in map(_type_of, operands) if type != types.NULL]
+    if types.VARCHAR in known:
         return types.VARCHAR
-    return shared or common_type(operands, "one column")
+    if known[0].is_nested and all(
+        _same_shape(known[0], type) and type.names == known[0].names for type in known
+    ):
+        columns = zip(*(type.children for type in known), strict=True)
+        return replace(known[0], children=tuple(map(forced_common_type, columns)))
+    return common_type(operands, "one column")
 
 
 def _combine_operands(left: Operand, right: Operand) -> Operand | None:

@@ -166,11 +166,7 @@ def _between_times(context: Context, value: Expr, target: SqlType, lenient: bool
     clock, clock_type = zones.local(context, value), zones.local_type(target)
     if clock.type == types.TIMESTAMP_NS != clock_type:
         clock = lossy_cast(clock, types.TIMESTAMP)
-    if (clock.type, clock_type) == (types.DATE, types.TIMESTAMP):
-        clock = arrow_cast(clock, clock_type)
-    elif clock.type == types.DATE:
-        clock = lossy_cast(arrow_cast(clock, types.TIMESTAMP), clock_type, lenient)
-    elif clock.type != clock_type:
+    if clock.type != clock_type:
         clock = lossy_cast(clock, clock_type, lenient)
     return zones.to_instant(clock, context.time_zone) if zones.is_zoned(target) else clock
 

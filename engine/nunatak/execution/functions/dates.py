@@ -139,14 +139,12 @@ def _date_trunc(context: Context, call: Call) -> Expr:
         return shared(take_off, call.type, instant)
     date = Cast(instant, types.DATE)
     if unit.months:
-        start = _first_of_month(date, unit.months)
-    else:
-        days = count_of(date)
-        monday_offset = sql("({0} + 3)", types.BIGINT, days)
-        start = arrow_cast(
-            sql("({0} - {1})", types.BIGINT, days, _modulo(monday_offset, unit.days)), types.DATE
-        )
-    return Cast(start, call.type)
+        return Cast(_first_of_month(date, unit.months), call.type)
+    if unit.days == 1:
+        return Cast(date, call.type)
+    # Day 0 was a Thursday.
+    monday = typed("({0} - ({0} % 7 + 10) % 7)", types.DATE, count_of(date))
+    return Cast(monday, call.type)
 
 
 def _first_of_month(date: Expr, every: int) -> Expr:

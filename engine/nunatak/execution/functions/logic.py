@@ -63,6 +63,10 @@ def _is_number(expr: Expr) -> bool:
 def _connect(_: Context, call: Call) -> Expr:
     terms = conjuncts(call) if call.function == "and" else disjuncts(call)
     listed: set[Expr] = set()
+    if call.function == "or" and not any(
+        isinstance(t, Call) and t.function == "not" for t in terms
+    ):
+        return _chain("OR", terms)  # a union of lists is never empty
     for i, term in enumerate(terms):
         if (value := _listed_value(term)) is None:
             continue

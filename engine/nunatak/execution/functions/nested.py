@@ -53,9 +53,13 @@ def _pair_up(keys: tuple[Any, ...], values: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(zip(keys, values, strict=True))
 
 
-def _slice(items: Any, first: int, last: int) -> Any:
+def _slice(items: Any, first: int, last: int, step: int = 1) -> Any:
+    if step == 0:
+        raise DataError("The step of a slice cannot be zero.")
+    if step < 0:
+        first, last = last, first
     start = max(first - 1, 0) if first >= 0 else max(len(items) + first, 0)
-    return items[start : last if last >= 0 else max(len(items) + last + 1, 0)]
+    return items[start : last if last >= 0 else max(len(items) + last + 1, 0)][::step]
 
 
 def _list_concat(_: Context, call: Call) -> Expr:

@@ -10,7 +10,7 @@ from nunatak_sql.functions.coercion import cast
 from nunatak_sql.functions.signature import Args, scalar
 from nunatak_sql.plan.expressions import Call, Expr, Lambda, Literal
 
-_SERIES = "BIGINT, BIGINT?, BIGINT? -> BIGINT[]"
+_SERIES = ("BIGINT, BIGINT?, BIGINT? -> BIGINT[]", "TIMESTAMP, TIMESTAMP, INTERVAL -> TIMESTAMP[]")
 _OVERLAP = "T[], T[] -> BOOLEAN"
 
 
@@ -42,8 +42,8 @@ FUNCTIONS = (
         aliases="array_filter filter",
         bind=partial(_with_lambda, "list_filter"),
     ),
-    scalar("range", "The numbers from a start, by a step, up to a stop.", _SERIES),
-    scalar("generate_series", "As `range`, including the stop.", _SERIES),
+    scalar("range", "The numbers or timestamps from a start, by a step, up to a stop.", *_SERIES),
+    scalar("generate_series", "As `range`, including the stop.", *_SERIES),
     scalar(
         "list_has_any", "Whether the lists share an element.", _OVERLAP, aliases="array_has_any &&"
     ),

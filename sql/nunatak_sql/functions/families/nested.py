@@ -125,7 +125,7 @@ FUNCTIONS = (
     scalar(
         "list_slice",
         "`x[a:b]`: the elements or characters between two positions, inclusive.",
-        "T[], BIGINT, BIGINT -> T[]",
+        "T[], BIGINT, BIGINT, BIGINT? -> T[]",
         "VARCHAR, BIGINT, BIGINT -> VARCHAR",
         aliases="array_slice",
     ),
