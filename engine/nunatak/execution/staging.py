@@ -55,7 +55,7 @@ class StagedQuery:
         self._worth_staging = worth_staging
         self._runner = runner
         self._disabled = disabled_rules
-        self.optimizer = Optimizer(self.evaluate, disabled_rules)
+        self.optimizer = Optimizer(self.evaluate, disabled_rules, worth_staging)
         self._ctes: dict[int, HeldTable] = {}
         self._budget = int(runner.options.memory_limit * _HELD_SHARE)
         self._stages = 0

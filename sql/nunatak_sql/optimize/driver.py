@@ -8,7 +8,10 @@ from collections.abc import Callable, Iterable, Set
 from functools import partial
 
 from nunatak_sql.errors import InternalError
+from nunatak_sql.optimize.aggregate_early import aggregate_early
+from nunatak_sql.optimize.cut_before_ranking import cut_before_ranking
 from nunatak_sql.optimize.expand_grouping_sets import expand_grouping_sets
+from nunatak_sql.optimize.fuse_aggregates import fuse_aggregates
 from nunatak_sql.optimize.inline_aliases import inline_aliases
 from nunatak_sql.optimize.inline_ctes import inline_ctes
 from nunatak_sql.optimize.order_joins import order_joins
@@ -24,16 +27,22 @@ Rule = Callable[[Node], Node]
 
 
 class Optimizer:
-    """`disabled` names rules to leave out; answers are the same without those in OPTIONAL_RULES."""
+    """`disabled` names rules to leave out; answers are the same without those in OPTIONAL_RULES.
 
-    def __init__(self, evaluate: Evaluate, disabled: Set[str] = frozenset()) -> None:
+    Rules that add operators to save work apply from `least_rows` rows on; with 0, wherever they can.
+    """
+
+    def __init__(self, evaluate: Evaluate, disabled: Set[str], least_rows: int) -> None:
+        self._least_rows = least_rows
         self._simplify = partial(simplify, evaluate=evaluate)
         self._disabled = disabled
 
     def normalize(self, plan: Node) -> Node:
         """A plan of plain joins, in which filters and columns are pushed down."""
         plan = self._apply(plan, (unnest_subqueries, rewrite_set_operations, inline_ctes))
-        return self._apply(self.tighten(plan), (expand_grouping_sets, inline_ctes))
+        ranking = partial(cut_before_ranking, least_rows=self._least_rows)
+        rules = (fuse_aggregates, ranking, expand_grouping_sets, inline_ctes, prune_columns)
+        return self._apply(self.tighten(plan), rules)
 
     def tighten(self, plan: Node) -> Node:
         """Push down again, after constants have taken the place of parts of the plan."""
@@ -42,7 +51,8 @@ class Optimizer:
 
     def choose(self, plan: Node) -> Node:
         """The cheapest way to run a normalised plan."""
-        return self._apply(plan, (order_joins, prune_columns, push_limits))
+        early = partial(aggregate_early, least_rows=self._least_rows)
+        return self._apply(plan, (order_joins, early, prune_columns, push_limits))
 
     def _apply(self, plan: Node, rules: Iterable[Rule]) -> Node:
         for rule in rules:
@@ -63,4 +73,7 @@ OPTIONAL_RULES = (
     "prune_columns",
     "order_joins",
     "push_limits",
+    "aggregate_early",
+    "fuse_aggregates",
+    "cut_before_ranking",
 )

@@ -61,7 +61,7 @@ class Estimator:
         self._rows: dict[Node, float] = {}
         self._spreads: dict[tuple[Node, int], Spread] = {}
         self._ctes: dict[int, Node] = {}
-        self._facts = Facts()
+        self.facts = Facts()
 
     def define(self, id: int, definition: Node) -> None:
         self._ctes[id] = definition
@@ -137,7 +137,7 @@ class Estimator:
                 kept = _selectivity(conjuncts(node.filter), lambda e: self._stored(node, e))
                 return self.unfiltered_rows(node) * kept
             case Values() | Range():
-                return self._facts.max_rows(node) or 0
+                return self.facts.max_rows(node) or 0
             case CteRef():
                 return self.rows(self._ctes[node.id]) if node.id in self._ctes else _UNKNOWN_ROWS
             case With():

@@ -14,6 +14,7 @@ from nunatak_sql.plan.expressions import (
 )
 from nunatak_sql.plan.nodes import (
     Aggregate,
+    CteRef,
     Filter,
     Join,
     JoinKind,
@@ -163,6 +164,8 @@ def has_one_row(node: Node) -> bool:
             return has_one_row(node.input)
         case With():
             return has_one_row(node.body)
+        case CteRef():
+            return node.has_one_row
         case Join(kind=JoinKind.INNER):
             return node.condition == TRUE and all(map(has_one_row, node.inputs))
     return False

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Set
 
-from nunatak_sql.functions.coercion import implicit_cost
+from nunatak_sql.functions.constants import fits, is_exact_number, type_range
+from nunatak_sql.functions.ranges import arithmetic_bounds
+from nunatak_sql.optimize.facts import Facts
 from nunatak_sql.plan.expressions import (
     COMPARISONS,
     FALSE,
@@ -19,7 +21,8 @@ from nunatak_sql.plan.expressions import (
     substitute,
     walk,
 )
-from nunatak_sql.types import BOOLEAN
+from nunatak_sql.plan.nodes import Node
+from nunatak_sql.types import BOOLEAN, Kind
 
 UNKNOWN = Literal(None, BOOLEAN)
 
@@ -31,11 +34,21 @@ _TOTAL = COMPARISONS | {
 }
 
 
-def cannot_fail(expr: Expr) -> bool:
-    """Whether the expression is safe to evaluate on rows that the query would not give it."""
+def cannot_fail(expr: Expr, facts: Facts | None = None, *sources: Node) -> bool:
+    """Whether the expression is safe to evaluate on rows that the query would not give it.
+
+    With `facts` about the `sources` of its columns, so is arithmetic that cannot overflow.
+    """
+    facts = facts or Facts()
     for part in walk(expr):
         if isinstance(part, Call) and part.function not in _TOTAL:
-            return False
+            if part.function == "/" and part.type.is_floating:
+                continue
+            bounds = arithmetic_bounds(part, [facts.of(arg, *sources) for arg in part.args])
+            if not (
+                bounds and is_exact_number(part.type) and all(fits(b, part.type) for b in bounds)
+            ):
+                return False
         if isinstance(part, Cast) and not (part.lenient or _widens(part)):
             return False
     return True
@@ -43,9 +56,9 @@ def cannot_fail(expr: Expr) -> bool:
 
 def _widens(cast: Cast) -> bool:
     source, target = cast.arg.type, cast.type
-    if target.is_floating or (source.is_integer and target.is_integer):
-        return source.is_numeric and implicit_cost(cast.arg, target) is not None
-    return False
+    if is_exact_number(source) and is_exact_number(target):
+        return all(fits(end, target) for end in type_range(source))
+    return source.is_numeric and target.kind is Kind.DOUBLE
 
 
 def is_null_when(expr: Expr, nulls: Set[Column]) -> bool:

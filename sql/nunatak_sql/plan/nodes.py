@@ -311,6 +311,7 @@ class CteRef(Node):
     id: int
     name: str
     fields: tuple[tuple[Column, int], ...]
+    has_one_row: bool = False
 
     def _output(self) -> tuple[Column, ...]:
         return tuple(column for column, _ in self.fields)

@@ -1,0 +1,56 @@
+"""Faults of plain DataFusion that the planner and the runner work round.
+
+Each test fails once DataFusion is mended, which says that its workaround can go.
+"""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from datafusion import SessionContext
+
+
+@pytest.fixture
+def plain():
+    ctx = SessionContext()
+    ctx.from_pydict({"a": [1, 1, 1, 2, None], "b": [1, 1, 2, 3, 4]}, "t")
+    ctx.from_pydict({"x": [1, None], "y": [1, 4]}, "u")
+    return lambda sql: [tuple(row.values()) for row in ctx.sql(sql).to_pylist()]
+
+
+def test_except_all_miscounts(plain):
+    assert plain("SELECT a FROM t EXCEPT ALL SELECT x FROM u").count((1,)) != 2
+
+
+def test_intersect_all_miscounts(plain):
+    assert plain("SELECT a FROM t INTERSECT ALL SELECT x FROM u").count((1,)) != 1
+
+
+def test_in_is_never_null(plain):
+    assert plain("SELECT b FROM t WHERE (4 IN (SELECT x FROM u)) IS NULL") == []
+
+
+def test_a_correlated_limit_is_refused(plain):
+    with pytest.raises(Exception, match=r"(?i)correlated|not implemented|subquery"):
+        plain("SELECT (SELECT y FROM u WHERE x < a ORDER BY y LIMIT 1) FROM t")
+
+
+def test_a_null_safe_join_beside_a_filter_matches_nulls(plain):
+    rows = plain("SELECT a, b FROM t JOIN u ON b IS NOT DISTINCT FROM y WHERE a = x")
+    assert (None, 4) in rows
+
+
+def test_a_subquery_loses_its_order(plain):
+    assert plain("SELECT b FROM (SELECT b FROM t ORDER BY b DESC)")[0] != (4,)
+
+
+def test_duplicate_names_are_refused(plain):
+    with pytest.raises(Exception, match="unique expression names"):
+        plain("SELECT a, a FROM t")
+
+
+def test_a_missing_file_is_skipped(tmp_path):
+    pq.write_table(pa.table({"a": [1]}), tmp_path / "here.parquet")
+    ctx = SessionContext()
+    files = f"'{tmp_path}/here.parquet', '{tmp_path}/gone.parquet'"
+    ctx.sql(f"CREATE EXTERNAL TABLE f (a BIGINT) STORED AS PARQUET LOCATION ({files})")
+    assert ctx.sql("SELECT * FROM f").count() == 1
