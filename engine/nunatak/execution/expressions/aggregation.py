@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nunatak.execution.expressions.fragments import Context, Sql, by_row, quote, sql
-from nunatak.execution.expressions.ordering import grouping_key, order_term
+from nunatak.execution.expressions.ordering import deciding_keys, grouping_key, order_term
 from nunatak_sql import types
 from nunatak_sql.errors import BindError, NotSupportedError
 from nunatak_sql.functions.coercion import cast
@@ -68,7 +68,7 @@ class Aggregation:
         distinct: bool = True,
     ) -> Expr:
         """One of DataFusion's aggregates, with the call's DISTINCT, ORDER BY, FILTER and OVER."""
-        order_by = (*order_by, *self.call.order_by)
+        order_by = deciding_keys((*order_by, *self.call.order_by))
         if order_by and self.window:
             raise NotSupportedError(f"{self.call.function} with its own order, over a window.")
         parts: list[Expr] = []
@@ -108,7 +108,7 @@ def over_clause(context: Context, window: WindowCall) -> Expr:
     if window.frame.exclusion is not Exclusion.NO_OTHERS:
         raise NotSupportedError("EXCLUDE in a window frame is not supported.")
     partition = [grouping_key(context, key) for key in window.partition_by]
-    order = [order_term(context, key) for key in window.order_by]
+    order = [order_term(context, key) for key in deciding_keys(window.order_by)]
     pattern = ("PARTITION BY {0} " if partition else "") + ("ORDER BY {1} " if order else "")
     lists = (sql("{all}", types.NULL, *terms) for terms in (partition, order))
     return sql(pattern + _frame(window), types.NULL, *lists)

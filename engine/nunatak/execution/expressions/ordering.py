@@ -7,12 +7,13 @@ differs from other NaNs, and it orders intervals field by field, so 31 days are 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from nunatak.execution.expressions.fragments import Context, arrow_cast, by_row, python, sql
 from nunatak.execution.expressions.intervals import normalise, total_micros
 from nunatak_sql import types
-from nunatak_sql.plan.expressions import Expr, Literal, SortKey
+from nunatak_sql.plan.expressions import Expr, Literal, SortKey, columns_in, is_volatile
 from nunatak_sql.types import Kind, SqlType
 
 
@@ -46,6 +47,15 @@ def grouping_key(context: Context, expr: Expr) -> Expr:
             return sql("({0} + {1})", expr.type, key, Literal(0.0, expr.type))  # -0.0 + 0.0 is 0.0
     # A bare number would be read as a column's position.
     return arrow_cast(key, key.type) if isinstance(key, Literal) else key
+
+
+def deciding_keys(keys: Sequence[SortKey]) -> list[SortKey]:
+    """The keys without repeats and constants, on which DataFusion fails. One is always left."""
+    found: dict[Expr, SortKey] = {}
+    for key in keys:
+        if columns_in(key.expr) or is_volatile(key.expr):
+            found.setdefault(key.expr, key)
+    return list(found.values() or keys[:1])
 
 
 def order_term(context: Context, key: SortKey) -> Expr:
