@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 SCALE ?= 1
 LAKE := .cache/tpcds-$(SCALE)
 
-.PHONY: demo test lint format golden bench constraints clean
+.PHONY: demo test lint format golden fuzz bench constraints clean
 
 demo: $(VENV)/installed-tpcds demo-lake/loaded
 	$(BIN)/python examples/tour.py demo-lake
@@ -28,6 +28,10 @@ format: $(VENV)/installed-dev
 # Fill in the plans and rows of tests/golden/*.golden, to be reviewed with `git diff`.
 golden: $(VENV)/installed-dev
 	$(BIN)/pytest tests/golden --update-golden
+
+# Check generated queries against DuckDB. For others: make fuzz ARGS='--start 50000 --count 1000'
+fuzz: $(VENV)/installed-dev
+	PYTHONPATH=tests $(BIN)/python -m fuzz $(ARGS)
 
 bench: $(VENV)/installed-tpcds $(LAKE)/loaded
 	$(BIN)/nunatak-tpcds run $(LAKE) --repeat 3 --output $(LAKE).json $(ARGS)

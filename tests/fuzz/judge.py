@@ -1,0 +1,168 @@
+"""Run a query in both engines, and say what came of it."""
+
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import Self
+from unittest import mock
+
+import duckdb
+import pyarrow as pa
+
+import nunatak
+from fuzz.storage import store
+from fuzz.tables import Table
+from nunatak.execution import context
+from nunatak.scan import planning
+from nunatak_sql.errors import DataError, NotSupportedError
+from nunatak_sql.optimize.driver import OPTIONAL_RULES
+from support import duck as oracle
+
+SWITCHES = (
+    *OPTIONAL_RULES,
+    "stage_dimensions",
+    "stage_constants",
+    "answer_from_metadata",
+    "pruning",
+)
+
+_PATIENCE = 60  # seconds
+_DUCK_DATA_ERRORS = (duckdb.DataError, duckdb.InvalidInputException)
+
+
+class Outcome(Enum):
+    SAME = "same answer"
+    BOTH_RAISED = "both raised a data error"
+    # Whether a row reaches an expression that fails for it depends on the plan.
+    WE_RAISED = "only we raised a data error"
+    DUCK_RAISED = "only DuckDB raised a data error"
+    DUCK_WRONG = "same as DuckDB without its optimiser, which changes its answer"
+    DUCK_REFUSED = "DuckDB could not run it"
+    REFUSED = "refused"
+    DIFFERENT = "DIFFERENT"
+    CRASHED = "CRASHED"
+
+
+FAULTS = (Outcome.DIFFERENT, Outcome.CRASHED)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """`off` is one of SWITCHES. `staged` cuts stages from queries of any size."""
+
+    off: str = ""
+    staged: bool = False
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    detail: str = ""
+
+
+class Judge:
+    """Both engines, with the same tables."""
+
+    def __init__(self, tables: Sequence[Table]) -> None:
+        with ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            self.con = stack.enter_context(nunatak.connect(threads=2, memory_limit="1GB"))
+            self.duck = stack.enter_context(oracle.connect())
+            self.duck.execute("SET memory_limit = '1GB'; SET max_temp_directory_size = '0B'")
+            for table in tables:
+                store(self.con, table, folder)
+                oracle.Both(self.con, self.duck).copy_to_duck(table.name, table.arrow())
+            self._resources = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._resources.close()
+
+    def is_valid(self, sql: str) -> bool:
+        try:
+            self.duck.sql(sql)
+        except duckdb.Error:
+            return False
+        return True
+
+    def check(self, sql: str, setting: Setting) -> Verdict:
+        watchdog = threading.Timer(_PATIENCE, lambda: (self.con.interrupt(), self.duck.interrupt()))
+        watchdog.start()
+        try:
+            with self._applied(setting):
+                ours = self.con.sql(sql)
+        except Exception as error:
+            return self._judge_error(sql, error)
+        else:
+            return self._judge_answer(sql, ours)
+        finally:
+            watchdog.cancel()
+
+    def _judge_error(self, sql: str, error: Exception) -> Verdict:
+        detail = f"{type(error).__name__}: {error}"
+        is_bug = isinstance(error, nunatak.InternalError) or not isinstance(error, nunatak.Error)
+        try:
+            self.duck.execute(sql).to_arrow_table()
+        except _DUCK_DATA_ERRORS:
+            if isinstance(error, DataError):
+                return Verdict(Outcome.BOTH_RAISED, detail)
+        except duckdb.Error as theirs:
+            if not is_bug:
+                return Verdict(Outcome.DUCK_REFUSED, str(theirs))
+        if isinstance(error, NotSupportedError):
+            return Verdict(Outcome.REFUSED, detail)
+        return Verdict(
+            Outcome.WE_RAISED if isinstance(error, DataError) else Outcome.CRASHED, detail
+        )
+
+    def _judge_answer(self, sql: str, ours: pa.Table) -> Verdict:
+        verdict = self._compare(sql, ours)
+        if verdict.outcome is not Outcome.DIFFERENT:
+            return verdict
+        self.duck.execute("PRAGMA disable_optimizer")
+        try:
+            agrees = self._compare(sql, ours).outcome is Outcome.SAME
+        finally:
+            self.duck.execute("PRAGMA enable_optimizer")
+        return Verdict(Outcome.DUCK_WRONG, verdict.detail) if agrees else verdict
+
+    def _compare(self, sql: str, ours: pa.Table) -> Verdict:
+        try:
+            oracle.assert_answer(ours, self.duck, sql)
+        except AssertionError as difference:
+            return Verdict(Outcome.DIFFERENT, str(difference).removeprefix(sql).strip())
+        except _DUCK_DATA_ERRORS as error:
+            return Verdict(Outcome.DUCK_RAISED, str(error))
+        except duckdb.Error as error:
+            return Verdict(Outcome.DUCK_REFUSED, str(error))
+        return Verdict(Outcome.SAME, "rows" if ours.num_rows else "")
+
+    @contextmanager
+    def _applied(self, setting: Setting) -> Iterator[None]:
+        engine = self.con._session._state.engine
+        with ExitStack() as stack:
+            stack.enter_context(
+                mock.patch.object(engine, "disabled_rules", frozenset({setting.off}))
+            )
+            if setting.staged:
+                stack.enter_context(mock.patch.object(engine, "staging_rows", 0))
+            if setting.off == "pruning":
+                # No condition is known to the metadata, and Parquet's statistics are not read.
+                stack.enter_context(mock.patch.object(planning, "to_condition", lambda *_: None))
+                options = {"execution.parquet.pruning": "false"}
+                options["execution.parquet.enable_page_index"] = "false"
+                stack.enter_context(mock.patch.dict(context._SETTINGS, options))
+            yield
+
+
+def assert_agrees(tables: Sequence[Table], sql: str, setting: Setting | None = None) -> None:
+    """What a printed reproduction calls."""
+    with Judge(tables) as judge:
+        verdict = judge.check(sql, setting or Setting())
+    assert verdict.outcome is Outcome.SAME, f"{verdict.outcome.value}: {verdict.detail}"

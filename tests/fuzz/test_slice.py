@@ -1,0 +1,37 @@
+"""The first queries of `make fuzz`, and proof that the harness notices and shrinks a fault."""
+
+from collections import Counter
+
+import pytest
+
+from fuzz.campaign import QUERIES_PER_SCHEMA, run
+from fuzz.judge import FAULTS, Outcome
+from fuzz.shrink import shrink
+from nunatak_sql.optimize import push_filters
+from nunatak_sql.plan.nodes import JoinKind
+
+
+@pytest.mark.parametrize("schema", range(6))
+def test_generated_queries_agree_with_duckdb(schema):
+    outcomes = Counter()
+    start = schema * QUERIES_PER_SCHEMA
+    for number, case, judge in run(range(start, start + QUERIES_PER_SCHEMA)):
+        if case.verdict.outcome in FAULTS:
+            pytest.fail(f"Query {number}\n{shrink(case, judge, 20).reproduction()}")
+        outcomes[case.verdict.outcome] += 1
+    assert outcomes[Outcome.SAME] >= 85, outcomes
+    assert outcomes[Outcome.REFUSED] <= 2, outcomes
+
+
+def test_a_broken_rule_is_found_and_shrunk(monkeypatch):
+    def drop_padding(join, terms):
+        return JoinKind.INNER if join.kind is JoinKind.LEFT else join.kind, join.left, join.right
+
+    monkeypatch.setattr(push_filters, "_strongest", drop_padding)
+    found = (item for item in run(range(300)) if item[1].verdict.outcome is Outcome.DIFFERENT)
+    _, case, judge = next(found)
+    small = shrink(case, judge, 60)
+    assert len(small.query.text) < min(400, len(case.query.text))
+    assert sum(len(table.rows) for table in small.tables) <= 6
+    with pytest.raises(AssertionError, match="DIFFERENT"):
+        exec(small.reproduction(), {})
