@@ -210,7 +210,7 @@ class Queries:
         dice = self._dice
         right, added = self._named(dice.choice(self._tables), ())
         if kind == "ASOF":
-            value = self._make.value("int", Scope(scope.values).plain(), 0)
+            value = dice.choice([v for v in scope.values if v.kind == "int"] or added.values[:1]).sql
             test = sql(value, f" {dice.one('>=', '>', '<=', '<')} ", added.key[0])
             return sql(dice.one(" ASOF JOIN ", " ASOF LEFT JOIN "), right, " ON ", test), added
         if len(scope.key) == 1 and scope.key[0].text.endswith(".id"):

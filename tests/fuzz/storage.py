@@ -119,7 +119,10 @@ class _Edited:
 
 
 def _narrowed(array: pa.ChunkedArray, type: pa.DataType) -> pa.ChunkedArray:
-    narrow = array.cast(type, safe=False)
+    try:
+        narrow = array.cast(type)
+    except pa.ArrowInvalid:
+        return array
     return narrow if repr(narrow.cast(array.type).to_pylist()) == repr(array.to_pylist()) else array
 
 

@@ -119,8 +119,9 @@ def common_type(operands: Iterable[Operand], context: str = "one expression") ->
     >>> common_type([types.INTEGER, types.decimal(7, 2)])
     DECIMAL(12,2)
     """
-    shared: Operand = types.NULL
-    for operand in operands:
+    remaining = iter(operands)
+    shared = next(remaining, types.NULL)
+    for operand in remaining:
         both = _combine_operands(shared, operand)
         if both is None:
             raise BindError(
@@ -156,9 +157,11 @@ def forced_common_type(operands: Iterable[Operand]) -> SqlType:
 
 def _combine_operands(left: Operand, right: Operand) -> Operand | None:
     left_type, right_type = _type_of(left), _type_of(right)
-    if left_type.kind is Kind.NULL:
-        return right
-    if right_type.kind is Kind.NULL or (is_bare_text(left) and is_bare_text(right)):
+    if Kind.NULL in (left_type.kind, right_type.kind):
+        # Having met a NULL, a bare integer no longer adapts.
+        other = right if left_type.kind is Kind.NULL else left
+        return other if is_bare_text(other) else _type_of(other)
+    if is_bare_text(left) and is_bare_text(right):
         return left
     if is_bare_text(left):
         return right_type

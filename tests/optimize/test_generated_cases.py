@@ -1,0 +1,42 @@
+"""Queries that the generator once found a fault with, made small."""
+
+import math
+
+import pyarrow as pa
+import pytest
+
+from nunatak_tpcds.rows import rows_of
+
+ROWS = {
+    "id": pa.array([0, 1, 2, 3], pa.int32()),
+    "a": pa.array([1, 1, None, 2], pa.int32()),
+    "f": [1.0, math.nan, None, -0.0],
+    "s": ["a", "b", None, "a"],
+}
+
+QUERIES = [
+    # Repeated, constant and checked sort keys.
+    "SELECT first(a ORDER BY x, y) FROM (SELECT id AS x, id AS y, a FROM t) GROUP BY a",
+    "SELECT first(id ORDER BY 1 + 1, 2 + 0, id), list(id ORDER BY id, id DESC) FROM t GROUP BY a",
+    "SELECT percent_rank() OVER (ORDER BY 1e0, avg(a)::FLOAT::DOUBLE) AS r FROM t",
+    "SELECT rank() OVER (PARTITION BY f::FLOAT ORDER BY (f * id)::FLOAT) FROM t",
+    # Several inputs that give no column.
+    "SELECT (SELECT count(*) FROM t u, (SELECT t.id FROM t v)) FROM t",
+    "SELECT count(*) FROM t, (VALUES (1), (2)), (SELECT 1), (SELECT 1 FROM t WHERE a = 1)",
+    # A bare integer that has met a NULL.
+    "SELECT CASE WHEN a = 1 THEN 2 WHEN a = 2 THEN sign(a) END, coalesce(NULL, 2, sign(a)) FROM t",
+]
+
+
+@pytest.mark.parametrize("sql", QUERIES)
+def test_agrees_with_duckdb(both, sql):
+    both.register(t=ROWS)
+    both.check(sql)
+
+
+def test_correlated_empty_grouping_set_makes_a_row_out_of_none(both):
+    """DuckDB loses that row, but only while the subquery is correlated."""
+    both.register(t=ROWS)
+    groups = "SELECT count(*) FROM (SELECT s FROM t WHERE a = {} GROUP BY ROLLUP (s))"
+    ours = both.con.sql(f"SELECT id, ({groups.format('o.id')}) FROM t o ORDER BY id")
+    assert rows_of(ours) == [(id, *both.duck.sql(groups.format(id)).fetchone()) for id in range(4)]
