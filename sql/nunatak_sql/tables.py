@@ -49,8 +49,21 @@ class Table(Protocol):
 
 
 class KeyedTable(ABC):
-    """A table that can also prove a column unique."""
+    """A table whose rows are at hand, so that more can be known of them than statistics tell."""
+
+    name: str
+    columns: Sequence[TableColumn]
+
+    @abstractmethod
+    def max_rows(self) -> int: ...
+
+    @abstractmethod
+    def column_statistics(self, position: int) -> ColumnStatistics: ...
 
     @abstractmethod
     def is_key(self, position: int) -> bool:
         """Whether no two rows agree in `columns[position]`, taking NULLs as equal."""
+
+    @abstractmethod
+    def key_set(self, position: int) -> Any:
+        """The column's values in a form that scans can test; None if that would cost too much."""

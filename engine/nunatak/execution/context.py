@@ -43,9 +43,9 @@ _REMOVED_RULES = (
 )
 
 
-def new_runtime(options: EngineOptions) -> RuntimeEnvBuilder:
+def new_runtime(options: EngineOptions, pool_bytes: int | None = None) -> RuntimeEnvBuilder:
     """Contexts built from one runtime share its memory pool."""
-    runtime = RuntimeEnvBuilder().with_greedy_memory_pool(options.memory_limit)
+    runtime = RuntimeEnvBuilder().with_greedy_memory_pool(pool_bytes or options.memory_limit)
     if options.temp_directory is None:
         return runtime.with_disk_manager_os()
     return runtime.with_disk_manager_specified(options.temp_directory)

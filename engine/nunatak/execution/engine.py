@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from nunatak.execution.context import new_runtime
 from nunatak.execution.control import Control, refuse_reentry
 from nunatak.execution.explain import Explanation, explain_stages
+from nunatak.execution.memory import Memory
 from nunatak.execution.metrics import Metrics
 from nunatak.execution.options import EngineOptions
 from nunatak.execution.runner import Runner
 from nunatak.execution.staging import WORTH_STAGING, StagedQuery
+from nunatak.scan.cached.store import ColumnStore
 from nunatak_sql.arrow import conform_batch, result_schema
 from nunatak_sql.limits import deep_recursion
 from nunatak_sql.plan.expressions import Expr, Literal
@@ -40,6 +41,7 @@ class Engine:
     """Runs queries, from any number of threads, within one memory pool."""
 
     def __init__(self, options: EngineOptions) -> None:
+        self.store = ColumnStore(options.cache_size)
         self.options = options
         # For tests, which check that neither an optional rule nor staging changes an answer.
         self.disabled_rules: frozenset[str] = frozenset()
@@ -53,7 +55,7 @@ class Engine:
     @options.setter
     def options(self, options: EngineOptions) -> None:
         self._options = options
-        self._runtime = new_runtime(options)
+        self._memory = Memory(options, self.store)
 
     def stream(self, query: Query, time_zone: str) -> Result:
         runner, staged = self._start(time_zone)
@@ -86,12 +88,13 @@ class Engine:
 
     def close(self) -> None:
         self.interrupt()
+        self.store.clear()
 
     def _start(self, time_zone: str) -> tuple[Runner, StagedQuery]:
         refuse_reentry()
         control = Control()
         self._running.add(control)
-        runner = Runner(self._options, self._runtime, time_zone, control)
+        runner = Runner(self._options, self._memory, time_zone, control)
         return runner, StagedQuery(runner, self.disabled_rules, self.staging_rows)
 
 

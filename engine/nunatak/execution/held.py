@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from nunatak.execution.expressions.writer import ExpressionWriter
 from nunatak.execution.scans import LoweredScan
 from nunatak.execution.stage import Stage
+from nunatak.scan.key_sets import WIDEST_SPAN, KeySet
 from nunatak_sql.arrow import physical_type, to_literal
 from nunatak_sql.errors import StorageError
 from nunatak_sql.plan.expressions import TRUE, Column
@@ -16,7 +17,7 @@ from nunatak_sql.plan.nodes import Scan
 from nunatak_sql.tables import ColumnStatistics, KeyedTable, TableColumn
 from nunatak_sql.types import Kind
 
-_COUNTED_ROWS = 200_000  # counting distinct values in more rows costs more than it tells
+_MOST_KEYS = 2_000_000
 
 
 class HeldTable(KeyedTable):
@@ -34,7 +35,7 @@ class HeldTable(KeyedTable):
         self.rows = rows
         self._domains = domains
         self._statistics: dict[int, ColumnStatistics] = {}
-        self._keys: dict[int, bool] = {}
+        self._keys: dict[int, KeySet | None] = {}
 
     def max_rows(self) -> int:
         return int(self.rows.num_rows)
@@ -45,12 +46,28 @@ class HeldTable(KeyedTable):
         return self._statistics[position]
 
     def is_key(self, position: int) -> bool:
+        keys = self.key_set(position)
+        return keys is not None and len(keys.keys) + min(1, self.rows[position].null_count) == len(
+            self.rows
+        )
+
+    def key_set(self, position: int) -> KeySet | None:
         if position not in self._keys:
-            countable = self.columns[position].type.is_integer and len(self.rows) <= _COUNTED_ROWS
-            self._keys[position] = countable and (
-                pc.count_distinct(self.rows[position], mode="all").as_py() == len(self.rows)
-            )
+            self._keys[position] = self._gather_keys(position)
         return self._keys[position]
+
+    def _gather_keys(self, position: int) -> KeySet | None:
+        kind = self.columns[position].type.kind
+        if kind not in (Kind.INTEGER, Kind.BIGINT, Kind.DATE) or len(self.rows) > _MOST_KEYS:
+            return None
+        known = self.column_statistics(position)
+        if known.lower is None or max(-known.lower, known.upper) >= 2**62:
+            return None
+        if known.upper - known.lower > min(WIDEST_SPAN, max(2**22, 256 * len(self.rows))):
+            return None
+        values = self.rows[position].drop_null()
+        numbers = values.cast(pa.int32()) if kind is Kind.DATE else values
+        return KeySet.of(numbers.to_numpy(), known.lower, known.upper)
 
     def _measure(self, position: int) -> ColumnStatistics:
         values, type = self.rows[position], self.columns[position].type

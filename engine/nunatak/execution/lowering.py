@@ -18,6 +18,7 @@ from nunatak_sql.plan.expressions import (
     AggregateCall,
     Call,
     Column,
+    Expr,
     FrameUnit,
     Literal,
     SortKey,
@@ -44,6 +45,7 @@ from nunatak_sql.plan.nodes import (
     Values,
     Window,
     With,
+    extend,
     one_row,
 )
 from nunatak_sql.types import BOOLEAN, INTERVAL
@@ -91,6 +93,8 @@ class Lowering:
         self.scans: dict[Node, LoweredScan] = {}
 
     def statement(self, plan: Node) -> str:
+        source = plan.input if isinstance(plan, Project) and _only_picks(plan) else plan
+        self._stage.is_bare_scan = isinstance(source, Scan)
         rows = self._lower(plan)
         return rows.select(map(name_of, plan.columns)) + self._order_by(rows.order, plan)
 
@@ -105,10 +109,9 @@ class Lowering:
     def _lower(self, node: Node) -> Rows:
         match node:
             case Scan():
-                self._writer(node)
-                lower = lower_held if isinstance(node.table, HeldTable) else lower_scan
-                self.scans[node] = lower(node, self._stage)
-                return Rows(f"({self.scans[node].sql})")
+                return self._scan(node, node.columns)
+            case Project(input=Scan() as scan) if _only_picks(node):
+                return self._scan(scan, node.columns)
             case Values():
                 return self._values(node)
             case Range():
@@ -120,6 +123,8 @@ class Lowering:
                 return self._join(node)
             case SetOp():
                 return self._union(node)
+            case Window():
+                node = _with_plain_keys(node)
         assert isinstance(node, Filter | Project | Aggregate | Window | Unnest | Sort | Limit)
         rows = self._lower(node.input)
         writer = self._writer(node.input)
@@ -128,7 +133,7 @@ class Lowering:
                 rows = _closed(rows, node.input) if rows.condition else rows
                 return replace(rows, condition=writer.scalar(node.condition))
             case Project():
-                if all(column == expr for column, expr in node.items):
+                if _only_picks(node):
                     return rows  # DataFusion drops unread columns by itself
                 items = [_item(writer.scalar(expr), column) for column, expr in node.items]
                 return Rows(f"({rows.select(items + _names(_keys(rows.order)))})", "", rows.order)
@@ -153,6 +158,14 @@ class Lowering:
                 lists = [_item(f"unnest({writer.scalar(expr)})", c) for c, expr in node.lists]
                 return Rows(f"({rows.select(_names(node.input.columns) + lists)})")
         return self._aggregate(node, rows, writer)
+
+    def _scan(self, scan: Scan, wanted: tuple[Column, ...]) -> Rows:
+        self._writer(scan)
+        if isinstance(scan.table, HeldTable):
+            self.scans[scan] = lower_held(scan, self._stage)
+        else:
+            self.scans[scan] = lower_scan(scan, self._stage, wanted)
+        return Rows(f"({self.scans[scan].sql})")
 
     def _order_by(self, order: Order, source: Node) -> str:
         writer = self._writer(source)
@@ -181,8 +194,16 @@ class Lowering:
         ]
         return Rows(f"({_balanced_union(selects)})")
 
+    def _side(self, node: Node) -> Rows:
+        rows = self._lower(node)
+        if node.columns:
+            return _closed(rows, node)
+        # The placeholders of two inputs without columns must not share a name.
+        placeholder = f"true AS {self._stage.new_name('nothing')}"
+        return Rows(f"({rows.select([placeholder])})")
+
     def _join(self, join: Join) -> Rows:
-        sides = [_closed(self._lower(side), side) for side in join.inputs]
+        sides = list(map(self._side, join.inputs))
         writer = self._writer(*join.inputs)
         pairs, rest = equi_keys(conjuncts(join.condition), join.left, join.right)
         null_safe, rest = equi_keys(rest, join.left, join.right, "is_not_distinct_from")
@@ -237,6 +258,10 @@ class Lowering:
         return Rows(f"({rows.select(items)}{' GROUP BY ' * bool(names)}{', '.join(names)})")
 
 
+def _only_picks(projection: Project) -> bool:
+    return all(column == expr for column, expr in projection.items)
+
+
 def _item(text: str, column: Column) -> str:
     name = name_of(column)
     return name if text == name else f"{text} AS {name}"
@@ -269,6 +294,23 @@ def _ordered(call: AggregateCall, order: Order) -> AggregateCall:
     if not order or call.order_by or call.distinct or call.function in _ORDERLESS:
         return call
     return replace(call, order_by=order)
+
+
+def _with_plain_keys(node: Window) -> Window:
+    """Compute the windows' keys apart: DataFusion cannot sort by one that checks for errors."""
+    keys: dict[Expr, Column] = {}
+
+    def plain(key: Expr) -> Expr:
+        if isinstance(key, Column | Literal):
+            return key
+        return keys.setdefault(key, Column.new("key", key.type))
+
+    def restated(window: WindowCall) -> WindowCall:
+        order = tuple(key.map(plain) for key in window.order_by)
+        return replace(window, partition_by=tuple(map(plain, window.partition_by)), order_by=order)
+
+    calls = tuple((column, restated(window)) for column, window in node.calls)
+    return Window(extend(node.input, zip(keys.values(), keys, strict=True)), calls)
 
 
 def _in_order(window: WindowCall, order: Order) -> WindowCall:

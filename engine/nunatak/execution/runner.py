@@ -1,16 +1,17 @@
 """Runs the stages of one query. Every call that makes DataFusion work passes through here."""
 
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import pyarrow as pa
-from datafusion import ExecutionPlan, RuntimeEnvBuilder
+from datafusion import ExecutionPlan
 
 from nunatak.execution.control import Control
 from nunatak.execution.failures import translate
 from nunatak.execution.file_check import absent_files
 from nunatak.execution.lowering import Lowering
+from nunatak.execution.memory import Memory
 from nunatak.execution.metrics import Metrics
 from nunatak.execution.options import EngineOptions
 from nunatak.execution.scans import LoweredScan, blame_file
@@ -39,18 +40,21 @@ class StageReport:
 
 class Runner:
     def __init__(
-        self, options: EngineOptions, runtime: RuntimeEnvBuilder, time_zone: str, control: Control
+        self, options: EngineOptions, memory: Memory, time_zone: str, control: Control
     ) -> None:
         self.options = options
+        self.memory = memory
         self.control = control
         self.metrics = Metrics()
         self.reports: list[StageReport] | None = None  # a list asks for them
-        self._runtime = runtime
         self._time_zone = time_zone
+        self._query = memory.store.new_query()
+        self._needs_all_memory = False
 
     def describe(self, plan: Node, title: str) -> StageReport:
         """Plan the stage's scans, and run nothing."""
         stage = self._stage({})
+        stage.store = None  # looking at a plan is no request for its columns
         lowering = Lowering(stage)
         lowering.rehearse(plan)
         report = StageReport(title, plan, lowering.scans, stage.notes)
@@ -58,45 +62,48 @@ class Runner:
         return report
 
     def run(self, plan: Node, title: str) -> Generator[pa.RecordBatch, None, None]:
-        has_begun = False
-        try:
-            for batch in self._attempt(plan, title, {}):
-                has_begun = True
-                yield batch
-        except OutOfMemoryError:
-            if has_begun or self.control.error is not None:
-                raise
-        else:
-            return
-        yield from self._attempt(plan, title, _FRUGAL)
+        """The stage's rows. If memory runs out before the first, it is tried in other ways."""
+        settings: Mapping[str, str] = {}
+        is_first = True
+        while True:
+            stage = self._stage(settings)
+            lowering = Lowering(stage)
+            with deep_recursion():
+                text = lowering.statement(plan)
+            report = StageReport(title, plan, lowering.scans, stage.notes)
+            if is_first:
+                self._count_scans(report)
+            try:
+                yield from self._attempt(stage, text, report)
+                return
+            except OutOfMemoryError:
+                if report.rows or settings or self.control.error is not None:
+                    raise
+            is_first = False
+            if self._needs_all_memory or not self.options.cache_size:
+                settings = _FRUGAL
+            self._needs_all_memory = True
+            self.memory.store.clear()
 
     def _stage(self, settings: Mapping[str, str]) -> Stage:
         self.control.check()
-        return Stage(self.options, self._time_zone, self._runtime, self.control, settings)
-
-    def _lower(self, plan: Node, title: str, stage: Stage) -> tuple[str, StageReport]:
-        lowering = Lowering(stage)
-        with deep_recursion():
-            text = lowering.statement(plan)
-        return text, StageReport(title, plan, lowering.scans, stage.notes)
+        memory = self.memory
+        runtime = memory.runtime_without_cache if self._needs_all_memory else memory.runtime
+        stage = Stage(self.options, self._time_zone, runtime, self.control, settings)
+        stage.store, stage.query = None if self._needs_all_memory else memory.store, self._query
+        return stage
 
     def _attempt(
-        self, plan: Node, title: str, settings: Mapping[str, str]
+        self, stage: Stage, text: str, report: StageReport
     ) -> Generator[pa.RecordBatch, None, None]:
-        stage = self._stage(settings)
-        text, report = self._lower(plan, title, stage)
-        if not settings:
-            self._count_scans(report)
         try:
-            physical = stage.ctx.sql(text).execution_plan()
-            if absent_files(physical, stage):
-                # Either they are gone, or DataFusion proved that no row of theirs is needed.
-                blame_file(stage, "")
+            batches = self._start(stage, text, report)
             started = time.perf_counter()
-            for batch in read_batches(stage.ctx, physical, self.control):
+            for batch in batches:
                 report.rows += batch.num_rows
                 self._spend(report, started)
                 yield batch
+                self.control.check()
                 started = time.perf_counter()
             self._spend(report, started)
         except BaseException as error:
@@ -105,8 +112,19 @@ class Runner:
                 raise
             raise translated from None
         if self.reports is not None:
-            report.physical = physical
             self.reports.append(report)
+
+    def _start(self, stage: Stage, text: str, report: StageReport) -> Iterator[pa.RecordBatch]:
+        for scan in report.scans.values():
+            if scan.batches:
+                return scan.batches()
+        physical = stage.ctx.sql(text).execution_plan()
+        if absent_files(physical, stage):
+            # Either they are gone, or DataFusion proved that no row of theirs is needed.
+            blame_file(stage, "")
+        if self.reports is not None:
+            report.physical = physical
+        return read_batches(stage.ctx, physical, self.control)
 
     def _spend(self, report: StageReport, started: float) -> None:
         seconds = time.perf_counter() - started

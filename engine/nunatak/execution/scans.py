@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import pyarrow as pa
 
 from nunatak.execution.expressions.writer import ExpressionWriter
+from nunatak.execution.scans_cached import Batches, cached_rows, cached_select
 from nunatak.execution.scans_native import blame_file, native_select, opens_natively
 from nunatak.execution.stage import Stage
+from nunatak.scan.cached.admission import cached_scan
 from nunatak.scan.description import DeleteKind, ScanPlan
 from nunatak.scan.equality_deletes import deleted_keys
 from nunatak.scan.frames import FrameTable
@@ -25,6 +27,7 @@ from nunatak_sql.plan.expressions import (
     TRUE,
     Call,
     Cast,
+    Column,
     Expr,
     all_of,
     conjuncts,
@@ -58,27 +61,43 @@ class LoweredScan:
     files_total: int = 0
     files_read: int = 0
     delete_files: int = 0
+    batches: Batches | None = None  # in place of `sql`, if the stage is this scan alone
 
 
-def lower_scan(scan: Scan, stage: Stage) -> LoweredScan:
+def lower_scan(scan: Scan, stage: Stage, wanted: Sequence[Column] | None = None) -> LoweredScan:
+    """If only some of the scan's columns are `wanted`, the others may be left out."""
     if isinstance(scan.table, FrameTable):
         return _lower_frame(scan, scan.table, stage)
     if not isinstance(scan.table, IcebergTable):
         raise InternalError(f"A {type(scan.table).__name__} cannot be scanned.")
     plan = plan_scan(scan)
     groups = group_files(scan.table, plan.files, partial(opens_natively, stage))
-    selects = [_group_select(scan, group, stage) for group in groups] or [_no_rows(scan, stage)]
-    sql = selects[0] if len(selects) == 1 else f"SELECT * FROM ({' UNION ALL '.join(selects)})"
-    return LoweredScan(
-        sql,
+    wanted = scan.columns if wanted is None else wanted
+    cached = [stage.store and cached_scan(scan, g, stage.store, stage.query) for g in groups]
+    described = LoweredScan(
+        "",
         plan.max_rows,
-        _describe(plan, groups),
+        _describe(plan, groups, [bool(each) for each in cached]),
         plan.manifests_total,
         plan.manifests_read,
         plan.files_total,
         plan.files_read,
         len(plan.deletes),
     )
+    if stage.is_bare_scan and len(cached) == 1 and cached[0]:
+        if batches := cached_rows(cached[0], wanted):
+            return replace(described, batches=batches)
+    selects = [
+        _filtered(stage, cached_select(stage, each, wanted), each.rest)
+        if each
+        else _group_select(scan, group, stage)
+        for group, each in zip(groups, cached, strict=True)
+    ] or [_no_rows(scan, stage)]
+    if len(selects) == 1:
+        return replace(described, sql=selects[0])
+    names = ", ".join(f"c{column.id}" for column in wanted) or "true AS nothing"
+    union = " UNION ALL ".join(f"SELECT {names} FROM ({select})" for select in selects)
+    return replace(described, sql=f"SELECT * FROM ({union})")
 
 
 def _group_select(scan: Scan, group: FileGroup, stage: Stage) -> str:
@@ -208,7 +227,9 @@ def _filtered(stage: Stage, sql: str, condition: Expr) -> str:
     return f"SELECT * FROM ({sql}) WHERE {ExpressionWriter(stage).scalar(condition)}"
 
 
-def _describe(plan: ScanPlan, groups: Sequence[FileGroup]) -> tuple[str, ...]:
+def _describe(
+    plan: ScanPlan, groups: Sequence[FileGroup], cached: Sequence[bool]
+) -> tuple[str, ...]:
     lines = [
         f"manifests: {plan.manifests_read}/{plan.manifests_total}, "
         f"files: {plan.files_read}/{plan.files_total}"
@@ -217,8 +238,9 @@ def _describe(plan: ScanPlan, groups: Sequence[FileGroup]) -> tuple[str, ...]:
         counts = (_count(kinds[k], name) for k, name in _DELETE_NAMES.items() if k in kinds)
         lines.append(f"deletes: {', '.join(counts)}")
     paths: Counter[str] = Counter()
-    for group in groups:
-        paths[f"{group.read_path.value} ({group.reason})"] += len(group.files)
+    for group, is_cached in zip(groups, cached, strict=True):
+        path = f"{group.read_path.value} ({group.reason})"
+        paths["cached (asked for before)" if is_cached else path] += len(group.files)
     return (*lines, *(f"read: {path}, {_count(files, 'file')}" for path, files in paths.items()))
 
 

@@ -125,7 +125,7 @@ def _external_table(
             stage.set_option("execution.time_zone", "UTC")
         stage.ctx.sql(_create(name, declared.declaration if is_declared else "", urls))
         stage.expect_files(urls)
-        if [footer.row_groups for footer in group.footers] == [1]:
+        if [len(footer.row_groups) for footer in group.footers] == [1]:
             _keep_whole(stage, group.files[0].size)
         types = declared.types
         if not is_declared:

@@ -2,18 +2,21 @@
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
-from datafusion import RuntimeEnvBuilder, ScalarUDF
+from datafusion import RuntimeEnvBuilder, ScalarUDF, SessionContext
 
 from nunatak.execution.context import BATCH_ROWS, new_context, new_runtime
 from nunatak.execution.control import Control
 from nunatak.execution.options import EngineOptions
+from nunatak.scan.cached.store import ColumnStore
 from nunatak_sql.plan.expressions import Column
 from nunatak_sql.tables import ColumnStatistics
 
 _UNKNOWN = ColumnStatistics()
+_FEWEST_ROWS = 1024  # in a batch, on average; each costs a call into DataFusion
 
 
 class Stage:
@@ -29,7 +32,11 @@ class Stage:
         self.threads = options.threads
         self.time_zone = time_zone
         self.control = control or Control()
-        self.ctx = new_context(runtime or new_runtime(options), options.threads, settings)
+        self._runtime = runtime or new_runtime(options)
+        self._settings = settings
+        self.store: ColumnStore | None = None
+        self.query = 0  # as the store numbers it
+        self.is_bare_scan = False
         # Provable bounds of the columns that the expression being lowered reads.
         self.facts: Callable[[Column], ColumnStatistics] = lambda _: _UNKNOWN
         self.expected_files: set[str] = set()
@@ -39,12 +46,18 @@ class Stage:
         self._numbers = itertools.count(1)
         self._functions: dict[Hashable, str] = {}
 
+    @cached_property
+    def ctx(self) -> SessionContext:
+        return new_context(self._runtime, self.threads, self._settings)
+
     def new_name(self, prefix: str) -> str:
         return f"{prefix}_{next(self._numbers)}"
 
     def add_table(self, table: pa.Table) -> str:
         """Register rows in memory. They are dealt out to the threads, so their order is lost."""
         name = self.new_name("rows")
+        if table.num_columns and table[0].num_chunks > 1 + table.num_rows // _FEWEST_ROWS:
+            table = table.combine_chunks()
         batches = table.to_batches(BATCH_ROWS) or [pa.RecordBatch.from_pylist([], table.schema)]
         count = min(self.threads, len(batches), 1 + table.num_rows // BATCH_ROWS)
         self.ctx.register_record_batches(name, [batches[i::count] for i in range(count)])

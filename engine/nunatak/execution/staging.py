@@ -4,7 +4,7 @@ A CTE with several uses, each round of a recursion, a one-row subquery and a fil
 stages. Their true sizes then order the joins, and their values prune the scans that follow.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Hashable, Sequence
 
 import pyarrow as pa
 
@@ -17,23 +17,26 @@ from nunatak_sql.limits import deep_recursion
 from nunatak_sql.optimize.driver import Optimizer
 from nunatak_sql.optimize.estimates import Estimator
 from nunatak_sql.optimize.facts import has_one_row
-from nunatak_sql.optimize.join_graph import is_reorderable, join_graph
+from nunatak_sql.optimize.hold_small_inputs import hold_small_inputs, volume
 from nunatak_sql.optimize.push_domain import same_values
-from nunatak_sql.optimize.push_hints import push_hints
 from nunatak_sql.plan.copying import fresh
-from nunatak_sql.plan.expressions import TRUE, Column, Expr, Literal, all_of
+from nunatak_sql.plan.expressions import (
+    Column,
+    Expr,
+    Literal,
+    all_of,
+    is_volatile,
+    substitute,
+)
 from nunatak_sql.plan.nodes import (
     Aggregate,
     CteRef,
-    Filter,
     Join,
     JoinKind,
     Node,
     Project,
-    Range,
     Recursion,
     Scan,
-    Values,
     With,
     extend,
     map_inputs,
@@ -46,8 +49,6 @@ from nunatak_sql.plan.nodes import (
 
 # A stage costs a few milliseconds, which a join of fewer rows than this would not win back.
 WORTH_STAGING = 200_000
-_LARGEST_DIMENSION = 1_000_000
-_HELD_SHARE = 0.25  # of the memory limit; held rows beyond it go to disk
 
 
 class StagedQuery:
@@ -57,7 +58,8 @@ class StagedQuery:
         self._disabled = disabled_rules
         self.optimizer = Optimizer(self.evaluate, disabled_rules, worth_staging)
         self._ctes: dict[int, HeldTable] = {}
-        self._budget = int(runner.options.memory_limit * _HELD_SHARE)
+        self._inputs: dict[Hashable, HeldTable] = {}
+        self._budget = runner.memory.held_bytes
         self._stages = 0
 
     def evaluate(self, exprs: Sequence[Expr]) -> list[Literal]:
@@ -83,8 +85,7 @@ class StagedQuery:
         if substituted:
             plan = self.optimizer.tighten(plan)
         if "stage_dimensions" not in self._disabled:
-            held = self._hold_dimensions(plan)
-            plan = plan if held is plan else push_hints(held)
+            plan = hold_small_inputs(plan, self._hold_input, self._worth_staging)
         return self.finish(plan)
 
     def _gather(self, plan: Node, title: str) -> pa.Table:
@@ -122,7 +123,7 @@ class StagedQuery:
                 for single, other in (node.inputs[::-1], node.inputs):
                     if (
                         has_one_row(single)
-                        and _volume(other) >= self._worth_staging
+                        and volume(other) >= self._worth_staging
                         and not has_one_row(other)
                     ):
                         substituted.append(single)
@@ -148,26 +149,22 @@ class StagedQuery:
             self._ctes[node.id] = latest
             plan = node.step
 
-    def _hold_dimensions(self, node: Node) -> Node:
-        if not is_reorderable(node):
-            return map_inputs(node, self._hold_dimensions)
-        sizes = {relation.node: _volume(relation.node) for relation in join_graph(node).relations}
-        largest = max(sizes.values())
-        estimator = Estimator()
+    def _hold_input(self, part: Node) -> Node:
+        first = next(node for node in walk_plan(part) if isinstance(node, Scan))
+        key = _identity(part)
+        if key is None or key not in self._inputs:
+            self._inputs[key] = self._hold(part, first.table.name)
+        return _scan(self._inputs[key], part.columns)
 
-        def hold(part: Node) -> Node:
-            if part not in sizes:
-                return map_inputs(part, hold)
-            if (
-                sizes[part] < largest >= self._worth_staging
-                and _is_selective(part)
-                and estimator.rows(part) <= _LARGEST_DIMENSION
-            ):
-                name = next(n.table.name for n in walk_plan(part) if isinstance(n, Scan))
-                return _scan(self._hold(part, name), part.columns)
-            return self._hold_dimensions(part)
 
-        return hold(node)
+def _identity(plan: Node) -> Hashable | None:
+    """A value that is equal for scans of the same rows and columns; None for other plans."""
+    scan = plan.input if isinstance(plan, Project) else plan
+    if not isinstance(scan, Scan) or any(map(is_volatile, plan.expressions)):
+        return None
+    by_position: dict[Column, Expr] = {c: Column(-i, "", c.type) for c, i in scan.fields}
+    outputs = plan.columns if plan is scan else plan.expressions
+    return scan.table, *(substitute(e, by_position) for e in (scan.filter, scan.hint, *outputs))
 
 
 def _scan(table: HeldTable, columns: tuple[Column, ...]) -> Scan:
@@ -176,21 +173,6 @@ def _scan(table: HeldTable, columns: tuple[Column, ...]) -> Scan:
 
 def _first_row(rows: pa.Table, columns: Sequence[Column]) -> list[Literal]:
     return [to_literal(rows[i][0], column.type) for i, column in enumerate(columns)]
-
-
-def _volume(plan: Node) -> float:
-    """The most rows that any one source of the plan gives."""
-    estimator = Estimator()
-    sources = (n for n in walk_plan(plan) if isinstance(n, Scan | Range | Values | CteRef))
-    return max(map(estimator.unfiltered_rows, sources))
-
-
-def _is_selective(plan: Node) -> bool:
-    nodes = list(walk_plan(plan))
-    return any(isinstance(node, Scan) for node in nodes) and any(
-        isinstance(node, Filter) or (isinstance(node, Scan) and node.filter != TRUE)
-        for node in nodes
-    )
 
 
 def _unseen(plan: Node, seen: HeldTable) -> Node:

@@ -45,7 +45,7 @@ class Layout:
 class Footer(NamedTuple):
     layout: Layout
     rows: int | None  # Avro does not say
-    row_groups: int = 0  # of a Parquet file
+    row_groups: tuple[int, ...] = ()  # the rows in each, of a Parquet file
     writer: str = ""
 
 
@@ -160,7 +160,9 @@ def _parquet_footer(source: Any) -> Footer:
     # pyarrow reads ALP, but has no name for it.
     has_alp = any("UNKNOWN" in group.column(i).encodings for group in groups for i in floats)
     layout = _shared_layout(reader.schema_arrow, "INT96" in physical, has_alp)
-    return Footer(layout, metadata.num_rows, len(groups), metadata.created_by)
+    return Footer(
+        layout, metadata.num_rows, tuple(group.num_rows for group in groups), metadata.created_by
+    )
 
 
 def _shared_layout(schema: pa.Schema, has_int96: bool = False, has_alp: bool = False) -> Layout:

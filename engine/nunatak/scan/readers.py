@@ -25,23 +25,41 @@ def read_batches(storage: Storage, file: File, names: list[str]) -> Iterator[pa.
     check_rows(file, path, rows)
 
 
-def _parquet_batches(source: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
+def read_row_groups(storage: Storage, file: File, numbers: range, name: str) -> pa.ChunkedArray:
+    """One top-level column of a Parquet file, as stored."""
+    with opened(storage, file, storage.resolve(file.path)) as source:
+        parquet = _open_parquet(source)
+        chunks = [c for number in numbers for c in _row_group(parquet, number, [name])[name].chunks]
+        column = pa.chunked_array(chunks)
+        column.validate(full=not pa.types.is_decimal(column.type))
+        return column
+
+
+def _open_parquet(source: Any) -> Any:
     from pyarrow.parquet import ParquetFile
 
-    parquet = ParquetFile(
+    return ParquetFile(
         source,
         coerce_int96_timestamp_unit="us",
         page_checksum_verification=True,
         arrow_extensions_enabled=False,
     )
-    for index in range(parquet.num_row_groups):
-        # pyarrow skips a page of an unknown type in silence, which would shift every later row.
-        # So no row leaves before its whole group is counted.
-        group = parquet.read_row_group(index, names, use_threads=False)
-        expected = parquet.metadata.row_group(index).num_rows
-        if group.num_rows != expected:
-            raise ValueError(f"row group {index} holds {group.num_rows} of its {expected} rows")
-        yield from group.to_batches(_BATCH_ROWS)
+
+
+def _row_group(parquet: Any, number: int, names: list[str]) -> pa.Table:
+    # pyarrow skips a page of an unknown type in silence, which would shift every later row.
+    # So no row leaves before its whole group is counted.
+    group = parquet.read_row_group(number, names, use_threads=False)
+    expected = parquet.metadata.row_group(number).num_rows
+    if group.num_rows != expected:
+        raise ValueError(f"row group {number} holds {group.num_rows} of its {expected} rows")
+    return group
+
+
+def _parquet_batches(source: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
+    parquet = _open_parquet(source)
+    for number in range(parquet.num_row_groups):
+        yield from _row_group(parquet, number, names).to_batches(_BATCH_ROWS)
 
 
 def _orc_batches(source: Any, names: list[str]) -> Iterator[pa.RecordBatch]:

@@ -69,7 +69,7 @@ class Settings:
 
     @property
     def cache_bytes(self) -> int:
-        return self.memory_limit // 3 if self.cache_size is None else self.cache_size
+        return self.memory_limit // 2 if self.cache_size is None else self.cache_size
 
     def changed(self, **options: object) -> "Settings":
         """These settings with some options checked and replaced. None restores a default."""

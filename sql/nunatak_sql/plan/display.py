@@ -11,6 +11,7 @@ from nunatak_sql.plan.expressions import (
     Cast,
     Column,
     Expr,
+    InKeys,
     Lambda,
     Literal,
     SortKey,
@@ -79,6 +80,8 @@ def show(expr: Expr) -> str:
             return _literal(expr)
         case Cast():
             return f"{'TRY_' * expr.lenient}CAST({show(expr.arg)} AS {expr.type})"
+        case InKeys():
+            return f"{show(expr.arg)} IN {expr.table.name}"
         case Lambda():
             return f"lambda {_list(map(show, expr.parameters))}: {show(expr.body)}"
         case Call("and", args):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from nunatak_sql.tables import KeyedTable
 from nunatak_sql.types import BOOLEAN, SqlType
 
 if TYPE_CHECKING:
@@ -142,6 +143,27 @@ class Lambda(Expr):
 
     def with_children(self, children: tuple[Expr, ...]) -> Expr:
         return Lambda(self.parameters, children[0], self.type)
+
+
+@dataclass(frozen=True, slots=True)
+class InKeys(Expr):
+    """Whether a value occurs in a column of a table. Only a Scan's hint may hold one."""
+
+    arg: Expr
+    table: KeyedTable
+    position: int
+    type: SqlType = BOOLEAN
+
+    @property
+    def keys(self) -> Any:
+        return self.table.key_set(self.position)
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return (self.arg,)
+
+    def with_children(self, children: tuple[Expr, ...]) -> Expr:
+        return InKeys(children[0], self.table, self.position)
 
 
 class SubqueryKind(Enum):

@@ -10,7 +10,7 @@ from nunatak.iceberg.schema import PARTITION_ID
 from nunatak.iceberg.types import Field, StructType
 from nunatak.scan.pruning import keys, preimages
 from nunatak.scan.pruning.value_sets import ALL_VALUES, NO_VALUES, ValueSet
-from nunatak_sql.plan.expressions import COMPARISONS, MIRRORED, Call, Column, Expr, Literal
+from nunatak_sql.plan.expressions import COMPARISONS, MIRRORED, Call, Column, Expr, InKeys, Literal
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +76,8 @@ class _Translator:
                 return self._member(operand, items, outcome)
             case Call("like" | "starts_with" as function, (operand, Literal(str(text)))):
                 return self._begins(operand, text, function == "like", outcome)
+            case InKeys(operand) if outcome:
+                return self._within(operand, expr.keys.cover, NO_VALUES)
             case Call("isnan", (operand,)) if operand.type.is_floating:
                 return self._exactly(operand, ValueSet((keys.NAN,)), outcome)
         return self._exactly(expr, ValueSet((1,)), outcome)

@@ -1,0 +1,1 @@
+"""Decoded columns that are kept between queries, and scans that read them."""

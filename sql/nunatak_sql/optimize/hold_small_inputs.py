@@ -1,0 +1,92 @@
+"""Have the small, filtered inputs of large joins computed first, and pass their keys on.
+
+Dimensions go first. What their keys leave of the middling inputs goes next, so that the keys of
+both reach the largest input.
+"""
+
+from collections.abc import Callable
+
+from nunatak_sql.optimize.estimates import Estimator
+from nunatak_sql.optimize.join_graph import is_reorderable, join_graph
+from nunatak_sql.optimize.push_hints import push_hints
+from nunatak_sql.plan.expressions import TRUE, Column, InKeys, conjuncts, predicate
+from nunatak_sql.plan.nodes import (
+    CteRef,
+    Filter,
+    Join,
+    JoinKind,
+    Node,
+    Project,
+    Range,
+    Scan,
+    Values,
+    map_inputs,
+    walk_plan,
+)
+from nunatak_sql.tables import KeyedTable
+
+Hold = Callable[[Node], Node]
+
+_DIMENSION = 1 / 8  # of the largest input's rows, at most
+_MOST_HELD_ROWS = 1_000_000
+_SELECTIVE = 0.3
+
+
+def hold_small_inputs(plan: Node, hold: Hold, least_rows: int) -> Node:
+    """`hold` runs a part of the plan, and returns a scan of its rows."""
+    if volume(plan) < least_rows or not any(isinstance(node, Join) for node in walk_plan(plan)):
+        return plan
+    plan = push_hints(_hold_inputs(plan, hold, least_rows, _DIMENSION))
+    held = _hold_inputs(plan, hold, least_rows, 1.0)
+    return plan if held is plan else push_hints(held)
+
+
+def volume(plan: Node) -> float:
+    """The most rows that any one source of the plan gives."""
+    estimator = Estimator()
+    sources = (n for n in walk_plan(plan) if isinstance(n, Scan | Range | Values | CteRef))
+    return max(map(estimator.unfiltered_rows, sources))
+
+
+def _hold_inputs(plan: Node, hold: Hold, least_rows: int, share: float) -> Node:
+    estimator = Estimator()
+
+    def visit(node: Node) -> Node:
+        if not is_reorderable(node):
+            return map_inputs(node, visit)
+        sizes = {relation.node: volume(relation.node) for relation in join_graph(node).relations}
+        largest = max(sizes.values())
+
+        def replace_input(part: Node) -> Node:
+            if part not in sizes:
+                return map_inputs(part, replace_input)
+            if largest >= least_rows and sizes[part] < largest * share:
+                reduced = _with_keys_applied(part, estimator)
+                if _is_filtered(reduced) and estimator.rows(reduced) <= _MOST_HELD_ROWS:
+                    return hold(reduced)
+            return visit(part)
+
+        return replace_input(node)
+
+    return visit(plan)
+
+
+def _is_filtered(plan: Node) -> bool:
+    scans = [node for node in walk_plan(plan) if isinstance(node, Scan)]
+    if len(scans) > 1 and any(isinstance(scan.table, KeyedTable) for scan in scans):
+        return True
+    has_filter = any(isinstance(node, Filter) for node in walk_plan(plan))
+    return any(scan.filter != TRUE or has_filter for scan in scans)
+
+
+def _with_keys_applied(part: Node, estimator: Estimator) -> Node:
+    """A scan may ignore its hint, so the keys that leave little of it become semi joins."""
+    scan = part.input if isinstance(part, Project) else part
+    for term in conjuncts(scan.hint) if isinstance(scan, Scan) else ():
+        if isinstance(term, InKeys) and term.arg in part.column_set:
+            key = Column.new(term.table.columns[term.position].name, term.arg.type)
+            keys = Scan(term.table, ((key, term.position),))
+            joined = Join(JoinKind.SEMI, part, keys, predicate("=", term.arg, key))
+            if estimator.kept_by_filter_join(joined) <= _SELECTIVE:
+                part = joined
+    return part
