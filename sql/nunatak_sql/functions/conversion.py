@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import re
 import struct
@@ -11,6 +10,7 @@ from typing import Any
 
 from nunatak_sql import types
 from nunatak_sql.errors import DataError, NotSupportedError
+from nunatak_sql.functions import json_values
 from nunatak_sql.functions.coercion import field_sources
 from nunatak_sql.functions.constants import EXACT, MICROS_PER_DAY, fits, rescale
 from nunatak_sql.functions.text_input import (
@@ -28,6 +28,8 @@ _NUMBER = re.compile(rf"[-+]?({_DIGITS}(\.({_DIGITS})?)?|\.{_DIGITS})(e[-+]?\d+)
 _SPECIAL = re.compile(r"[-+]?(nan|inf|infinity)", re.I)
 _RADIX = re.compile(r"0x[0-9a-f]+(_[0-9a-f]+)*|0b[01]+(_[01]+)*", re.I)
 _BLOB = re.compile(r"(?:\\x[0-9a-fA-F]{2}|[\x00-\x5b\x5d-\x7f])*")
+# In a JSON string, a number has no plus sign, underscore or leading zero.
+_LOOSE_NUMBER = re.compile(r"^\s*(\+|0\d)|_|\s$")
 _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
 _BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
 _SPACE = " \t\n\r\f\v"
@@ -60,7 +62,9 @@ def _convert(value: Any, source: SqlType, target: SqlType, zone: str, lenient: b
     if target.kind is Kind.VARCHAR:
         return to_text(value, source, zone)
     if source.kind in _JSON:
-        return _from_json(value, target, zone, lenient)
+        if target.kind in _JSON:
+            return value
+        return from_json(json_values.parse(value), target, zone, lenient)
     if source.kind is Kind.VARCHAR and target.kind is not Kind.VARIANT:
         if target.is_nested:
             return _nested_from_text(value, target, zone, lenient)
@@ -113,7 +117,7 @@ def _from_text(text: str, target: SqlType, zone: str) -> Any:
         case Kind.BLOB if _BLOB.fullmatch(text):
             return re.sub(rb"\\x(..)", lambda match: bytes([int(match[1], 16)]), text.encode())
         case Kind.JSON:
-            json.loads(text)
+            json_values.parse(text)
             return text
         case Kind.GEOMETRY | Kind.GEOGRAPHY:
             raise NotSupportedError(f"Casting text to {target} is not supported.")
@@ -209,25 +213,54 @@ def _nested_from_text(text: str, target: SqlType, zone: str, lenient: bool) -> A
     return _assemble(split_nested(text, separator), types.VARCHAR, target, zone, lenient)
 
 
-def _from_json(text: str, target: SqlType, zone: str, lenient: bool) -> Any:
-    if target.kind in _JSON:
-        return text
-    document: Any = json.loads(text)
-    if document is None:
+def from_json(node: Any, target: SqlType, zone: str, lenient: bool, extra_keys: bool = False) -> Any:
+    """A parsed JSON value as the type. If lenient, each part that does not fit is NULL."""
+    if node is None or node is json_values.MISSING or target.kind is Kind.NULL:
         return None
-    if target.is_nested:
-        if target.is_list and isinstance(document, list):
-            return _assemble(list(map(json_text, document)), types.JSON, target, zone, lenient)
-        if not target.is_list and isinstance(document, dict):
-            members = [(name, json_text(member)) for name, member in document.items()]
-            return _assemble(members, types.JSON, target, zone, lenient)
-        raise ValueError
-    if isinstance(document, str):
-        return _from_text(document, target, zone)
-    if isinstance(document, int | float) and (target.is_numeric or target.kind is Kind.BOOLEAN):
-        return _to_number(document, target)
+    try:
+        if target.is_nested:
+            return _nested_from_json(node, target, zone, lenient, extra_keys)
+        return _scalar_from_json(node, target, zone)
+    except (ValueError, OverflowError, InvalidOperation):
+        if lenient:
+            return None
+        shown = json_values.write(node)[:_SHOWN_CHARACTERS]
+        raise DataError(f"Cannot convert the JSON '{shown}' to {target}.") from None
+
+
+def _nested_from_json(node: Any, target: SqlType, zone: str, lenient: bool, extra: bool) -> Any:
+    def child(item: Any, type: SqlType) -> Any:
+        return from_json(item, type, zone, lenient, extra)
+
+    is_object = isinstance(node, json_values.Members)
+    if target.is_list and isinstance(node, list) and target.length in (0, len(node)):
+        return tuple(child(item, target.element) for item in node)
+    if target.kind is Kind.MAP and is_object:
+        entries = tuple(tuple(map(child, pair, target.children)) for pair in node)
+        if len({key for key, _ in entries} - {None}) == len(entries):
+            return entries
+    if target.kind is Kind.STRUCT and (is_object or lenient):
+        members = node if is_object else json_values.Members()
+        keys = [key for key, _ in members if not extra or key in target.names]
+        if lenient or sorted(keys) == sorted(target.names):
+            return tuple(map(child, map(members.get, target.names), target.children))
     raise ValueError
 
 
-def json_text(member: Any) -> str | None:
-    return None if member is None else json.dumps(member, separators=(",", ":"), ensure_ascii=False)
+def _scalar_from_json(node: Any, target: SqlType, zone: str) -> Any:
+    if target.kind in _JSON:
+        return json_values.write(node)
+    if target.kind in (Kind.VARCHAR, Kind.BLOB):
+        text = json_values.unquoted(node) or ""
+        return text if target.kind is Kind.VARCHAR else text.encode()
+    if isinstance(node, json_values.Verbatim):
+        node = node.text
+    if isinstance(node, str):
+        if target.is_integer and not _RADIX.fullmatch(node) and re.search("[.eE]", node):
+            raise ValueError
+        if (target.is_integer or target.is_floating) and _LOOSE_NUMBER.search(node):
+            raise ValueError
+        return _from_text(node, target, zone)
+    if isinstance(node, int | float) and (target.is_numeric or target.kind is Kind.BOOLEAN):
+        return _to_number(node, target)
+    raise ValueError

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime as dt
-import json
 import math
 import re
 from collections.abc import Iterable
@@ -11,6 +10,7 @@ from typing import Any
 from uuid import UUID
 
 from nunatak_sql.errors import NotSupportedError
+from nunatak_sql.functions import json_values
 from nunatak_sql.functions.coercion import is_unnamed
 from nunatak_sql.functions.constants import MICROS_PER_DAY
 from nunatak_sql.functions.time_zones import utc_offset
@@ -124,7 +124,8 @@ def _item_text(value: Any, type: SqlType, zone: str) -> str:
     if value is None:
         return "NULL"
     text = to_text(value, type, zone)
-    return _quoted(text) if not type.is_nested and _NEEDS_QUOTES.search(text) else text
+    is_bare = type.is_nested or type.kind is Kind.JSON
+    return _quoted(text) if not is_bare and _NEEDS_QUOTES.search(text) else text
 
 
 def _quoted(text: str) -> str:
@@ -138,19 +139,16 @@ def to_json(value: Any, type: SqlType, zone: str = "UTC") -> str:
         return f"[{','.join(to_json(item, type.element, zone) for item in value)}]"
     if type.kind is Kind.MAP:
         key_type, item_type = type.children
-        return _json_object(
+        return json_values.write_object(
             (to_text(k, key_type, zone), to_json(v, item_type, zone)) for k, v in value
         )
     if type.kind is Kind.STRUCT:
-        fields = zip(type.names, value, type.children, strict=True)
-        return _json_object((name, to_json(v, child, zone)) for name, v, child in fields)
+        names = [""] * len(value) if is_unnamed(type) else type.names
+        fields = zip(names, value, type.children, strict=True)
+        return json_values.write_object((name, to_json(v, t, zone)) for name, v, t in fields)
     if type.is_floating or (type.kind is Kind.DECIMAL and type.precision <= 15):
-        return json.dumps(float(value))
+        return json_values.write(float(value))
+    if type.kind in (Kind.JSON, Kind.VARIANT):
+        return json_values.write(json_values.read(value))
     text = to_text(value, type, zone)
-    is_bare = type.is_numeric or type.kind in (Kind.BOOLEAN, Kind.JSON, Kind.VARIANT)
-    return text if is_bare else json.dumps(text, ensure_ascii=False)
-
-
-def _json_object(members: Iterable[tuple[str, str]]) -> str:
-    pairs = (f"{json.dumps(name, ensure_ascii=False)}:{text}" for name, text in members)
-    return "{" + ",".join(pairs) + "}"
+    return text if type.is_numeric or type.kind is Kind.BOOLEAN else json_values.write(text)

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from nunatak.execution.expressions import zones
+from nunatak.execution.expressions import json_arrays, zones
 from nunatak.execution.expressions.fragments import (
     Context,
     arrow_cast,
@@ -57,7 +57,11 @@ def lower_cast(context: Context, cast: Cast) -> Expr:
             return Literal(_converter(context, cast)(value.value), target)
         except DataError:
             return _by_row(context, cast)  # it fails only if a row gets here
-    if source.kind is Kind.VARCHAR and target.kind in _PLAIN_TEXT:
+    if (source.kind, target.kind) == (Kind.VARCHAR, Kind.JSON):
+        check = partial(json_arrays.checked, cast.lenient)
+        return python("cast of text to JSON", check, target, value, key=cast.lenient)
+    is_json_number = source.kind is Kind.JSON and (target.is_integer or target == types.DOUBLE)
+    if is_json_number or (source.kind is Kind.VARCHAR and target.kind in _PLAIN_TEXT):
         parse = partial(_parse, _converter(context, cast), target)
         return python(f"cast of text to {target}", parse, target, value, key=cast.lenient)
     if target.kind is Kind.VARCHAR:
