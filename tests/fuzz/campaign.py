@@ -1,6 +1,7 @@
 """Numbered queries. The number alone decides a query, its tables and its settings."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 
 from fuzz.dice import Dice
@@ -9,29 +10,33 @@ from fuzz.queries import Queries
 from fuzz.reports import Reports
 from fuzz.shrink import Case
 from fuzz.tables import Table, random_tables, star_tables
+from fuzz.tree import Sql
 
 QUERIES_PER_SCHEMA = 100
 
 
-def run(numbers: range, every_switch: bool = False) -> Iterator[tuple[int, Case, Judge]]:
-    """Check each query as users run it, and with one switch off, or with each in turn."""
+def generate(numbers: range) -> Iterator[tuple[int, list[Table], Sql, Judge]]:
+    """Each query, with its tables and both engines holding them. Every third schema is a star."""
     for schema, group in groupby(numbers, lambda number: number // QUERIES_PER_SCHEMA):
         is_star = schema % 3 == 2
         tables = (star_tables if is_star else random_tables)(Dice(f"tables {schema}"))
         with Judge(tables) as judge:
             for number in group:
-                yield number, _check(Dice(number), tables, is_star, judge, every_switch), judge
+                maker = Reports(Dice(number)) if is_star else Queries(Dice(number), tables)
+                yield number, tables, maker.statement(), judge
 
 
-def _check(dice: Dice, tables: list[Table], is_star: bool, judge: Judge, every: bool) -> Case:
-    query = (Reports(dice) if is_star else Queries(dice, tables)).statement()
-    staged = dice.chance(0.75 if is_star else 0.4)
-    switches = SWITCHES if every else (dice.choice(SWITCHES),)
-    first = Setting("", staged)
-    case = Case(tables, query, first, judge.check(query.text, first))
-    for switch in switches if case.verdict.outcome is Outcome.SAME else ():
-        setting = Setting(switch, staged or switch.startswith("stage"))
-        verdict = judge.check(query.text, setting)
-        if verdict.outcome in FAULTS:
-            return Case(tables, query, setting, verdict)
-    return case
+def run(numbers: range, every_switch: bool = False) -> Iterator[tuple[int, Case, Judge]]:
+    """Check each query with all rules on, then with one switch off, or with each in turn."""
+    for number, tables, query, judge in generate(numbers):
+        dice = Dice(f"settings {number}")
+        first = Setting("", dice.chance(0.6), dice.chance(0.5), dice.chance(0.3))
+        case = Case(tables, query, first, judge.check(query.text, first))
+        switches = SWITCHES if every_switch else (dice.choice(SWITCHES),)
+        for switch in switches if case.verdict.outcome is Outcome.SAME else ():
+            setting = replace(first, off=switch, cached=not first.cached)
+            verdict = judge.check(query.text, setting)
+            if verdict.outcome in FAULTS:
+                case = Case(tables, query, setting, verdict)
+                break
+        yield number, case, judge

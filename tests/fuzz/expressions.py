@@ -55,7 +55,7 @@ class Expressions:
     def value(self, kind: str, scope: Scope, depth: int | None = None) -> Sql:
         dice = self._dice
         depth = dice.weighted({0: 6, 1: 3, 2: 1}) if depth is None else depth
-        wants_subquery = scope.allows_subqueries and dice.chance(0.25 if kind == "bool" else 0.05)
+        wants_subquery = scope.allows_subqueries and dice.chance(0.3 if kind == "bool" else 0.08)
         if wants_subquery and kind != "list" and (subquery := self._subquery(kind, scope)):
             return subquery.or_else(forms.LITERALS[kind][0])
         if depth <= 0:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from enum import Enum
+from functools import partial
 from pathlib import Path
 from typing import Self
 from unittest import mock
@@ -52,10 +53,10 @@ FAULTS = (Outcome.DIFFERENT, Outcome.CRASHED)
 
 @dataclass(frozen=True)
 class Setting:
-    """`off` is one of SWITCHES. `staged` cuts stages from queries of any size."""
-
-    off: str = ""
-    staged: bool = False
+    off: str = ""  # one of SWITCHES
+    staged: bool = False  # as if the tables were large enough for every stage and rule
+    cached: bool = False  # with the column cache
+    tiny_batches: bool = False  # so that a few rows cross the edges of batches
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,14 @@ class Judge:
     def __init__(self, tables: Sequence[Table]) -> None:
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            self.con = stack.enter_context(nunatak.connect(threads=2, memory_limit="1GB"))
+            connect = partial(nunatak.connect, folder / "lake", threads=2, memory_limit="1GB")
+            self._cached = stack.enter_context(connect())
+            self._uncached = stack.enter_context(connect(cache_size=0))
             self.duck = stack.enter_context(oracle.connect())
             self.duck.execute("SET memory_limit = '1GB'; SET max_temp_directory_size = '0B'")
             for table in tables:
-                store(self.con, table, folder)
-                oracle.Both(self.con, self.duck).copy_to_duck(table.name, table.arrow())
+                store([self._cached, self._uncached], table, folder)
+                oracle.Both(self._cached, self.duck).copy_to_duck(table.name, table.arrow())
             self._resources = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -92,17 +95,27 @@ class Judge:
         return True
 
     def check(self, sql: str, setting: Setting) -> Verdict:
-        watchdog = threading.Timer(_PATIENCE, lambda: (self.con.interrupt(), self.duck.interrupt()))
+        watchdog = threading.Timer(_PATIENCE, self._interrupt)
         watchdog.start()
         try:
-            with self._applied(setting):
-                ours = self.con.sql(sql)
+            with self.connection(setting) as con:
+                ours = con.sql(sql)
         except Exception as error:
             return self._judge_error(sql, error)
         else:
             return self._judge_answer(sql, ours)
         finally:
             watchdog.cancel()
+
+    def check_twice(self, sql: str, setting: Setting) -> Verdict:
+        """For new tables, whose columns the cache does not hold at first."""
+        verdict = self.check(sql, setting)
+        is_open = setting.cached and verdict.outcome is Outcome.SAME
+        return self.check(sql, setting) if is_open else verdict
+
+    def _interrupt(self) -> None:
+        for connection in (self._cached, self._uncached, self.duck):
+            connection.interrupt()
 
     def _judge_error(self, sql: str, error: Exception) -> Verdict:
         detail = f"{type(error).__name__}: {error}"
@@ -144,25 +157,26 @@ class Judge:
         return Verdict(Outcome.SAME, "rows" if ours.num_rows else "")
 
     @contextmanager
-    def _applied(self, setting: Setting) -> Iterator[None]:
-        engine = self.con._session._state.engine
+    def connection(self, setting: Setting) -> Iterator[nunatak.Connection]:
+        con = self._cached if setting.cached else self._uncached
+        engine = con._session._state.engine
+        options = {"execution.batch_size": "3"} if setting.tiny_batches else {}
+        patches = [mock.patch.object(engine, "disabled_rules", frozenset({setting.off}))]
+        if setting.staged:
+            patches.append(mock.patch.object(engine, "staging_rows", 0))
+        if setting.off == "pruning":
+            # No condition is known to the metadata, and Parquet's statistics are not read.
+            patches.append(mock.patch.object(planning, "to_condition", lambda *_: None))
+            options["execution.parquet.pruning"] = "false"
+            options["execution.parquet.enable_page_index"] = "false"
         with ExitStack() as stack:
-            stack.enter_context(
-                mock.patch.object(engine, "disabled_rules", frozenset({setting.off}))
-            )
-            if setting.staged:
-                stack.enter_context(mock.patch.object(engine, "staging_rows", 0))
-            if setting.off == "pruning":
-                # No condition is known to the metadata, and Parquet's statistics are not read.
-                stack.enter_context(mock.patch.object(planning, "to_condition", lambda *_: None))
-                options = {"execution.parquet.pruning": "false"}
-                options["execution.parquet.enable_page_index"] = "false"
-                stack.enter_context(mock.patch.dict(context._SETTINGS, options))
-            yield
+            for patch in (*patches, mock.patch.dict(context._SETTINGS, options)):
+                stack.enter_context(patch)
+            yield con
 
 
 def assert_agrees(tables: Sequence[Table], sql: str, setting: Setting | None = None) -> None:
     """What a printed reproduction calls."""
     with Judge(tables) as judge:
-        verdict = judge.check(sql, setting or Setting())
+        verdict = judge.check_twice(sql, setting or Setting())
     assert verdict.outcome is Outcome.SAME, f"{verdict.outcome.value}: {verdict.detail}"

@@ -33,7 +33,7 @@ class Queries:
         self._ctes: list[Relation] = []
         self._make = Expressions(dice, self._subquery)
         self._numbers = itertools.count()
-        self._budget = dice.one(0, 1, 1, 2, 2, 3, 4)  # of nested queries
+        self._budget = dice.one(0, 1, 2, 2, 3, 3, 4)  # of nested queries
         self._nested: list[Sql] = []
 
     def statement(self) -> Sql:
@@ -127,21 +127,34 @@ class Queries:
             windows = [make.window(scope, i == 0) for i in range(dice.one(1, 1, 2))]
             scope = replace(scope, values=scope.values + tuple(windows) * 3)
             if dice.chance(0.35):
-                test = make.fill("{same} {compare} {same}", windows[0].kind, Scope().plain(), 0)
-                test = sql(windows[0].sql, *test.parts[2:])
-                clauses.append(optional(" QUALIFY ", test))
+                test, bound = dice.choice(forms.WORDS["compare"]), make.literal(windows[0].kind)
+                clauses.append(optional(" QUALIFY ", windows[0].sql, f" {test} ", bound))
         if columns is None:
             kinds = [dice.choice(scope.values).kind, *(make.kind(scope) for _ in range(3))]
             columns = self._columns(*kinds[: dice.randint(1, 4)])
         items = listed(
             tagged(n, make.value(kind, scope), f" AS {n}") for n, kind in columns.items()
         )
+        if not shape and "int" in columns.values() and dice.chance(0.03):
+            return self._unnested(columns, scope, clauses)
+        if not shape and not windows and dice.chance(0.05):
+            # Sorted by values that it need not give.
+            top = optional(" ORDER BY ", make.total_order(scope), f" LIMIT {dice.one(1, 2, 4)}")
+            return Relation(sql("FROM (SELECT ", items, *clauses, top, ")"), columns)
         if len(columns) > 1 and dice.chance(0.04):
             first, order = next(iter(columns)), listed(tagged(name, name) for name in columns)
             text = sql(f"SELECT DISTINCT ON ({first}) ", items, *clauses, " ORDER BY ", order)
             return Relation(sql("FROM (", text, ")"), columns)
         distinct = optional("DISTINCT ") if dice.chance(0.1) else NOTHING
         return Relation(sql("SELECT ", distinct, items, *clauses), columns)
+
+    def _unnested(self, columns: Columns, scope: Scope, clauses: list[Sql]) -> Relation:
+        def item(kind: str) -> Sql:
+            value = self._make.value("list" if kind == "int" else kind, scope.plain())
+            return sql("unnest(", value, ")") if kind == "int" else value
+
+        items = listed(tagged(name, item(kind), f" AS {name}") for name, kind in columns.items())
+        return Relation(sql("SELECT ", items, *clauses), columns)
 
     def _group(self, rows: Scope, columns: Columns | None, has_keys: bool) -> tuple[Sql, Scope]:
         dice, make = self._dice, self._make
@@ -195,10 +208,15 @@ class Queries:
             join = sql(" CROSS JOIN ", right)
         else:
             kind = "INNER" if kind == "LATERAL" else kind
-            # DuckDB takes outer columns and subqueries in the conditions of inner joins only.
+            # In the other joins' conditions, DuckDB takes no outer column, and a subquery may
+            # read only one side.
             outer = scope.outer if kind == "INNER" else ()
+            if kind in ("RIGHT", "FULL") and scope.outer and dice.chance(0.7):
+                kind = "LEFT"  # DuckDB refuses many of the others in a correlated query
             right, added = self._source(outer if kind in ("RIGHT", "FULL") else scope.outer)
             both = Scope(scope.values + added.values, outer, allows_subqueries=kind == "INNER")
+            if kind != "INNER" and dice.chance(0.2):
+                both = Scope(dice.one(scope, added).values)
             terms = [make.link(scope.values, added.values) for _ in range(dice.one(1, 1, 1, 2))]
             terms += [make.condition(both)] if dice.chance(0.3) else []
             join = sql(f" {kind} JOIN ", right, " ON ", listed(map(optional, terms), " AND "))
@@ -210,7 +228,9 @@ class Queries:
         dice = self._dice
         right, added = self._named(dice.choice(self._tables), ())
         if kind == "ASOF":
-            value = dice.choice([v for v in scope.values if v.kind == "int"] or added.values[:1]).sql
+            value = dice.choice(
+                [v for v in scope.values if v.kind == "int"] or added.values[:1]
+            ).sql
             test = sql(value, f" {dice.one('>=', '>', '<=', '<')} ", added.key[0])
             return sql(dice.one(" ASOF JOIN ", " ASOF LEFT JOIN "), right, " ON ", test), added
         if len(scope.key) == 1 and scope.key[0].text.endswith(".id"):

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from fuzz.judge import Judge, Setting, Verdict
 from fuzz.tables import Table
@@ -32,10 +32,9 @@ def shrink(case: Case, judge: Judge, seconds: float) -> Case:
     """`judge` holds the case's tables."""
     deadline = time.process_time() + seconds
     case = _shrink_query(case, judge, deadline)
-    for setting in (Setting(), replace(case.setting, staged=False), replace(case.setting, off="")):
-        if setting != case.setting and (plainer := _retry(replace(case, setting=setting), judge)):
-            case = plainer
-            break
+    for name, default in asdict(Setting()).items():
+        if (setting := replace(case.setting, **{name: default})) != case.setting:
+            case = _retry(replace(case, setting=setting), judge) or case
     case = replace(case, tables=[t for t in case.tables if t.name in case.query.text])
     for index in range(len(case.tables)):
         case = _shrink_table(case, index, deadline)
@@ -45,7 +44,7 @@ def shrink(case: Case, judge: Judge, seconds: float) -> Case:
 def _retry(case: Case, judge: Judge) -> Case | None:
     if not judge.is_valid(case.query.text):
         return None
-    verdict = judge.check(case.query.text, case.setting)
+    verdict = judge.check_twice(case.query.text, case.setting)
     return replace(case, verdict=verdict) if verdict.outcome is case.verdict.outcome else None
 
 

@@ -2,6 +2,7 @@
 
 import struct
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +25,20 @@ _TRANSFORMS = {
 _NARROWER = {"BIGINT": pa.int32(), "DOUBLE": pa.float32(), "DECIMAL(20,4)": pa.decimal128(9, 4)}
 
 
-def store(con: Connection, table: Table, folder: Path) -> None:
+def store(cons: Sequence[Connection], table: Table, folder: Path) -> None:
+    """Make the table known to connections that share one catalog."""
     dice = Dice(table.seed)
     match table.storage:
         case "frame":
-            con.register(table.name, pa.concat_tables(map(table.arrow, _cut(dice, table.rows))))
+            frame = pa.concat_tables(map(table.arrow, _cut(dice, table.rows)))
+            for con in cons:
+                con.register(table.name, frame)
         case "written":
-            _write(con, table, dice)
+            _write(cons[0], table, dice)
         case _:
-            con.register_iceberg(table.name, _Edited(table, dice, folder / table.name).commit())
+            location = _Edited(table, dice, folder / table.name).commit()
+            for con in cons:
+                con.register_iceberg(table.name, location)
 
 
 def _cut(dice: Dice, rows: list[Row]) -> list[list[Row]]:

@@ -1,13 +1,14 @@
 """The first queries of `make fuzz`, and proof that the harness notices and shrinks a fault."""
 
+import re
 from collections import Counter
 
 import pytest
 
-from fuzz.campaign import QUERIES_PER_SCHEMA, run
-from fuzz.judge import FAULTS, Outcome
+from fuzz.campaign import QUERIES_PER_SCHEMA, generate, run
+from fuzz.judge import FAULTS, Outcome, Setting
 from fuzz.shrink import shrink
-from nunatak_sql.optimize import push_filters
+from nunatak_sql.optimize import driver, push_filters
 from nunatak_sql.plan.nodes import JoinKind
 
 
@@ -21,6 +22,20 @@ def test_generated_queries_agree_with_duckdb(schema):
         outcomes[case.verdict.outcome] += 1
     assert outcomes[Outcome.SAME] >= 85, outcomes
     assert outcomes[Outcome.REFUSED] <= 2, outcomes
+
+
+def test_every_optional_rule_finds_work():
+    idle = set(driver.OPTIONAL_RULES)
+    for _, _, query, judge in generate(range(200, 600)):
+
+        def plan(off, sql=query.text, judge=judge):
+            with judge.connection(Setting(off, staged=True)) as con:
+                return re.sub(r"\d", "", str(con.explain(sql)))
+
+        usual = plan("")
+        if not (idle := {rule for rule in idle if plan(rule) == usual}):
+            break
+    assert not idle
 
 
 def test_a_broken_rule_is_found_and_shrunk(monkeypatch):
