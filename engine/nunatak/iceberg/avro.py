@@ -7,6 +7,7 @@ import json
 import os
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import fastavro
@@ -42,27 +43,31 @@ class AvroFile:
             raise NotSupportedError("it is encrypted, and encrypted tables are not supported.")
         if not data.startswith(_MAGIC):
             raise ValueError("it does not begin as an Avro file does")
-        self._stream = io.BytesIO(data)
-        self._stream.seek(len(_MAGIC))
+        stream = io.BytesIO(data)
+        stream.seek(len(_MAGIC))
         try:
-            self.header: Mapping[str, bytes] = _decode(self._stream, _HEADER)
+            self.header: Mapping[str, bytes] = _decode(stream, _HEADER)
         except (EOFError, IndexError) as error:
             raise ValueError("it ends inside its header") from error
-        self._sync = self._take(_SYNC_SIZE)
-        self._body = self._stream.tell()
-        self._size = len(data)
-        self.schema: AvroSchema = inline_names(json.loads(self.header["avro.schema"]))
+        self._sync = stream.read(_SYNC_SIZE)
+        if len(self._sync) != _SYNC_SIZE:
+            raise ValueError("it ends inside its header")
+        self._data, self._body = data, stream.tell()
+        self.schema = parse_schema(self.header["avro.schema"])
 
     def blocks(self) -> Iterator[tuple[int, bytes]]:
         """The record count and the uncompressed bytes of each block."""
         codec = self.header.get("avro.codec", b"null").decode()
-        self._stream.seek(self._body)
-        while self._stream.tell() < self._size:
-            count = _decode(self._stream, "long")
-            packed = self._take(_decode(self._stream, "long"))
-            if count < 0 or self._take(_SYNC_SIZE) != self._sync:
+        data, at = self._data, self._body
+        while at < len(data):
+            count, at = _read_size(data, at)
+            size, start = _read_size(data, at)
+            at = start + size + _SYNC_SIZE
+            if at > len(data):
+                raise ValueError("it ends inside a block")
+            if not data.startswith(self._sync, start + size):
                 raise ValueError("a block does not end with the file's marker")
-            yield count, _decompress(codec, packed)
+            yield count, _decompress(codec, data[start : start + size])
 
     def records(self, known: StructType | None = None) -> Iterator[Any]:
         """Each record as a dict of raw values. Fields with an id in `known` take its names."""
@@ -76,11 +81,11 @@ class AvroFile:
             if block.tell() != len(data):
                 raise ValueError("a block holds more than its records")
 
-    def _take(self, size: int) -> bytes:
-        data = self._stream.read(size)
-        if len(data) != size:
-            raise ValueError("it ends inside a block")
-        return data
+
+@lru_cache(maxsize=64)
+def parse_schema(text: bytes) -> AvroSchema:
+    """A header's schema. A table's manifests mostly share one, so it must not be changed."""
+    return inline_names(json.loads(text))
 
 
 def write_avro(
@@ -128,6 +133,12 @@ def inline_names(schema: AvroSchema, named: dict[str, AvroSchema] | None = None)
     if "name" in schema:
         named[schema["name"].rpartition(".")[2]] = inlined
     return inlined
+
+
+def type_name(schema: AvroSchema) -> str:
+    if isinstance(schema, list):
+        return "union"
+    return schema if isinstance(schema, str) else str(schema["type"])
 
 
 def without_null(schema: AvroSchema) -> AvroSchema:
@@ -202,6 +213,19 @@ def _is_weightless(schema: AvroSchema) -> bool:
 
 def _decode(stream: io.BytesIO, schema: AvroSchema) -> Any:
     return fastavro.schemaless_reader(stream, schema, None)
+
+
+def _read_size(data: bytes, at: int) -> tuple[int, int]:
+    """A number that may not be negative. Some writers give each record a block, so this is hot."""
+    bits = shift = 0
+    for byte in data[at : at + 9]:
+        bits |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            if bits & 1:
+                raise ValueError("a block has a negative size")
+            return bits >> 1, at + shift // 7
+    raise ValueError("it ends inside a block")
 
 
 def _decompress(codec: str, data: bytes) -> bytes:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 import pyarrow as pa
 
 from nunatak.iceberg import arrays, layouts
+from nunatak.iceberg.avro import AvroFile
 from nunatak.iceberg.entries import METRIC_NAMES, with_columns
 from nunatak.iceberg.faults import corrupt, decoding
 from nunatak.iceberg.manifest_decoder import decode_entries
@@ -17,7 +20,10 @@ from nunatak.storage import Storage
 from nunatak_sql.errors import NotSupportedError
 
 _KIND = "manifest"
+_TYPICAL_ENTRY_BYTES = 200
 _REQUIRED = ("status", "file_path", "file_format", "record_count", "file_size_in_bytes")
+# fastavro decodes about this many entries in the time that it takes to import Numba.
+MANY_ENTRIES = 8_000
 
 
 class Manifest:
@@ -41,7 +47,7 @@ class Manifest:
         owners = np.searchsorted(maps.offsets.to_numpy(), hits, "right") - 1
         ours = (owners >= 0) & (owners < len(maps))
         positions = np.full(len(maps), -1)
-        positions[owners[ours]] = hits[ours]
+        positions[owners[ours][::-1]] = hits[ours][::-1]  # of a repeated key, the first stays
         return found.take(pa.array(positions, mask=positions < 0))
 
     def with_metrics(self) -> pa.Table:
@@ -49,10 +55,41 @@ class Manifest:
         return self._table
 
 
+class _IndexedManifest(Manifest):
+    """Its metrics stay encoded in the file's body, and its table only says where."""
+
+    def __init__(
+        self, path: str, spec: PartitionSpec, table: pa.Table, body: Callable[[], bytes]
+    ) -> None:
+        super().__init__(path, spec, table)
+        self._body = body
+
+    def metric(self, name: str, field_id: int) -> pa.Array:
+        from nunatak.iceberg import manifest_index
+
+        with decoding(_KIND, self.path):
+            return manifest_index.metric(self._body(), self._table[name], name, field_id)
+
+    def with_metrics(self) -> pa.Table:
+        from nunatak.iceberg import manifest_index
+
+        with decoding(_KIND, self.path):
+            body, table = self._body(), self._table
+            maps = {name: manifest_index.metrics(body, table[name], name) for name in METRIC_NAMES}
+        return with_columns(table, **maps)
+
+
 def read_manifest(
-    storage: Storage, metadata: TableMetadata, file: ManifestFile, schema: Schema | None = None
+    storage: Storage,
+    metadata: TableMetadata,
+    file: ManifestFile,
+    schema: Schema | None = None,
+    among: int = 0,
 ) -> Manifest:
-    """The manifest, decoded once. Partition values are typed by `schema`, or the current one."""
+    """The manifest, decoded once. Partition values are typed by `schema`, or the current one.
+
+    `among` counts the entries of all the manifests that are being read together.
+    """
     path = storage.resolve(file.path)
     spec = spec_of(storage, metadata, file)
     partition_type = metadata.partition_type(spec, schema)
@@ -62,13 +99,24 @@ def read_manifest(
         with decoding(_KIND, path):
             if file.key_metadata:
                 raise NotSupportedError("it is encrypted, and encrypted tables are not supported.")
-            stored = decode_entries(data, spec, partition_type)
-            _check_whole(stored, file, len(data))
-            live = _inherit(_live(stored), file)
-            _check_entries(live, file)
-            return Manifest(path, spec, live)
+            avro = AvroFile(data)
+            if max(among, entry_count(file)) >= MANY_ENTRIES:
+                from nunatak.iceberg.manifest_index import index_entries
+
+                if indexed := index_entries(avro, spec, partition_type):
+                    live = _live_entries(indexed[0], file, len(data))
+                    return _IndexedManifest(path, spec, live, _keep_body(storage, file, indexed[1]))
+            stored = decode_entries(avro, spec, partition_type)
+            return Manifest(path, spec, _live_entries(stored, file, len(data)))
 
     return storage.cache.get((_KIND, path, file, partition_type), load, lambda kept: kept.nbytes)
+
+
+def entry_count(file: ManifestFile) -> int:
+    """About how many entries there are to decode."""
+    if file.live_files is None:
+        return file.length // _TYPICAL_ENTRY_BYTES
+    return file.live_files + (file.deleted_files_count or 0)
 
 
 def spec_of(storage: Storage, metadata: TableMetadata, file: ManifestFile) -> PartitionSpec:
@@ -76,6 +124,27 @@ def spec_of(storage: Storage, metadata: TableMetadata, file: ManifestFile) -> Pa
         cause = f"it lacks partition spec {file.spec_id}, which {storage.resolve(file.path)} uses"
         raise corrupt("metadata file", metadata.file, cause)
     return metadata.specs[file.spec_id]
+
+
+def _keep_body(storage: Storage, file: ManifestFile, body: bytes) -> Callable[[], bytes]:
+    """A way to the body. Bodies have a cache of their own, lest they crowd out the entries."""
+    key, size = (storage.resolve(file.path), file), len(body)
+
+    def read_again() -> bytes:
+        again = b"".join([data for _, data in AvroFile(storage.read(file.path)).blocks()])
+        if len(again) != size:
+            raise ValueError("it has changed since it was first read")
+        return again
+
+    storage.encoded.get(key, lambda: body, len)
+    return lambda: storage.encoded.get(key, read_again, len)
+
+
+def _live_entries(stored: pa.Table, file: ManifestFile, size: int) -> pa.Table:
+    _check_whole(stored, file, size)
+    live = _inherit(_live(stored), file)
+    _check_entries(live, file)
+    return live
 
 
 def _check_whole(stored: pa.Table, file: ManifestFile, size: int) -> None:

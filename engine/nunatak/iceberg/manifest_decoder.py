@@ -2,13 +2,13 @@
 
 import itertools
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from nunatak.iceberg import layouts, types, values
-from nunatak.iceberg.avro import AvroFile, fields_by_id, without_null
+from nunatak.iceberg.avro import AvroFile, fields_by_id, type_name, without_null
 from nunatak.iceberg.conversion import to_arrow_type
 from nunatak.iceberg.entries import RECORD_TYPE, with_partition
 from nunatak.iceberg.partitioning import PartitionSpec
@@ -17,14 +17,15 @@ from nunatak.iceberg.types import IcebergType, StructType
 
 _RECORDS_PER_BATCH = 64  # few, or the garbage collector spends its time on their dicts
 # No partition field is known, so the decoder names each by its position: `_0`, `_1`, ...
-_LAYOUT = layouts.entry_record(layouts.LATEST, StructType(()))
+LAYOUT = layouts.entry_record(layouts.LATEST, StructType(()))
+
+# For a position in the stored partition: raw values, and which one each entry has, unless in order.
+PartitionValues = Callable[[int], tuple[list[Any], pa.Array | None]]
 
 
-def decode_entries(data: bytes, spec: PartitionSpec, partition_type: StructType) -> pa.Table:
+def decode_entries(file: AvroFile, spec: PartitionSpec, partition_type: StructType) -> pa.Table:
     """Every entry as it is stored: deleted ones too, and with nothing inherited."""
-    file = AvroFile(data)
-    stored = _child(_child(file.schema, _LAYOUT, "data_file"), _LAYOUT.fields[-1].type, "partition")
-    records = file.records(_LAYOUT)
+    records = file.records(LAYOUT)
     batches, partitions = [], []
     while batch := list(itertools.islice(records, _RECORDS_PER_BATCH)):
         batches.append(pa.array(batch, RECORD_TYPE))
@@ -32,17 +33,25 @@ def decode_entries(data: bytes, spec: PartitionSpec, partition_type: StructType)
     nested = pa.Table.from_struct_array(pa.concat_arrays(batches or [pa.array([], RECORD_TYPE)]))
     flat = nested.flatten()
     flat = flat.rename_columns([name.removeprefix("data_file.") for name in flat.column_names])
-    columns = [
-        pa.nulls(len(partitions), to_arrow_type(field.type))
-        if position is None
-        else _partition_column(
-            [partition[f"_{position}"] for partition in partitions],
-            field.type,
-            without_null(stored["fields"][position]["type"]),
-        )
-        for field, position in zip(partition_type.fields, _positions(stored, spec), strict=True)
-    ]
-    return with_partition(flat, partition_type, columns)
+    return add_partitions(
+        flat, file, spec, partition_type, lambda at: ([p[f"_{at}"] for p in partitions], None)
+    )
+
+
+def add_partitions(
+    entries: pa.Table, file: AvroFile, spec: PartitionSpec, type: StructType, read: PartitionValues
+) -> pa.Table:
+    stored = _child(_child(file.schema, LAYOUT, "data_file"), LAYOUT.fields[-1].type, "partition")
+    columns = []
+    for field, position in zip(type.fields, _positions(stored, spec), strict=True):
+        if position is None:
+            columns.append(pa.nulls(len(entries), to_arrow_type(field.type)))
+            continue
+        raw, which = read(position)
+        stored_as = type_name(without_null(stored["fields"][position]["type"]))
+        column = _partition_column(raw, field.type, stored_as)
+        columns.append(column if which is None else column.take(which))
+    return with_partition(entries, type, columns)
 
 
 def _child(record: Any, known: IcebergType, name: str) -> Any:
@@ -63,8 +72,7 @@ def _positions(stored: Any, spec: PartitionSpec) -> Sequence[int | None]:
     raise ValueError(f"its partitions lack a field of partition spec {spec.id}")
 
 
-def _partition_column(raw: list[Any], type: IcebergType, stored: Any) -> pa.Array:
-    stored_as = stored if isinstance(stored, str) else stored["type"]
+def _partition_column(raw: list[Any], type: IcebergType, stored_as: str) -> pa.Array:
     if type == types.UNKNOWN:
         return pa.array(raw)  # meaningless to us, yet deletes are matched on it
     if type.name == "decimal":

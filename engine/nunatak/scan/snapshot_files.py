@@ -5,16 +5,17 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 from nunatak.iceberg import layouts
 from nunatak.iceberg.arrays import Mask
 from nunatak.iceberg.faults import corrupt
-from nunatak.iceberg.manifest import Manifest, read_manifest, spec_of
+from nunatak.iceberg.manifest import Manifest, entry_count, read_manifest, spec_of
 from nunatak.iceberg.manifest_list import ManifestFile, missing_files, read_manifest_list
 from nunatak.iceberg.metadata import Snapshot, TableMetadata
 from nunatak.iceberg.schema import Schema
+from nunatak.scan.manifest_threads import for_each_manifest
 from nunatak.scan.pruning.witnesses import FileGroup, ManifestGroup
 from nunatak.storage import Storage
 
@@ -69,8 +70,10 @@ class SnapshotFiles:
         """The files of some of a group's manifests, of which there is at least one."""
 
         def load() -> FileGroup:
-            files = itertools.compress(group.files, wanted.tolist())
-            return FileGroup(self.schema, [self._manifest(file) for file in files])
+            files = list(itertools.compress(group.files, wanted.tolist()))
+            entries = sum(map(entry_count, files))
+            read = partial(self._manifest, among=entries)
+            return FileGroup(self.schema, for_each_manifest(read, files, entries))
 
         key = (FileGroup, group.content, group.spec.id, wanted.tobytes())
         return self.remember(key, load, lambda kept: sum(m.nbytes for m in kept.manifests))
@@ -83,8 +86,8 @@ class SnapshotFiles:
         """The rows of all data files, before deletes."""
         return sum(int(group.rows.sum()) for group in self.all_data())
 
-    def _manifest(self, file: ManifestFile) -> Manifest:
-        return read_manifest(self._storage, self._metadata, file, self.schema)
+    def _manifest(self, file: ManifestFile, among: int = 0) -> Manifest:
+        return read_manifest(self._storage, self._metadata, file, self.schema, among)
 
     def _count(self, file: ManifestFile) -> tuple[int, int, int]:
         if file.live_files is not None and file.live_rows is not None:

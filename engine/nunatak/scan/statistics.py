@@ -17,7 +17,7 @@ from nunatak_sql.tables import ColumnStatistics
 
 # Past this, decoding every manifest would undo the gain from pruning them, so statistics come
 # from the manifest list alone.
-MOST_FILES_SURVEYED = 5_000
+MOST_FILES_SURVEYED = 200_000
 
 
 def max_rows(files: SnapshotFiles) -> int:
@@ -30,7 +30,7 @@ def column_statistics(files: SnapshotFiles, field: Field) -> ColumnStatistics:
 
 
 def distinct_counts(metadata: TableMetadata, snapshot: Snapshot | None) -> dict[int, float]:
-    """By field id, the estimates that the snapshot, or its nearest ancestor with any, carries."""
+    """By field id, the estimates that the snapshot, or the nearest ancestor with one, carries."""
     by_snapshot: dict[int, dict[int, float]] = {}
     # Results never depend on these, so a malformed entry costs only the estimates.
     with suppress(LookupError, TypeError, ValueError, AttributeError, OverflowError):
@@ -39,13 +39,14 @@ def distinct_counts(metadata: TableMetadata, snapshot: Snapshot | None) -> dict[
                 ndv = (blob.get("properties") or {}).get("ndv")
                 if ndv is not None and len(blob["fields"]) == 1 and 0 <= float(ndv) < 2**63:
                     by_snapshot.setdefault(file["snapshot-id"], {})[blob["fields"][0]] = float(ndv)
-    for _ in range(len(metadata.snapshots) if by_snapshot else 0):
-        if snapshot is None or snapshot.id in by_snapshot:
+    counts: dict[int, float] = {}
+    for _ in metadata.snapshots:  # which also ends a cycle of parents
+        if snapshot is None or not by_snapshot:
             break
-        snapshot = (
-            None if snapshot.parent_id is None else metadata.snapshots.get(snapshot.parent_id)
-        )
-    return by_snapshot.get(snapshot.id, {}) if snapshot else {}
+        counts = by_snapshot.pop(snapshot.id, {}) | counts
+        parent = snapshot.parent_id
+        snapshot = None if parent is None else metadata.snapshots.get(parent)
+    return counts
 
 
 def _survey(files: SnapshotFiles, field: Field) -> ColumnStatistics:

@@ -26,6 +26,7 @@ class Storage:
     def __init__(self, properties: Mapping[str, str] | None = None) -> None:
         self.properties = dict(properties or {})
         self.cache = DecodedCache()
+        self.encoded = DecodedCache(self.cache.capacity // 4)  # bytes that are decoded bit by bit
         self.move: tuple[str, str] | None = None  # the recorded root, and where it is now
         self._file_systems: dict[str, Any] = {}
 

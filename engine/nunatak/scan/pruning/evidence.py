@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -76,13 +76,13 @@ def of_values(type: Primitive, column: pa.Array, rows: Integers) -> Evidence:
 
 
 def of_metrics(
-    type: Primitive, metric: Callable[[str], pa.Array], rows: Integers, counts_nulls: bool
+    type: Primitive, metrics: Mapping[str, pa.Array], rows: Integers, counts_nulls: bool
 ) -> Evidence:
     """From files' counts and bounds. Without `counts_nulls`, a null count may be too low."""
-    lower, upper = metric("lower_bounds"), metric("upper_bounds")
-    nulls = _count(metric("null_value_counts"), rows)
+    lower, upper = metrics["lower_bounds"], metrics["upper_bounds"]
+    nulls = _count(metrics["null_value_counts"], rows)
     is_floating = type.name in types.FLOATING
-    nans = _count(metric("nan_value_counts"), rows) if is_floating else np.zeros_like(rows)
+    nans = _count(metrics["nan_value_counts"], rows) if is_floating else np.zeros_like(rows)
     spans = _spans(type, lower, _raised(upper) if type == types.STRING else upper)
     may_value = np.maximum(nulls, 0) + np.maximum(nans, 0) < rows
     for span in spans:

@@ -18,6 +18,7 @@ from nunatak.iceberg.partitioning import PartitionSpec
 from nunatak.iceberg.schema import FILE, SPEC_ID, Schema
 from nunatak.iceberg.transforms import IDENTITY, VOID, Transform
 from nunatak.iceberg.types import Field, Primitive
+from nunatak.scan.manifest_threads import for_each_manifest
 from nunatak.scan.pruning import evidence
 from nunatak.scan.pruning.evidence import Evidence
 
@@ -99,8 +100,16 @@ class FileGroup(_Group):
     def snapshot_ids(self) -> Integers:
         return arrays.integers(self.entries["snapshot_id"], -1)
 
-    def metric(self, name: str, field_id: int) -> pa.Array:
-        return pa.concat_arrays([manifest.metric(name, field_id) for manifest in self.manifests])
+    def _metrics(self, field: Field) -> dict[str, pa.Array]:
+        """All at once, so that a manifest whose body must be read again is read only once."""
+        names = ["lower_bounds", "upper_bounds", "null_value_counts"]
+        names += ["nan_value_counts"] * (field.type.name in types.FLOATING)
+        parts = for_each_manifest(
+            lambda manifest: [manifest.metric(name, field.id) for name in names],
+            self.manifests,
+            len(self),
+        )
+        return dict(zip(names, map(pa.concat_arrays, zip(*parts, strict=True)), strict=True))
 
     def _gather(self, field_id: int) -> Evidence | None:
         if field_id == FILE.id:
@@ -118,9 +127,7 @@ class FileGroup(_Group):
     def _of_column(self, path: Sequence[Field], type: Primitive) -> list[Evidence]:
         # Some writers leave a null struct out of the null counts of its fields.
         counts_nulls = all(field.required for field in path[:-1])
-        found = evidence.of_metrics(
-            type, lambda name: self.metric(name, path[-1].id), self.rows, counts_nulls
-        )
+        found = evidence.of_metrics(type, self._metrics(path[-1]), self.rows, counts_nulls)
         if counts_nulls and path[-1].required:
             none = np.zeros_like(self.rows)
             return [replace(found, may_null=none != 0, nulls=none)]
