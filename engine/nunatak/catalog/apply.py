@@ -157,6 +157,11 @@ class _Draft:
             when = self._new_snapshot_times.get(snapshot_id, self._updated_ms)
             self._append("snapshot-log", {"snapshot-id": snapshot_id, "timestamp-ms": when})
 
+    def set_statistics(self, update: Update) -> None:
+        file, files = update["statistics"], self._document.get("statistics") or ()
+        others = [other for other in files if other["snapshot-id"] != file["snapshot-id"]]
+        self._document["statistics"] = [*others, file]
+
     def log_previous(self, location: str, updated_ms: int) -> None:
         self._append("metadata-log", {"metadata-file": location, "timestamp-ms": updated_ms})
         stated = str(self._properties().get("write.metadata.previous-versions-max", ""))
@@ -204,4 +209,5 @@ _ACTIONS: dict[str, Callable[[_Draft, Update], None]] = {
     "remove-properties": _Draft.remove_properties,
     "add-snapshot": _Draft.add_snapshot,
     "set-snapshot-ref": _Draft.set_snapshot_ref,
+    "set-statistics": _Draft.set_statistics,
 }

@@ -48,6 +48,11 @@ def remove_properties(names: Sequence[str]) -> Update:
     return {"action": "remove-properties", "removals": list(names)}
 
 
+def set_statistics(file: Json) -> Update:
+    """Make a file the statistics of its snapshot, in place of any other."""
+    return {"action": "set-statistics", "snapshot-id": file["snapshot-id"], "statistics": file}
+
+
 def create_like(staged: TableMetadata) -> list[Update]:
     """The updates that create a staged table."""
     assert staged.uuid is not None

@@ -70,14 +70,15 @@ def _program(schema: bytes) -> Program | None:
         program = Program(parse_schema(schema), LAYOUT)
     except UnusualSchema:
         return None
-    for path, slot in program.slots.items():
-        if path[:2] == _PARTITION:
-            if len(path) != 3 or slot.stored_as == "array":
-                return None
-        elif field := _FIELDS.get(path[:1]) or _FIELDS.get(path[:2]):
-            if path not in _FIELDS or slot.stored_as not in _STORED_AS[field.type.name]:
-                return None
-    return program
+    is_usual = all(_is_usual(path, slot.stored_as) for path, slot in program.slots.items())
+    return program if is_usual else None
+
+
+def _is_usual(path: Path, stored_as: str) -> bool:
+    if path[:2] == _PARTITION:
+        return len(path) == 3 and stored_as != "array"
+    field = _FIELDS.get(path[:1]) or _FIELDS.get(path[:2])
+    return field is None or (path in _FIELDS and stored_as in _STORED_AS[field.type.name])
 
 
 def _column(records: Records, path: Path, field: Field) -> pa.Array:

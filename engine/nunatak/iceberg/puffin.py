@@ -2,11 +2,12 @@
 
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from nunatak.iceberg.faults import decoding
-from nunatak.iceberg.types import expect
+from nunatak.iceberg.types import Json, expect
 from nunatak.storage import Storage
 
 _KIND = "Puffin file"
@@ -26,32 +27,40 @@ class Blob:
     properties: Mapping[str, str]
 
 
+class Written(NamedTuple):
+    size: int
+    footer_size: int
+    offsets: tuple[int, ...]  # of the blobs
+
+
 def read_footer(storage: Storage, location: str) -> list[Blob]:
     with decoding(_KIND, storage.resolve(location)):
-        end = storage.size(location) - _TRAILER_SIZE
-        trailer = storage.read(location, max(end, 0), _TRAILER_SIZE)
-        if not trailer.endswith(_MAGIC):
-            raise ValueError("it does not end as a Puffin file does")
-        length = int.from_bytes(trailer[:4], "little") + len(_MAGIC)
-        footer = storage.read(location, end - length, length) if length <= end else b""
-        if not footer.startswith(_MAGIC):
-            raise ValueError("its footer has the wrong length")
-        payload = footer[len(_MAGIC) :]
-        if trailer[4] & _COMPRESSED:
-            import cramjam
+        return [_blob(description) for description in _descriptions(storage, location)]
 
-            payload = bytes(cramjam.lz4.decompress(payload))
-        return [
-            Blob(
-                expect(blob, "type", str),
-                tuple(expect(blob, "fields", list)),
-                expect(blob, "offset", int),
-                expect(blob, "length", int),
-                expect(blob, "compression-codec", str, None),
-                expect(blob, "properties", dict, {}),
-            )
-            for blob in json.loads(payload)["blobs"]
-        ]
+
+def read_blobs(storage: Storage, location: str) -> list[tuple[Json, bytes]]:
+    """Each blob's description and stored bytes, as `write_puffin` takes them."""
+    with decoding(_KIND, storage.resolve(location)):
+        blobs = [(found, _blob(found)) for found in _descriptions(storage, location)]
+    return [(found, storage.read(location, blob.offset, blob.length)) for found, blob in blobs]
+
+
+def write_puffin(storage: Storage, location: str, blobs: Sequence[tuple[Json, bytes]]) -> Written:
+    """Write each blob's bytes as they are. Its description is given its offset and length."""
+    placed, offset = [], len(_MAGIC)
+    for description, data in blobs:
+        placed.append({**description, "offset": offset, "length": len(data)})
+        offset += len(data)
+    payload = json.dumps({"blobs": placed, "properties": {"created-by": "Nunatak"}}).encode()
+    footer = _MAGIC + payload + len(payload).to_bytes(4, "little") + bytes(4) + _MAGIC
+    storage.write(location, b"".join([_MAGIC, *(data for _, data in blobs), footer]))
+    return Written(offset + len(footer), len(footer), tuple(blob["offset"] for blob in placed))
+
+
+def deletion_vector_blob(bitmap: bytes) -> bytes:
+    """Undo `read_deletion_vector`."""
+    body = _VECTOR_MAGIC + bitmap
+    return len(body).to_bytes(4, "big") + body + zlib.crc32(body).to_bytes(4, "big")
 
 
 def read_deletion_vector(storage: Storage, location: str, offset: int, size: int) -> bytes:
@@ -64,3 +73,31 @@ def read_deletion_vector(storage: Storage, location: str, offset: int, size: int
         if zlib.crc32(body) != int.from_bytes(blob[-4:], "big"):
             raise ValueError(f"the deletion vector at offset {offset} fails its checksum")
     return body[len(_VECTOR_MAGIC) :]
+
+
+def _descriptions(storage: Storage, location: str) -> list[Json]:
+    end = storage.size(location) - _TRAILER_SIZE
+    trailer = storage.read(location, max(end, 0), _TRAILER_SIZE)
+    if not trailer.endswith(_MAGIC):
+        raise ValueError("it does not end as a Puffin file does")
+    length = int.from_bytes(trailer[:4], "little") + len(_MAGIC)
+    footer = storage.read(location, end - length, length) if length <= end else b""
+    if not footer.startswith(_MAGIC):
+        raise ValueError("its footer has the wrong length")
+    payload = footer[len(_MAGIC) :]
+    if trailer[4] & _COMPRESSED:
+        import cramjam
+
+        payload = bytes(cramjam.lz4.decompress(payload))
+    return list(json.loads(payload)["blobs"])
+
+
+def _blob(description: Json) -> Blob:
+    return Blob(
+        expect(description, "type", str),
+        tuple(expect(description, "fields", list)),
+        expect(description, "offset", int),
+        expect(description, "length", int),
+        expect(description, "compression-codec", str, None),
+        expect(description, "properties", dict, {}),
+    )

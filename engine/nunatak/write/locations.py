@@ -27,6 +27,9 @@ class NewFiles:
     def manifest_list(self, snapshot_id: int) -> str:
         return self._new(self._metadata_folder, f"snap-{snapshot_id}-{uuid.uuid4()}.avro")
 
+    def statistics_file(self, snapshot_id: int) -> str:
+        return self._new(self._metadata_folder, f"{snapshot_id}-{uuid.uuid4()}.stats")
+
     def _new(self, folder: str, name: str) -> str:
         self._locations.append(location := paths.join(folder, name))
         return location

@@ -13,6 +13,7 @@ from nunatak.iceberg.metadata import MAIN, TableMetadata
 from nunatak.write.locations import NewFiles
 from nunatak.write.options import Resources
 from nunatak.write.snapshots import Append
+from nunatak.write.statistics import NewStatistics
 from nunatak_sql.errors import AlreadyExistsError, CommitConflictError, TableNotFoundError
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class PendingTable:
         self._entries: list[dict[str, Any]] = []
         self._view: CatalogTable | None = base
         self._append: Append | None = None
+        self._statistics: NewStatistics | None = None
         self._files: list[NewFiles] = []  # what the commit will refer to
         self._view_files: NewFiles | None = None
         self._attempt_files: NewFiles | None = None
@@ -38,7 +40,7 @@ class PendingTable:
 
     @property
     def has_changes(self) -> bool:
-        return self.is_new or bool(self._entries)
+        return self.is_new or bool(self._entries) or self._statistics is not None
 
     def write(
         self, batches: Iterable[pa.RecordBatch], resources: Resources
@@ -58,6 +60,11 @@ class PendingTable:
             self._view = None
             self._files.append(names)
             self._entries += entries
+
+    def set_statistics(self, statistics: NewStatistics) -> None:
+        """They are of the snapshot in `base`, and add to any that were set before."""
+        earlier = self._statistics.sketches if self._statistics else {}
+        self._statistics = replace(statistics, sketches={**earlier, **statistics.sketches})
 
     def view(self) -> CatalogTable:
         """The table as it would be if the changes were committed on top of `base`."""
@@ -80,13 +87,15 @@ class PendingTable:
             requirements, updates = [changes.assert_ref(MAIN, head.id if head else None)], []
             if metadata.uuid is not None:  # version 1 may have none
                 requirements.insert(0, changes.assert_table_uuid(metadata.uuid))
+        if self._attempt_files is not None:
+            self._attempt_files.discard()
+        self._attempt_files = NewFiles(current)
+        if self._statistics is not None:
+            updates.append(self._statistics.update(current, self._attempt_files))
         if self._entries:
             if self._append is None:
                 self._files.append(NewFiles(self.base))
                 self._append = Append(self.base, self._entries, self._files[-1])
-            if self._attempt_files is not None:
-                self._attempt_files.discard()
-            self._attempt_files = NewFiles(current)
             updates += self._append.updates(current, self._attempt_files)
         return TableCommit(self.base.name, requirements, updates)
 
@@ -113,6 +122,8 @@ class PendingTable:
             return False
         if self.is_new:
             return current.metadata.uuid == self.base.metadata.uuid
+        if self._statistics is not None and self._statistics.are_in(current.metadata):
+            return True
         return self._append is not None and self._append.snapshot_id in current.metadata.snapshots
 
     def check_name_is_free(self, catalog: Catalog) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 from nunatak.catalog.lookup import find_namespace, find_table, spell_new_namespace
@@ -22,16 +23,20 @@ from nunatak.catalog.protocol import (
     dotted,
 )
 from nunatak.storage import Storage
+from nunatak.write.cleanup import Cleanup
 from nunatak.write.commit import Commit
 from nunatak.write.definition import TableDefinition, new_table
 from nunatak.write.options import Resources
 from nunatak.write.pending import PendingTable
 from nunatak.write.purge import reachable_files
+from nunatak.write.statistics import NewStatistics
 from nunatak_sql.errors import (
     AlreadyExistsError,
     NamespaceNotFoundError,
+    NotSupportedError,
     OperationalError,
     ProgrammingError,
+    StorageError,
     TableNotFoundError,
 )
 
@@ -59,6 +64,7 @@ class Transaction:
         self._catalog = catalog
         self._lock = threading.RLock()
         self._state = _State()
+        self._cleanup = Cleanup()
 
     def __enter__(self) -> Transaction:
         return self
@@ -73,6 +79,10 @@ class Transaction:
     def has_changes(self) -> bool:
         with self._lock:
             return bool(self._state.ddl or self._changed_tables())
+
+    def hold_files(self) -> Callable[[], None]:
+        """Keep uncommitted files readable, even past the end, until the result is called."""
+        return self._cleanup.hold()
 
     def list_namespaces(self, parent: Namespace = ()) -> list[Namespace]:
         """The namespaces one level below `parent`, which is spelt exactly."""
@@ -164,6 +174,13 @@ class Transaction:
             table.add(entries, names)
         return sum(entry["record_count"] for entry in entries)
 
+    def set_statistics(self, name: TableName, statistics: NewStatistics) -> None:
+        with self._lock:
+            table = self._table(name)
+            if statistics.snapshot.id not in table.base.metadata.snapshots:
+                raise _overtaken(name)
+            table.set_statistics(statistics)
+
     def drop_table(self, name: TableName, purge: bool = False) -> None:
         """With `purge`, the table's files are deleted once the drop is committed."""
         with self._lock:
@@ -193,15 +210,15 @@ class Transaction:
     def _end(self, *, keep_changes: bool) -> None:
         state, self._state = self._state, _State()
         for table in state.tables.values():
-            table.release(keep_changes=keep_changes)
+            self._cleanup.add(partial(table.release, keep_changes=keep_changes))
         for table in state.dropped:
-            table.release(keep_changes=False)
+            self._cleanup.add(partial(table.release, keep_changes=False))
 
     def _changed_tables(self) -> list[PendingTable]:
         return [table for table in self._state.tables.values() if table.has_changes]
 
     def _is_dropped(self, name: TableName) -> bool:
-        return DropTable(name) in self._state.ddl
+        return any(isinstance(each, DropTable) and each.name == name for each in self._state.ddl)
 
     def _table(self, name: TableName) -> PendingTable:
         tables = self._state.tables
@@ -225,11 +242,13 @@ class Transaction:
         return TableName(namespace, name.name)
 
     def _drop(self, name: TableName) -> None:
+        with suppress(StorageError, NotSupportedError):  # an unreadable table can be dropped too
+            self._table(name)
         table = self._state.tables.pop(name, None)
         if table is not None:
             self._state.dropped.append(table)
         if table is None or not table.is_new:
-            self._state.ddl.append(DropTable(name))
+            self._state.ddl.append(DropTable(name, table.base.metadata.uuid if table else None))
 
 
 def _overtaken(name: TableName) -> OperationalError:

@@ -11,14 +11,14 @@ from itertools import groupby
 from sqlglot.tokenizer_core import Token, TokenType
 
 from nunatak_sql.errors import NotSupportedError, ParseError, suggestion
-from nunatak_sql.parse import script, session_statements, table_statements
+from nunatak_sql.parse import maintenance_statements, script, session_statements, table_statements
 from nunatak_sql.parse.statement_reader import StatementReader
 from nunatak_sql.parse.syntax import Syntax
 from nunatak_sql.plan.statements import Explain, Reset, Select, Set, Statement
 
 # Statements of DuckDB and Spark, which deserve a refusal by name rather than a syntax error.
 _UNSUPPORTED = frozenset(
-    {"ALTER", "ANALYZE", "ATTACH", "CACHE", "CALL", "CHECKPOINT", "COMMENT", "COPY", "CREATE"}
+    {"ALTER", "ATTACH", "CACHE", "CALL", "CHECKPOINT", "COMMENT", "COPY", "CREATE"}
     | {"DEALLOCATE", "DELETE", "DETACH", "DROP", "EXECUTE", "EXPORT", "FORCE", "GRANT", "IMPORT"}
     | {"INSTALL", "LOAD", "MERGE", "MSCK", "OPTIMIZE", "PRAGMA", "PREPARE", "REFRESH", "RELEASE"}
     | {"REPLACE", "REVOKE", "SAVEPOINT", "SUMMARIZE", "TRUNCATE", "UNCACHE", "UPDATE", "VACUUM"}
@@ -109,6 +109,7 @@ def _explain(reader: StatementReader) -> Statement:
 _GRAMMAR: dict[str, Callable[[StatementReader], Statement]] = {
     **table_statements.GRAMMAR,
     **session_statements.GRAMMAR,
+    **maintenance_statements.GRAMMAR,
     "EXPLAIN": _explain,
 }
 _FIRST_WORDS = frozenset(opening.split()[0] for opening in _GRAMMAR)

@@ -111,6 +111,12 @@ class DropTable(Write):
 
 
 @dataclass(frozen=True)
+class Analyze(Write):
+    table: Name
+    columns: tuple[str, ...] | None = None  # None for all
+
+
+@dataclass(frozen=True)
 class ValueRows:
     """The VALUES of an INSERT, whose cells take their columns' types. None stands for DEFAULT."""
 
