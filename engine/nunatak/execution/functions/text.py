@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import uuid
 from collections.abc import Callable
 from functools import partial
 
@@ -11,7 +10,7 @@ import pyarrow as pa
 
 from nunatak.execution.expressions.fragments import (
     Context,
-    Python,
+    bigint,
     by_row,
     case,
     condition,
@@ -29,15 +28,18 @@ from nunatak.execution.expressions.implementations import (
     by_kind,
     native,
     rewrite,
-    rowwise,
     vectorised,
 )
+from nunatak.execution.expressions.text_arrays import plain
 from nunatak_sql import types
 from nunatak_sql.errors import DataError
 from nunatak_sql.functions.resolve import call as bound
-from nunatak_sql.plan.expressions import Call, Expr, Literal
+from nunatak_sql.limits import check_limit
+from nunatak_sql.plan.expressions import Call, Expr, Literal, all_of
 
-_MAX_POSITION = 2**32 - 1
+MAX_POSITION = 2**32 - 1
+_MAX_BATCH_BYTES = 2**30
+_UNCHECKED_LENGTH = 1000
 _SPACES = " \xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 
 
@@ -99,35 +101,47 @@ def _with_backslashes(pattern: str, escape: str) -> str:
     return re.sub(rf"{re.escape(escape)}.?|\\" if escape else r"\\", respell, pattern, flags=re.S)
 
 
+def is_ascii(value: Expr) -> Expr:
+    return condition("octet_length({0}) = character_length({0})", value)
+
+
 def _change_case(function: str, value: Expr) -> Expr:
     # Beyond ASCII, DataFusion may change the length ('ß' to 'SS'), and DuckDB never does.
-    is_ascii = condition("octet_length({0}) = character_length({0})", value)
     other = python(
         f"{function} of text beyond ASCII",
         lambda a: getattr(pc, f"utf8_{function}")(a),
         value.type,
         value,
     )
-    return case(is_ascii, sql(f"{function}({{0}})", value.type, value), other)
+    return case(is_ascii(value), sql(f"{function}({{0}})", value.type, value), other)
 
 
 def _substring(context: Context, call: Call) -> Expr:
     bounds = [context.facts(arg) for arg in call.args[1:]]
-    if all(1 <= (known.lower or 0) <= (known.upper or 0) <= _MAX_POSITION for known in bounds):
+    if all(1 <= (known.lower or 0) <= (known.upper or 0) <= MAX_POSITION for known in bounds):
         return sql("substr({all})", call.type, *call.args)
 
-    def build(value: Expr, *numbers: Expr) -> Expr:
-        is_plain = [condition(f"{{0}} BETWEEN 1 AND {_MAX_POSITION}", n) for n in numbers]
-        other = by_row("substring from the end", substring_of, call.type, value, *numbers)
-        plain = sql("substr({all})", call.type, value, *numbers)
-        return case(bound("and", is_plain[0], is_plain[-1]), plain, other)
+    def build(value: Expr, position: Expr, *length: Expr) -> Expr:
+        is_near = condition(f"{{0}} BETWEEN -{MAX_POSITION} AND {MAX_POSITION}", position)
+        is_forward = [condition(f"{{0}} BETWEEN 0 AND {MAX_POSITION}", n) for n in length]
+        pattern = "CASE WHEN {1} < 0 THEN character_length({0}) + {1} + 1 ELSE {1} END"
+        start = sql(pattern, position.type, value, position)
+        forward = sql("substr({all})", call.type, value, start, *length)
+        other = by_row(
+            "substring of negative length", substring_of, call.type, value, position, *length
+        )
+        return case(all_of([is_near, *is_forward]), forward, other)
 
     return shared(build, call.type, *call.args)
 
 
-def substring_of(value: str, position: int, length: int = _MAX_POSITION) -> str:
-    if max(abs(position), abs(length)) > _MAX_POSITION + (min(position, length) < 0):
-        raise DataError(f"A substring's position and length cannot be beyond {_MAX_POSITION}.")
+def check_positions(*numbers: int) -> None:
+    if not all(-MAX_POSITION - 1 <= number <= MAX_POSITION for number in numbers):
+        raise DataError(f"A substring's position and length cannot be beyond {MAX_POSITION}.")
+
+
+def substring_of(value: str, position: int, length: int = MAX_POSITION) -> str:
+    check_positions(position, length)
     start = position - 1 if position >= 0 else len(value) + position
     start, end = sorted((start, start + length))
     return value[max(start, 0) : max(end, 0)]
@@ -140,10 +154,10 @@ def _trim(function: str, call: Call) -> Expr:
 
 def _pad(function: str, value: Expr, length: Expr, padding: Expr) -> Expr:
     cannot = condition("{2} = '' AND character_length({0}) < {1}", value, length, padding)
+    is_short = isinstance(length, Literal) and (length.value or 0) <= _UNCHECKED_LENGTH
+    size = length if is_short else _within_limit(function, length, bigint(1))
     # DataFusion panics on a negative length.
-    padded = sql(
-        f"{function}({{0}}, greatest({{1}}, 0), {{2}})", value.type, value, length, padding
-    )
+    padded = sql(f"{function}({{0}}, greatest({{1}}, 0), {{2}})", value.type, value, size, padding)
     checked = fail_if(cannot, f"{function} cannot pad with empty text.", padded)
     return case(condition("{0} IS NULL", length), null(value.type), checked)
 
@@ -166,24 +180,31 @@ def _string_split(value: Expr, separator: Expr) -> Expr:
 
 
 def _split_part(value: Expr, separator: Expr, index: Expr) -> Expr:
-    is_plain = condition(f"{{0}} <> '' AND {{1}} BETWEEN 1 AND {_MAX_POSITION}", separator, index)
+    is_plain = condition(f"{{0}} <> '' AND {{1}} BETWEEN 1 AND {MAX_POSITION}", separator, index)
     piece = bound("list_extract", bound("string_split", value, separator), index)
     any_null = condition("{0} IS NULL OR {1} IS NULL OR {2} IS NULL", value, separator, index)
-    plain = sql("split_part({all})", value.type, value, separator, index)
-    return case(is_plain, plain, any_null, null(value.type), bound("coalesce", piece, text("")))
+    direct = sql("split_part({all})", value.type, value, separator, index)
+    return case(is_plain, direct, any_null, null(value.type), bound("coalesce", piece, text("")))
 
 
-def _hex(value: str | bytes | int) -> str:
-    if isinstance(value, int):
-        return f"{value % 2**64:X}"
-    return (value.encode() if isinstance(value, str) else value).hex().upper()
+def _within_limit(name: str, count: Expr, unit: Expr) -> Expr:
+    """The count, once it is known that so many copies of the unit fit in memory."""
+
+    def check(counts: pa.Array, units: pa.Array) -> pa.Array:
+        sizes = pc.multiply(pc.max_element_wise(counts, 0).cast(pa.float64(), safe=False), units)
+        total = int(pc.sum(sizes, min_count=0).as_py())
+        check_limit(total, _MAX_BATCH_BYTES, f"bytes from {name} in one batch of rows")
+        return counts
+
+    return python(f"the size check of {name}", check, count.type, count, unit)
 
 
-def _random_uuids() -> Implementation:
-    def generate(rows: pa.Array) -> pa.Array:
-        return pa.array([uuid.uuid4().bytes for _ in range(len(rows))], pa.binary(16))
-
-    return lambda _, call: Python((null(types.BOOLEAN),), call.type, "uuid", generate, None, True)
+def _repeat(value: Expr, count: Expr) -> Expr:
+    size = bound("octet_length" if value.type == types.BLOB else "strlen", value)
+    count = _within_limit("repeat", count, size)
+    if value.type == types.BLOB:
+        return by_row("repeat of bytes", lambda data, n: data * n, value.type, value, count)
+    return sql("repeat({all})", value.type, value, count)
 
 
 _COUNT_ELEMENTS = native("coalesce(array_length({0}), CASE WHEN {0} IS NOT NULL THEN 0 END)")
@@ -200,7 +221,8 @@ SCALARS: dict[str, Implementation] = {
     "strpos": native("strpos({all})"),
     "length": by_kind(native("character_length({0})"), LIST=_COUNT_ELEMENTS),
     "strlen": native("octet_length({0})"),
-    "octet_length": vectorised(lambda values: pc.binary_length(values)),
+    "bit_length": native("bit_length({0})"),
+    "octet_length": vectorised(lambda values: pc.binary_length(plain(values))),
     "upper": rewrite(partial(_change_case, "upper")),
     "lower": rewrite(partial(_change_case, "lower")),
     "substring": _substring,
@@ -211,7 +233,7 @@ SCALARS: dict[str, Implementation] = {
     "rtrim": lambda _, call: _trim("rtrim", call),
     "lpad": rewrite(partial(_pad, "lpad")),
     "rpad": rewrite(partial(_pad, "rpad")),
-    "repeat": native("repeat({all})"),
+    "repeat": rewrite(_repeat),
     "replace": native(
         "CASE WHEN {1} = '' AND {2} IS NOT NULL THEN {0} ELSE replace({0}, {1}, {2}) END"
     ),
@@ -219,8 +241,4 @@ SCALARS: dict[str, Implementation] = {
     "string_split": rewrite(_string_split),
     "ascii": native("ascii({0})"),
     "chr": native("chr({0})"),
-    "md5": native("md5({0})"),
-    "sha256": native("encode(sha256({0}), 'hex')"),
-    "hex": rowwise(_hex),
-    "uuid": _random_uuids(),
 }

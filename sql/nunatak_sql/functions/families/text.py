@@ -109,6 +109,7 @@ FUNCTIONS = (
         aliases="len char_length character_length",
     ),
     scalar("strlen", "The number of bytes in the text.", "VARCHAR -> BIGINT"),
+    scalar("bit_length", "The number of bits in the text.", "VARCHAR -> BIGINT"),
     scalar("octet_length", "The number of bytes.", "BLOB -> BIGINT"),
     scalar("upper", "In upper case.", _MAP, aliases="ucase"),
     scalar("lower", "In lower case.", _MAP, aliases="lcase"),
@@ -125,7 +126,7 @@ FUNCTIONS = (
     scalar("rtrim", "Without spaces, or the given characters, at the end.", _TRIM),
     scalar("lpad", "Padded on the left, or cut, to a length.", _PAD),
     scalar("rpad", "Padded on the right, or cut, to a length.", _PAD),
-    scalar("repeat", "The text a number of times.", _COUNTED),
+    scalar("repeat", "The text a number of times.", _COUNTED, "BLOB, BIGINT -> BLOB"),
     scalar("replace", "With each occurrence of the second text replaced by the third.", _THREE),
     scalar(
         "split_part",
@@ -140,15 +141,4 @@ FUNCTIONS = (
     ),
     scalar("ascii", "The code point of the first character.", "VARCHAR -> INTEGER"),
     scalar("chr", "The character of a code point.", "INTEGER -> VARCHAR"),
-    scalar("md5", "The MD5 hash, in hexadecimal.", _MAP, "BLOB -> VARCHAR"),
-    scalar("sha256", "The SHA-256 hash, in hexadecimal.", _MAP, "BLOB -> VARCHAR"),
-    scalar(
-        "hex",
-        "The bytes in hexadecimal.",
-        _MAP,
-        "BLOB -> VARCHAR",
-        "BIGINT -> VARCHAR",
-        aliases="to_hex",
-    ),
-    scalar("uuid", "A random UUID.", "-> UUID", aliases="gen_random_uuid uuidv4", volatile=True),
 )
