@@ -126,11 +126,8 @@ class _Editor:
         match change:
             case TableCommit():
                 self._commit_table(change)
-            case DropTable(name):
-                if self._rows.pointer(name) is None:
-                    raise TableNotFoundError(f"Table {name} does not exist.")
-                self._rows.keep_namespace(name.namespace)
-                self._rows.delete_table(name)
+            case DropTable(name, table_uuid):
+                self._drop_table(name, table_uuid)
             case CreateNamespace(namespace, properties):
                 if namespace in self._rows.namespaces():
                     raise AlreadyExistsError(f"Schema {dotted(namespace)} already exists.")
@@ -155,6 +152,15 @@ class _Editor:
         else:
             self._rows.move_pointer(name, new)
             self._superseded += superseded_files(base, metadata)
+
+    def _drop_table(self, name: TableName, table_uuid: str | None) -> None:
+        if (location := self._rows.pointer(name)) is None:
+            raise TableNotFoundError(f"Table {name} does not exist.")
+        if table_uuid is not None:
+            document = read_metadata(self._storage, location).json
+            check_requirements(str(name), document, [changes.assert_table_uuid(table_uuid)])
+        self._rows.keep_namespace(name.namespace)
+        self._rows.delete_table(name)
 
     def _drop_namespace(self, namespace: Namespace) -> None:
         self._require_namespace(namespace)

@@ -1,9 +1,12 @@
 """Find namespaces and tables as SQL does: by exact spelling, or else ignoring case."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 from nunatak.catalog.protocol import Listing, Namespace, TableName, dotted
 from nunatak_sql.errors import BindError, NamespaceNotFoundError, TableNotFoundError, suggestion
+
+_MAX_SEARCHED_NAMESPACES = 20
 
 
 def find_namespace(catalog: Listing, namespace: Namespace) -> Namespace:
@@ -34,11 +37,24 @@ def find_table(catalog: Listing, name: TableName) -> TableName:
     try:
         namespace = find_namespace(catalog, name.namespace)
     except NamespaceNotFoundError as error:
-        raise TableNotFoundError(f"Table {name} does not exist. {error}") from None
+        hint = "" if str(error).endswith("?") else _elsewhere(catalog, name)
+        raise TableNotFoundError(f"Table {name} does not exist. {error}{hint}") from None
     known = [table.name for table in catalog.list_tables(namespace)]
     if (match := _match(name.name, known)) is None:
-        raise TableNotFoundError(f"Table {name} does not exist.{suggestion(name.name, known)}")
+        hint = _elsewhere(catalog, name) or suggestion(name.name, known)
+        raise TableNotFoundError(f"Table {name} does not exist.{hint}")
     return TableName(namespace, match)
+
+
+def _elsewhere(catalog: Listing, name: TableName) -> str:
+    """A sentence that suggests a table of the same name in another namespace, if one is near."""
+    namespaces = list(catalog.list_namespaces())
+    for namespace in islice(namespaces, _MAX_SEARCHED_NAMESPACES):
+        for table in catalog.list_tables(namespace):
+            if table.name.lower() == name.name.lower():
+                return f' Did you mean "{table}"?'
+        namespaces += catalog.list_namespaces(namespace)
+    return ""
 
 
 def _match(name: str, known: Sequence[str]) -> str | None:

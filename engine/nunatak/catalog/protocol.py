@@ -60,9 +60,10 @@ class TableCommit:
 
 @dataclass(frozen=True, slots=True)
 class DropTable:
-    """Forget a table, and leave its files."""
+    """Forget a table, and leave its files. With a `uuid`, any other table is a conflict."""
 
     name: TableName
+    uuid: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -66,7 +66,11 @@ class Commit:
         return any(table.has_landed(self._catalog) for table in self._tables)
 
     def _check_names(self) -> None:
-        """No retry can create a table whose name another writer took."""
+        """No retry can create or drop a table whose name another writer took."""
+        dropped = {drop.name: drop.uuid for drop in self._first if isinstance(drop, DropTable)}
+        for name, uuid in dropped.items():
+            if uuid is not None and self._catalog.load_table(name).metadata.uuid != uuid:
+                raise CommitConflictError(f"Cannot drop {name}: another writer has replaced it.")
         for table in self._tables:
-            if table.is_new and DropTable(table.base.name) not in self._first:
+            if table.is_new and table.base.name not in dropped:
                 table.check_name_is_free(self._catalog)
