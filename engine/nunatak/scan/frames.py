@@ -4,7 +4,7 @@ import sys
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -24,6 +24,10 @@ from nunatak_sql.types import Kind, SqlType
 
 _REPLAY_MEMORY_BYTES = 64 << 20
 
+# A reader that was read looks like an empty one, under whatever name it is registered next.
+_taken: "weakref.WeakSet[pa.RecordBatchReader]" = weakref.WeakSet()
+_taking = threading.Lock()
+
 
 class FrameTable:
     """Anything with `__arrow_c_stream__`.
@@ -35,12 +39,11 @@ class FrameTable:
         self.name = name
         source = _as_arrow(name, data)
         self._rows: pa.Table | None = source if isinstance(source, pa.Table) else None
-        self._stream: pa.RecordBatchReader | None = source if self._rows is None else None
+        self._unread = _Replay(name, source) if self._rows is None else None
         self.columns: Sequence[TableColumn] = _columns(name, source.schema)
         self._converted: dict[int, pa.ChunkedArray] = {}
         self._statistics: dict[int, ColumnStatistics] = {}
         self._replays: weakref.WeakKeyDictionary[object, _Replay] = weakref.WeakKeyDictionary()
-        self._lock = threading.Lock()
 
     @property
     def is_stream(self) -> bool:
@@ -69,21 +72,32 @@ class FrameTable:
         return self._converted[position]
 
     def check_unread(self, query: object) -> None:
-        if self._stream is None and query not in self._replays:
+        if query not in self._replays and (self._unread is None or self._unread.is_stale):
             raise ProgrammingError(
                 f'"{self.name}" is a stream that an earlier query has read, and it can be read '
-                "only once. Register it again, or register a table to query it many times."
+                "only once. Register a new stream, or a table to query it many times."
             )
+
+    def read_ahead(self, temp_directory: str | None, check_interrupt: Callable[[], None]) -> None:
+        """Read a stream to its end on this thread, and keep its rows for the query to come."""
+        with _taking:
+            if (replay := self._unread) is None or replay.is_stale:
+                return
+            replay.take(temp_directory)
+        for index in count():
+            check_interrupt()
+            if replay.batch(index) is None:
+                return
 
     def batches(
         self, positions: Sequence[int], query: object, temp_directory: str | None = None
     ) -> Iterator[tuple[int, list[pa.Array]]]:
         """A stream's row counts and columns. Every scan of one `query` gets all the rows."""
-        with self._lock:
+        with _taking:
             self.check_unread(query)
-            if self._stream is not None:
-                self._replays[query] = _Replay(self.name, self._stream, temp_directory)
-                self._stream = None
+            if self._unread is not None:
+                self._unread.take(temp_directory)
+                self._replays[query], self._unread = self._unread, None
             replay = self._replays[query]
         for index in count():
             if (batch := replay.batch(index)) is None:
@@ -103,16 +117,27 @@ class FrameTable:
 class _Replay:
     """A stream's batches by number. Those already read are kept, on disk once they are many."""
 
-    def __init__(self, name: str, reader: pa.RecordBatchReader, folder: str | None) -> None:
+    def __init__(self, name: str, reader: pa.RecordBatchReader) -> None:
         self._name = name
         self._reader = reader
-        self._folder = folder
+        self._is_taken = False
+        self._failure: Error | None = None
+        self._folder: str | None = None
         self._held: list[pa.RecordBatch] = []
         self._held_bytes = 0
         self._spilled: list[tuple[int, int]] = []  # offset and size
         self._file: Any = None
         self._ended = False
         self._lock = threading.Lock()
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the reader's rows went to another registration of it."""
+        return not self._is_taken and self._reader in _taken
+
+    def take(self, folder: str | None) -> None:
+        _taken.add(self._reader)
+        self._is_taken, self._folder = True, folder
 
     def batch(self, index: int) -> pa.RecordBatch | None:
         with self._lock:
@@ -125,16 +150,23 @@ class _Replay:
             return None if self._ended else self._advance()
 
     def _advance(self) -> pa.RecordBatch | None:
+        if self._failure is not None:  # a generator that has raised would report a clean end
+            raise self._failure
         try:
             batch = self._reader.read_next_batch()
             self._keep(batch)
         except StopIteration:
             self._ended = True
             return None
-        except Error:
+        except Error as error:
+            self._failure = error
             raise
-        except Exception as error:
-            raise OperationalError(f'Reading the stream "{self._name}" failed: {error}') from error
+        except BaseException as error:
+            cause = f"{type(error).__name__}: {error}"
+            self._failure = OperationalError(f'Reading the stream "{self._name}" failed: {cause}')
+            if isinstance(error, KeyboardInterrupt):
+                raise
+            raise self._failure from error
         return batch
 
     def _keep(self, batch: pa.RecordBatch) -> None:
@@ -157,7 +189,7 @@ def _as_arrow(name: str, data: Any) -> pa.Table | pa.RecordBatchReader:
     pandas = sys.modules.get("pandas")
     if not hasattr(data, "__arrow_c_stream__"):
         raise ProgrammingError(
-            f'Cannot register a {type(data).__name__} as "{name}": give an Arrow table or stream, '
+            f'Cannot register {type(data).__name__} as "{name}": give an Arrow table or stream, '
             "a pandas or Polars DataFrame, or anything else with __arrow_c_stream__."
         )
     try:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+import datetime
+import weakref
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -17,6 +19,13 @@ from nunatak_sql.types import Kind, SqlType
 
 if TYPE_CHECKING:
     from nunatak.execution.explain import Explanation
+
+_own_readers: weakref.WeakSet[pa.RecordBatchReader] = weakref.WeakSet()
+
+
+def is_own_stream(data: object) -> bool:
+    """Whether reading the data runs one of our queries."""
+    return isinstance(data, pa.RecordBatchReader) and data in _own_readers
 
 
 class Outcome:
@@ -41,6 +50,11 @@ class Outcome:
         self._batches = iter(batches)
         self._first: pa.RecordBatch | None = None
         self._failure: Error | None = None
+        self._finish: Callable[[], object] = lambda: None
+
+    def afterwards(self, action: Callable[[], None]) -> None:
+        """Call `action` once, when the result has been read, has failed or is given up."""
+        self._finish = weakref.finalize(self, action)
 
     @property
     def is_shown(self) -> bool:
@@ -57,17 +71,19 @@ class Outcome:
         if batch is None:
             batch = self._compute()
         if batch is None:
+            self._finish()
             raise StopIteration
         return batch
 
     def _compute(self) -> pa.RecordBatch | None:
         try:
-            refuse_reentry()  # as when one of our streams is registered as a table
+            refuse_reentry()  # as when a registered generator reads one of our streams
             with translating():
                 return next(self._batches, None)
         except BaseException as error:
             stopped = QueryInterruptedError("The query was interrupted.")
             self._failure = error if isinstance(error, Error) else stopped
+            self._finish()
             raise
 
     def start(self) -> None:
@@ -80,7 +96,9 @@ class Outcome:
             return pa.Table.from_batches(batches, self.schema)
 
     def reader(self) -> pa.RecordBatchReader:
-        return pa.RecordBatchReader.from_batches(self.schema, self)
+        reader = pa.RecordBatchReader.from_batches(self.schema, self)
+        _own_readers.add(reader)
+        return reader
 
     def rows(self) -> Iterator[tuple[Any, ...]]:
         self.start()
@@ -90,6 +108,7 @@ class Outcome:
         if isinstance(self._batches, Generator):
             with translating():
                 self._batches.close()
+        self._finish()
 
     def _python_rows(self, batch: pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
         try:
@@ -118,14 +137,33 @@ class _Rows:
 def _to_python(column: pa.Array, type: SqlType, name: str) -> list[Any]:
     try:
         values: list[Any] = column.to_pylist()
+        return [_native(value, type) for value in values] if _has_stand_in(type) else values
     except (ValueError, OverflowError, pa.ArrowException) as error:
         raise DataError(
             f'Column "{name}" holds a {type} that Python cannot represent ({error}). '
             "Cast it to VARCHAR, or read the result as Arrow."
         ) from error
-    if type.kind is Kind.HUGEINT:
-        return [None if value is None else int(value) for value in values]
-    return values
+
+
+def _has_stand_in(type: SqlType) -> bool:
+    return type.kind in (Kind.HUGEINT, Kind.INTERVAL) or any(map(_has_stand_in, type.children))
+
+
+def _native(value: Any, type: SqlType) -> Any:
+    """Python's own integers and durations, where Arrow gives decimals and tuples."""
+    if value is None or not _has_stand_in(type):
+        return value
+    match type.kind:
+        case Kind.HUGEINT:
+            return int(value)
+        case Kind.INTERVAL:  # a month counts as 30 days, as in DuckDB
+            days = value.months * 30 + value.days
+            return datetime.timedelta(days, microseconds=value.nanoseconds // 1000)
+        case Kind.STRUCT:
+            return dict(zip(value, map(_native, value.values(), type.children), strict=True))
+        case Kind.MAP:
+            return [tuple(map(_native, entry, type.children)) for entry in value]
+    return [_native(item, type.children[0]) for item in value]
 
 
 def listing(columns: Mapping[str, SqlType], rows: Iterable[Sequence[object]]) -> Outcome:

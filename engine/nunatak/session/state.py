@@ -1,5 +1,6 @@
 """What lasts from one statement of a connection to the next."""
 
+import os
 import shutil
 import tempfile
 import threading
@@ -42,11 +43,12 @@ class SessionState:
             options.pop("cluster", None)
         self.settings = self._initial_settings = Settings().changed(**options)
         self.storage = Storage(storage_properties(properties))
+        self._process = os.getpid()
         self._remove_folder: Callable[[], object] = lambda: None
         folder = catalog_folder(target, catalog, self.settings.read_only)
         if folder is None:
             folder = tempfile.mkdtemp(prefix="nunatak-")
-            self._remove_folder = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            self._remove_folder = weakref.finalize(self, _remove_folder, folder, self._process)
         self.catalog: Catalog = EmbeddedCatalog(folder, self.storage)
         self.engine = Engine(_engine_options(self.settings))
         self.registry = Registry()
@@ -126,7 +128,8 @@ class SessionState:
 
     def close(self) -> None:
         try:
-            self.end_transaction(False, Control())
+            if self._process == os.getpid():  # a fork leaves its parent's files alone
+                self.end_transaction(False, Control())
         finally:
             self.engine.close()
             self.catalog.close()
@@ -144,6 +147,11 @@ class SessionState:
             if self._shared is None and not self._autocommit:
                 self._shared = Scope(self.catalog)
             return self._shared
+
+
+def _remove_folder(folder: str, creator: int) -> None:
+    if creator == os.getpid():
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _engine_options(settings: Settings) -> EngineOptions:
