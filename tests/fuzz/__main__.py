@@ -14,6 +14,7 @@ def main() -> int:
     parser.add_argument("--start", type=int, default=0, help="the first query's number")
     parser.add_argument("--count", type=int, default=50_000)
     parser.add_argument("--every-switch", action="store_true", help="switch off each rule in turn")
+    parser.add_argument("--faults", type=int, default=8, help="stop after so many")
     parser.add_argument("--shrink", type=float, default=20, help="CPU seconds for each failure")
     parser.add_argument(
         "--show",
@@ -37,6 +38,8 @@ def main() -> int:
                 with_rows += bool(detail)
             else:
                 print(f"{number}: {outcome.value}: {detail[:150]!r}", file=sys.stderr)
+            if sum(counts[fault] for fault in FAULTS) >= options.faults:
+                break
     finally:
         print(f"{counts.total()} queries from number {options.start}")
         for outcome in Outcome:

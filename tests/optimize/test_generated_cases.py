@@ -23,6 +23,13 @@ QUERIES = [
     # Several inputs that give no column.
     "SELECT (SELECT count(*) FROM t u, (SELECT t.id FROM t v)) FROM t",
     "SELECT count(*) FROM t, (VALUES (1), (2)), (SELECT 1), (SELECT 1 FROM t WHERE a = 1)",
+    # An order inside a correlated subquery.
+    "SELECT (SELECT list(id) FROM (FROM t u WHERE u.s = t.s ORDER BY id DESC)) AS l FROM t",
+    "SELECT (SELECT list(id) FROM (FROM t u WHERE u.id >= t.id ORDER BY id DESC)) AS l FROM t",
+    "SELECT (SELECT list(id) FROM (FROM t u ORDER BY abs(u.id - t.id), id DESC)) AS l FROM t",
+    "SELECT (SELECT list(id) FROM (FROM t u WHERE u.id <> t.id ORDER BY -id LIMIT 2)) AS l FROM t",
+    "SELECT (SELECT list(u.id + t.id) FROM (FROM t ORDER BY id DESC LIMIT 3) u) AS l FROM t",
+    "SELECT ARRAY(SELECT id FROM t u WHERE u.id <> t.id ORDER BY id DESC) AS l FROM t",
     # A bare integer that has met a NULL.
     "SELECT CASE WHEN a = 1 THEN 2 WHEN a = 2 THEN sign(a) END, coalesce(NULL, 2, sign(a)) FROM t",
 ]

@@ -49,14 +49,16 @@ def lift_correlation(node: Node, outer: Set[Column]) -> Lifted | None:
     if not isinstance(node, Filter | Project | Sort | Aggregate):
         return None
     lifted = lift_correlation(node.input, outer)
-    if lifted is None or isinstance(node, Sort):
-        return lifted
+    if lifted is None:
+        return None
     source, terms = lifted
     if isinstance(node, Filter):
         local, correlated = _split(node.condition, outer)
         return None if correlated is None else (where(source, local), terms + correlated)
     if not outer.isdisjoint(columns_in(*node.expressions)):
         return None
+    if isinstance(node, Sort):
+        return Sort(source, node.keys), terms
     if isinstance(node, Project):
         needed = (columns_in(*terms) & source.column_set) - node.column_set
         return Project(source, node.items + passed(sorted(needed, key=hash))), terms

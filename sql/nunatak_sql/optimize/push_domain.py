@@ -109,7 +109,11 @@ class Domain:
         if not self._is_correlated(node):
             rows, keys = self._read()
             is_unit = isinstance(node, Values) and node.rows == ((),)
-            return (rows if is_unit else Join(JoinKind.INNER, node, rows)), keys
+            if is_unit:
+                return rows, keys
+            ordered, order = _expose_order(node)
+            crossed = Join(JoinKind.INNER, ordered, rows)
+            return select(Sort(crossed, order) if order else crossed, node.columns + keys), keys
         match node:
             case Join():
                 return self._join(node)
@@ -117,8 +121,6 @@ class Domain:
                 return self._aggregate(node)
             case Limit():
                 return self._limit(node)
-            case Sort():
-                return self.push(node.input)
             case Unary():
                 return self._unary(node)
             case Values():
@@ -238,7 +240,9 @@ class Domain:
         )
         if node.count is not None and node.offset + node.count < 2**63:
             terms.append(predicate("<=", number, Literal(node.offset + node.count, BIGINT)))
-        return select(where(numbered, terms), node.columns + keys), keys
+        kept = where(numbered, terms)
+        # An aggregate such as `list` sees the rows in their order.
+        return select(Sort(kept, order) if order else kept, node.columns + keys), keys
 
 
 def _assign(columns: Sequence[Column], values: Sequence[Expr]) -> tuple[Assignment, ...]:
