@@ -10,7 +10,10 @@ from nunatak_sql.errors import LimitExceededError
 MAX_TEXT_LENGTH = 64 * 2**20  # characters in one script
 MAX_EXPRESSION_DEPTH = 500  # operators, calls and brackets inside each other; AND and OR are flat
 MAX_QUERY_DEPTH = 64  # subqueries, CTE definitions and views inside each other
-MAX_PLAN_DEPTH = 600  # joins, CTEs and other operators on top of each other
+MAX_PLAN_DEPTH = 1200  # joins, CTEs and other operators on top of each other
+MAX_JOINS = 256  # in one FROM clause
+MAX_VIEW_USES = 1000  # counting those inside views
+MAX_SORT_RUNS = 128  # stretches of an ORDER BY's keys that share a direction
 MAX_EXPRESSION_TERMS = 1_000_000  # in one expression, once shorthand like BETWEEN is written out
 MAX_REUSED_TERMS = 50_000  # terms that reusing the aliases of select lists adds
 MAX_GROUPING_SETS = 4096

@@ -7,6 +7,14 @@ from typing import Any, Protocol
 
 from nunatak_sql.types import SqlType
 
+CATALOG_NAME = "default"
+
+
+def temporary_name(name: Sequence[str]) -> str | None:
+    """The last part, if the dotted name can mean a view or data that the connection holds."""
+    qualifier = ".".join(name[:-1]).lower()
+    return name[-1] if qualifier in ("", "temp", "main", "temp.main") else None
+
 
 @dataclass(frozen=True, slots=True)
 class TableColumn:

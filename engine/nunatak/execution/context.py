@@ -12,6 +12,8 @@ BATCH_ROWS = 32_768
 # Python generators and functions block the threads of a pool that the whole process shares, and
 # that DataFusion sizes on first use.
 os.environ.setdefault("TOKIO_WORKER_THREADS", str(2 * (os.cpu_count() or 1) + 4))
+# Those threads recurse over plans and expressions, and by default have only 2 MB to do it in.
+os.environ.setdefault("RUST_MIN_STACK", str(64 * 2**20))
 
 _SETTINGS = {
     "execution.batch_size": str(BATCH_ROWS),

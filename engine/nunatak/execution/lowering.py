@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import pyarrow as pa
 
@@ -13,6 +14,7 @@ from nunatak.execution.scans import LoweredScan, lower_scan
 from nunatak.execution.stage import Stage
 from nunatak_sql.arrow import to_array
 from nunatak_sql.functions.resolve import resolve_aggregate
+from nunatak_sql.limits import MAX_SORT_RUNS, check_limit
 from nunatak_sql.optimize.facts import Facts, equi_keys
 from nunatak_sql.plan.expressions import (
     AggregateCall,
@@ -51,6 +53,7 @@ from nunatak_sql.plan.nodes import (
 from nunatak_sql.types import BOOLEAN, INTERVAL
 
 _ALL_ROWS = 2**62
+_PLAIN_KEYS = 32
 _ORDERLESS = frozenset({"count", "sum", "avg", "min", "max", "bool_and", "bool_or"})
 _BY_POSITION = frozenset({"row_number", "lag", "lead", "ntile"})
 # DataFusion builds on its left side. Each kind, as spelt when our left side builds or our right.
@@ -169,7 +172,8 @@ class Lowering:
 
     def _order_by(self, order: Order, source: Node) -> str:
         writer = self._writer(source)
-        return f" ORDER BY {', '.join(map(writer.sort_key, order))}" if order else ""
+        terms = map(writer.sort_key, order[:_PLAIN_KEYS])
+        return f" ORDER BY {', '.join([*terms, *_packed(order, writer)])}" if order else ""
 
     def _values(self, node: Values) -> Rows:
         if len(node.rows) == 1:
@@ -280,6 +284,22 @@ def _closed(rows: Rows, node: Node) -> Rows:
     if not rows.condition:
         return rows
     return Rows(f"({rows.select(_names((*node.columns, *_keys(rows.order))))})", "", rows.order)
+
+
+def _packed(order: Order, writer: ExpressionWriter) -> list[str]:
+    """The later keys of a long order, as few structs: DataFusion plans a sort in cubic time."""
+    terms: list[str] = []
+    for (descending, nulls_first, is_nested), keys in groupby(
+        order[_PLAIN_KEYS:], lambda key: (key.descending, key.nulls_first, key.expr.type.is_nested)
+    ):
+        if is_nested:
+            terms += map(writer.sort_key, keys)
+        else:
+            fields = ", ".join(_names(_keys(tuple(keys))))
+            direction = "DESC" if descending else "ASC"
+            terms.append(f"struct({fields}) {direction} NULLS {'FIRST' if nulls_first else 'LAST'}")
+    check_limit(len(terms), MAX_SORT_RUNS, "changes of direction in ORDER BY")
+    return terms
 
 
 def _balanced_union(selects: list[str]) -> str:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from datafusion import ExecutionPlan
 
 from nunatak.execution.control import Control
+from nunatak.execution.deep_stack import with_stack_for
 from nunatak.execution.failures import translate
 from nunatak.execution.file_check import absent_files
 from nunatak.execution.lowering import Lowering
@@ -118,7 +119,7 @@ class Runner:
         for scan in report.scans.values():
             if scan.batches:
                 return scan.batches()
-        physical = stage.ctx.sql(text).execution_plan()
+        physical = with_stack_for(text, lambda: stage.ctx.sql(text).execution_plan())
         if absent_files(physical, stage):
             # Either they are gone, or DataFusion proved that no row of theirs is needed.
             blame_file(stage, "")

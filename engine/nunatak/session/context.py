@@ -6,23 +6,37 @@ from collections.abc import Generator, Sequence
 
 import pyarrow as pa
 
-from nunatak.catalog.protocol import TableName
+from nunatak.catalog.lookup import find_namespace
+from nunatak.catalog.protocol import DEFAULT_NAMESPACE, Namespace, TableName
 from nunatak.execution.control import Control
+from nunatak.execution.engine import Engine
 from nunatak.scan.frames import FrameTable
 from nunatak.scan.table import IcebergTable
+from nunatak.session.forks import claim_threads
+from nunatak.session.information_schema import default_and_comment, information_table
 from nunatak.session.outcome import Outcome
 from nunatak.session.parameters import Arguments
-from nunatak.session.registry import CLOCK_FUNCTIONS
+from nunatak.session.registry import CATALOG_FUNCTIONS, CLOCK_FUNCTIONS, OwnStream, TemporaryView
 from nunatak.session.settings import setting_name
 from nunatak.session.state import Scope, SessionState
 from nunatak_sql import types
 from nunatak_sql.arrow import to_values
-from nunatak_sql.bind.environment import AsOf
-from nunatak_sql.errors import BindError, ProgrammingError, TableNotFoundError, suggestion
+from nunatak_sql.bind.environment import AsOf, View
+from nunatak_sql.errors import (
+    BindError,
+    NamespaceNotFoundError,
+    ProgrammingError,
+    TableNotFoundError,
+    suggestion,
+)
 from nunatak_sql.functions.resolve import resolve_user
 from nunatak_sql.plan.expressions import Expr, Literal
 from nunatak_sql.plan.nodes import Query
-from nunatak_sql.tables import Table
+from nunatak_sql.tables import CATALOG_NAME, Table, temporary_name
+
+Readable = FrameTable | IcebergTable | TemporaryView
+
+_INFORMATION_SCHEMAS = [f"{name}information_schema" for name in ("", "system.", f"{CATALOG_NAME}.")]
 
 
 class Activity:
@@ -48,7 +62,7 @@ class StatementContext:
         self._activity = activity
         self._arguments = arguments
         self._started = time.perf_counter()
-        self._current: dict[tuple[str, ...], FrameTable | IcebergTable] = {}
+        self._current: dict[tuple[str, ...], Readable] = {}
         self._past: dict[tuple[IcebergTable, AsOf], IcebergTable] = {}
 
     def with_arguments(self, arguments: Arguments) -> "StatementContext":
@@ -58,31 +72,53 @@ class StatementContext:
         return other
 
     def qualify(self, name: Sequence[str]) -> TableName:
-        return TableName(tuple(name[:-1]) or self.namespace, name[-1])
+        return TableName(self.schema(name[:-1]), name[-1])
 
-    def table(self, name: Sequence[str], as_of: AsOf | None) -> Table:
+    def schema(self, name: Sequence[str]) -> Namespace:
+        """The catalog's name may stand in front, and `main` is DuckDB's word for the default.
+
+        A namespace that really has such a name comes first.
+        """
+        written = tuple(name)
+        has_catalog = len(written) > 1 and written[0].lower() == CATALOG_NAME
+        is_main = len(written) == 1 and written[0].lower() == "main"
+        if not has_catalog and not is_main:
+            return written or self.namespace
+        try:
+            return find_namespace(self.transaction, written)
+        except NamespaceNotFoundError:
+            return self.schema(written[1:]) if has_catalog else DEFAULT_NAMESPACE
+
+    def default_and_comment(self, table: Table, position: int) -> Sequence[str | None]:
+        return default_and_comment(table, position)
+
+    def table(self, name: Sequence[str], as_of: AsOf | None) -> Table | View:
         key = tuple(name)
         if key not in self._current:
             self._current[key] = self._find(key)
         table = self._current[key]
         if as_of is None:
             return table
-        if isinstance(table, FrameTable):
+        if not isinstance(table, IcebergTable):
             raise BindError(f'"{table.name}" is not an Iceberg table, so it has no other versions.')
         if (table, as_of) not in self._past:
             self._past[table, as_of] = _travel(table, as_of)
         return self._past[table, as_of]
 
-    def _find(self, name: tuple[str, ...]) -> FrameTable | IcebergTable:
+    def _find(self, name: tuple[str, ...]) -> Readable:
         registered = self.state.registry.table(name)
-        if isinstance(registered, FrameTable):
+        if isinstance(registered, FrameTable | TemporaryView):
             return registered
         if registered is not None:
             pinned = self.scope.outside_tables
             return pinned.get(registered) or pinned.setdefault(registered, registered.current())
+        if ".".join(name[:-1]).lower() in _INFORMATION_SCHEMAS:
+            return information_table(name[-1].lower(), self.state, self.transaction)
         try:
             table = self.transaction.load_table(self.qualify(name))
         except TableNotFoundError as error:
+            if temporary_name(name) and self.state.registry.table(name[-1:]):
+                return self._find(name[-1:])
             if len(name) > 1 or str(error).endswith("?"):
                 raise
             hint = suggestion(name[0], self.state.registry.table_names())
@@ -106,6 +142,8 @@ class StatementContext:
             return self._setting(args)
         if name in CLOCK_FUNCTIONS:
             value = Literal(self.scope.now, types.TIMESTAMPTZ)
+        elif name in CATALOG_FUNCTIONS:
+            value = Literal(CATALOG_NAME, types.VARCHAR)
         elif name == "current_schema":
             value = Literal(".".join(self.namespace), types.VARCHAR)
         else:
@@ -124,7 +162,19 @@ class StatementContext:
         raise BindError('"current_setting" takes the name of a setting, as a constant string.')
 
     def evaluate(self, expr: Expr) -> Literal:
-        return self.state.engine.evaluate(expr, self.settings.time_zone)
+        if isinstance(expr, Literal):
+            return expr
+        return self.engine().evaluate(expr, self.settings.time_zone)
+
+    def engine(self) -> Engine:
+        claim_threads()
+        return self.state.engine
+
+    def read_own_streams(self) -> None:
+        """Finish the queries that feed this statement, before its own query starts."""
+        for table in list(self._current.values()):
+            if isinstance(table, OwnStream):
+                table.read_ahead(self.settings.temp_directory, self.control.check)
 
     def run(self, query: Query) -> Sequence[Sequence[Literal]]:
         outcome = self.stream(query)
@@ -138,7 +188,7 @@ class StatementContext:
         """Plan a query. It runs as the outcome is read."""
         self.control.check()
         binding_seconds = self.elapsed()
-        result = self.state.engine.stream(query, self.settings.time_zone)
+        result = self.engine().stream(query, self.settings.time_zone)
         result.metrics.planning_seconds += binding_seconds
         column_types = [column.type for column in query.plan.columns]
         return Outcome(result.schema, column_types, self._watched(result.batches), result.metrics)
@@ -152,13 +202,18 @@ class StatementContext:
         # Holding `self` also keeps a temporary catalog alive for a stream that outlives its
         # connection object.
         try:
-            self.control.check()
+            self._check_running()
+            self.read_own_streams()
             for batch in batches:
                 self._activity.rows += batch.num_rows
                 yield batch
-                self.control.check()
+                self._check_running()
         finally:
             batches.close()
+
+    def _check_running(self) -> None:
+        claim_threads()  # a fork may have inherited the stream
+        self.control.check()
 
 
 def _travel(table: IcebergTable, as_of: AsOf) -> IcebergTable:

@@ -1,21 +1,26 @@
 """Tables and functions that belong to one connection rather than to its catalog."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from nunatak.scan.frames import FrameTable
 from nunatak.scan.table import IcebergTable
+from nunatak.session.outcome import is_own_stream
 from nunatak.session.targets import as_location
 from nunatak.storage import Storage
+from nunatak_sql.bind.environment import View
 from nunatak_sql.bind.types import bind_type
 from nunatak_sql.errors import DataError, Error, ProgrammingError
 from nunatak_sql.functions.resolve import UserFunction, is_aggregate, is_scalar, is_window
 from nunatak_sql.parse.statements import parse_type_name
+from nunatak_sql.tables import TableColumn
 from nunatak_sql.types import SqlType
 
 # Built-in functions that the session answers, since they read its state.
 CLOCK_FUNCTIONS = ("now", "get_current_timestamp", "transaction_timestamp")
-_SESSION_FUNCTIONS = (*CLOCK_FUNCTIONS, "current_schema", "current_setting")
+CATALOG_FUNCTIONS = ("current_catalog", "current_database")
+_SESSION_FUNCTIONS = (*CLOCK_FUNCTIONS, *CATALOG_FUNCTIONS, "current_schema", "current_setting")
 
 
 class OutsideTable:
@@ -39,21 +44,35 @@ class OutsideTable:
         return IcebergTable.open(self.name, self._location, self._storage, self._moved_to)
 
 
+class OwnStream(FrameTable):
+    """A result of `Connection.stream`. No query may run inside another, so it is read ahead."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TemporaryView(View):
+    name: str
+    columns: tuple[TableColumn, ...]  # as they were when it was created
+    text: str
+
+
+Registered = FrameTable | OutsideTable | TemporaryView
+
+
 class Registry:
     """Names are matched ignoring case, and registering one again replaces what it meant."""
 
     def __init__(self) -> None:
-        self.tables: dict[str, FrameTable | OutsideTable] = {}
+        self.tables: dict[str, Registered] = {}
         self.functions: dict[str, UserFunction] = {}
 
-    def table(self, name: Sequence[str]) -> FrameTable | OutsideTable | None:
+    def table(self, name: Sequence[str]) -> Registered | None:
         return self.tables.get(name[0].lower()) if len(name) == 1 else None
 
     def table_names(self) -> list[str]:
         return [table.name for table in list(self.tables.values())]
 
     def add_frame(self, name: str, data: object) -> None:
-        self.tables[_key(name)] = FrameTable(name, data)
+        self.tables[_key(name)] = (OwnStream if is_own_stream(data) else FrameTable)(name, data)
 
     def add_iceberg(self, name: str, location: object, moved_to: object, storage: Storage) -> None:
         self.tables[_key(name)] = OutsideTable(name, location, moved_to, storage)
@@ -91,7 +110,7 @@ def _guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*arrays)
         except (Error, MemoryError):
             raise
-        except Exception as error:
+        except BaseException as error:  # sys.exit too, which cannot end the process from here
             raise DataError(f'Function "{name}" raised {type(error).__name__}: {error}') from error
 
     return call

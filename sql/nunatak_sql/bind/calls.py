@@ -9,6 +9,7 @@ from nunatak_sql import types
 from nunatak_sql.bind.aggregates import bind_aggregate, bind_grouping
 from nunatak_sql.bind.arguments import arguments
 from nunatak_sql.bind.context import Context
+from nunatak_sql.bind.documents import TRANSFORMS, bind_transform
 from nunatak_sql.bind.names import clock_function
 from nunatak_sql.bind.unnest import bind_unnest
 from nunatak_sql.bind.windows import bind_window
@@ -16,6 +17,7 @@ from nunatak_sql.errors import BindError, NotSupportedError
 from nunatak_sql.functions.coercion import cast, common_type
 from nunatak_sql.functions.families.nested import struct_pack
 from nunatak_sql.functions.resolve import call, is_aggregate, is_window, resolve_scalar
+from nunatak_sql.parse import syntax
 from nunatak_sql.parse.syntax import (
     WITHOUT_FRACTION,
     Name,
@@ -60,6 +62,8 @@ def bind_call(node: Syntax, context: Context) -> Expr:
         if label is not None or more:
             raise BindError("UNNEST of a struct must be a whole item of the select list.")
         return expr
+    if name == "regexp_split_to_table":
+        return context.bind(syntax.call("unnest", syntax.call("string_split_regex", *args)))
     if name in ("grouping", "grouping_id"):
         return bind_grouping(args, context)
     if name == "struct_pack":
@@ -79,6 +83,8 @@ def _scalar_call(name: str, args: Sequence[Expr], context: Context) -> Expr:
         found = clock_function(name, context)
     if found is None and name == "date" and len(args) == 1:
         found = cast(args[0], types.DATE)
+    if found is None and name in TRANSFORMS:
+        found = bind_transform(name, args)
     if name == WITHOUT_FRACTION and len(args) == 1:
         found = call("trunc", args[0]) if args[0].type.is_numeric else args[0]
     return found or resolve_scalar(name, args)

@@ -170,13 +170,17 @@ class _Printer:
                 return '"TIMESTAMP WITH TIME ZONE"'
             case Kind.JSON:
                 return '"json"'
+            case Kind.VARCHAR if sizes:
+                return f"VARCHAR({sizes})"
+            case Kind.DOUBLE | Kind.DATE | Kind.UUID | Kind.BLOB | Kind.TINYINT | Kind.HUGEINT:
+                return f'"{kind.name}"'
         return kind.name if kind else str(node.this)
 
     def _call(self, node: Syntax) -> str:
         name, args = node.this, node.args
         operands = [arg for arg in node.expressions if not isinstance(arg, exp.Star)]
         inside = self._list(operands)
-        if name in ("coalesce", "ifnull", "grouping"):
+        if name in ("coalesce", "ifnull", "grouping", "try"):
             return f"{name.replace('ifnull', 'coalesce').upper()}({inside})"
         if name == "if" and len(operands) == 3:
             return self._case(None, [exp.If(this=operands[0], true=operands[1])], operands[2])

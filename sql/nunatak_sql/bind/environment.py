@@ -35,6 +35,9 @@ class Environment(Protocol):
         Within a statement, one name and version must always give the same object.
         """
 
+    def default_and_comment(self, table: Table, position: int) -> Sequence[str | None]:
+        """A column's default, as SQL, and its comment."""
+
     def parameter(self, key: int | str) -> Expr:
         """The value of `$1` or the first `?` (the key 1), or of `$name`; an error if not given."""
 

@@ -7,6 +7,7 @@ from nunatak_sql.bind.context import Binder, Context
 from nunatak_sql.bind.ctes import bind_with
 from nunatak_sql.bind.environment import Environment
 from nunatak_sql.bind.expressions import bind_scalar
+from nunatak_sql.bind.inspection import bind_describe, bind_show, bind_summarize
 from nunatak_sql.bind.plans import cast_columns, check_depth, without_null_type
 from nunatak_sql.bind.select import bind_select
 from nunatak_sql.bind.set_operations import bind_set_operation, bind_values
@@ -45,6 +46,12 @@ def _query(node: Syntax, outer: Context) -> Query:
             return bind_set_operation(node, outer)
         case exp.With():
             return bind_with(node, outer, _query)
+        case exp.Describe():
+            return bind_describe(node, outer)
+        case exp.Summarize():
+            return bind_summarize(node, outer)
+        case exp.Show():
+            return bind_show(node, outer)
         case exp.Values():
             return bind_values(node, outer)
     raise NotSupportedError(f"{node.key.upper()} as a query is not supported.")

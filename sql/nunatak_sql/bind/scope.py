@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from nunatak_sql.errors import BindError
-from nunatak_sql.plan.expressions import Column, Expr, columns_in
+from nunatak_sql.plan.expressions import Column, Expr, columns_in, substitute
 from nunatak_sql.plan.nodes import Node, Query
+from nunatak_sql.tables import CATALOG_NAME
 
 
 @dataclass(eq=False, slots=True)
@@ -39,6 +40,7 @@ class Source:
     def answers_to(self, qualifier: Sequence[str]) -> bool:
         # A table named without its schema is in the default one, which DuckDB calls `main`.
         paths = [self.path] if len(self.path) > 1 else [(s, *self.path) for s in _DEFAULT_SCHEMAS]
+        paths += [(CATALOG_NAME, *path) for path in paths]
         wanted = [part.lower() for part in qualifier]
         return any([part.lower() for part in path[-len(wanted) :]] == wanted for path in paths)
 
@@ -74,6 +76,15 @@ class Scope:
     def beside(self, other: Scope) -> Scope:
         return Scope(
             self.sources + other.sources, [*self.star, *other.star], self.merged | other.merged
+        )
+
+    def reading(self, columns: Mapping[Column, Column]) -> Scope:
+        """The same names, for other columns."""
+        twin = cache(lambda each: replace(each, expr=substitute(each.expr, columns)))
+        return Scope(
+            tuple(Source(source.path, list(map(twin, source.fields))) for source in self.sources),
+            list(map(twin, self.star)),
+            {twin(side): twin(both) for side, both in self.merged.items()},
         )
 
     @cached_property

@@ -19,7 +19,7 @@ from nunatak_sql.bind.sources import bind_source
 from nunatak_sql.bind.stars import expand, expand_item
 from nunatak_sql.bind.unnest import bind_unnest, is_unnest
 from nunatak_sql.bind.windows import written_out
-from nunatak_sql.errors import BindError
+from nunatak_sql.errors import BindError, NotSupportedError
 from nunatak_sql.functions.coercion import cast
 from nunatak_sql.parse.syntax import Syntax, bare_name, parts
 from nunatak_sql.plan.expressions import (
@@ -52,6 +52,8 @@ def bind_select(node: Syntax, outer: Context) -> Query:
         plan = Filter(plan, select.condition(where, "WHERE", Allow.NOTHING))
     sets = select.group_by(group) if group else None
     having = having and select.condition(having, "HAVING", Allow.AGGREGATES)
+    if having and select.block.groups_by_all:
+        select.check_only_keys()
     qualify = qualify and select.condition(qualify, "QUALIFY", Allow.AGGREGATES | Allow.WINDOWS)
     if qualify and not select.block.windows:
         raise BindError("QUALIFY needs a window function, in it or in the select list.")
@@ -153,12 +155,22 @@ class _Select:
             return grouping_sets(
                 elements, lambda n: [position(self._key(k, context)) for k in expand(n, context)]
             )
+        block.groups_by_all = True
         inputs = context.scope.columns | later
         for _, expr in self.outputs:
             read = columns_within(expr)
             if read.isdisjoint(aggregates) and (not read.isdisjoint(inputs) or is_volatile(expr)):
                 position(expr)
         return [frozenset(block.keys.values())] if block.keys else None
+
+    def check_only_keys(self) -> None:
+        """Under GROUP BY ALL, DuckDB would also group by any other column that HAVING names."""
+        for column in self._context.scope.columns.intersection(self.block.named_in_having):
+            if column not in self.block.keys:
+                raise NotSupportedError(
+                    f'GROUP BY ALL with a HAVING that reads "{column.name}", which is not selected '
+                    "by itself, is not supported. Use an alias, or list the keys."
+                )
 
     def _key(self, node: Syntax, context: Context) -> Expr:
         if isinstance(node, exp.Literal) and not node.is_string and is_whole(node.this):

@@ -53,7 +53,7 @@ def _joins(node: Syntax, outer: Context) -> Rows:
     while isinstance(node, exp.Join):
         joins.append(node)
         node = node.this
-    limits.check_limit(len(joins), limits.MAX_PLAN_DEPTH, "joins")
+    limits.check_limit(len(joins), limits.MAX_JOINS, "joins")
     left = bind_source(node, outer)
     for join in reversed(joins):
         reads = left.scope.reads
@@ -72,6 +72,8 @@ def _named(node: Syntax, outer: Context) -> Rows:
         raise BindError(f'"{path[-1]}" is not a table, so it has no versions.')
     if isinstance(found, Cte):
         return Rows.of(_read(found), path[0])
+    outer.binder.view_uses += 1
+    limits.check_limit(outer.binder.view_uses, limits.MAX_VIEW_USES, "uses of views")
     query = Context(outer.binder).bind_query(found.query)
     rows = Rows.of(query, path[-1]).renamed(path[-1], found.names)
     return Rows(rows.plan, Scope.of(path, rows.scope.star))

@@ -11,7 +11,7 @@ from nunatak_sql.bind.constants import constant
 from nunatak_sql.bind.context import Context, Item
 from nunatak_sql.bind.names import member, resolve_name
 from nunatak_sql.bind.scope import Field
-from nunatak_sql.errors import BindError, ColumnNotFoundError, suggestion
+from nunatak_sql.errors import BindError, ColumnNotFoundError, NotSupportedError, suggestion
 from nunatak_sql.parse.syntax import (
     Function,
     Name,
@@ -179,6 +179,8 @@ def _star(node: Syntax, context: Context) -> list[Item]:
 
     for name in excluded or ():
         for each in matching(name.args["parts"], "EXCLUDE"):
+            if len(name.args["parts"]) > 1 and each in context.scope.merged.values():
+                raise NotSupportedError("EXCLUDE of one side of a USING column is not supported.")
             del items[each]
     for replacement in replaced or ():
         syntax, name = parts(replacement, "this", "alias")

@@ -94,6 +94,9 @@ class _ConstantsOnly:
     def table(self, name: Sequence[str], as_of: AsOf | None) -> Table | View:
         raise self.refusal()
 
+    def default_and_comment(self, table: Table, position: int) -> Sequence[str | None]:
+        raise self.refusal()
+
     def parameter(self, key: int | str) -> Expr:
         return self.environment.parameter(key)
 

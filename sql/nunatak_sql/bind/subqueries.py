@@ -1,5 +1,7 @@
 """Queries inside expressions. They stay subqueries, which the optimiser unnests."""
 
+from collections.abc import Sequence
+
 from sqlglot import exp
 
 from nunatak_sql import types
@@ -52,12 +54,19 @@ def bind_quantified(node: Syntax, context: Context) -> Expr:
         raise BindError(
             f"The subquery gives {len(plan.columns)} columns instead of {len(operands)}."
         )
-    test = all_of(
-        apply_operator(name, [context.bind(operand), column])
-        for operand, column in zip(operands, plan.columns, strict=True)
-    )
+    values = list(map(context.bind, operands))
+    if len(values) > 1 and this.args.get("schema"):  # Other dialects' rows follow the standard.
+        values = _null_together(values)
+        plan = project(plan, [("member", each) for each in _null_together(plan.columns)])
+    test = all_of(apply_operator(name, pair) for pair in zip(values, plan.columns, strict=True))
     found = Subquery(SubqueryKind.ANY, plan, types.BOOLEAN, test)
     return call("not", found) if every else found
+
+
+def _null_together(members: Sequence[Expr]) -> list[Expr]:
+    """To DuckDB's IN, a row with one NULL is unknown as a whole, whatever its other members."""
+    is_known = all_of(call("is_not_null", member) for member in members)
+    return [call("case", is_known, member, Literal(None, member.type)) for member in members]
 
 
 def _elements(values: Expr) -> Node:

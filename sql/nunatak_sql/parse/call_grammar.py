@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from nunatak_sql.parse.syntax import Function, Name, Syntax, call, operator, string
+from nunatak_sql.parse.syntax import Function, Name, Syntax, call, number, operator, string
 from nunatak_sql.parse.type_grammar import TypeGrammar
 
 # How tightly operators bind, as in PostgreSQL.
@@ -145,6 +145,17 @@ class CallGrammar(TypeGrammar):
             args = self._list(self.scalar) + args
         return call(name, *args, schema="main")
 
+    def _overlay(self) -> Syntax:
+        text = self.scalar()
+        self._expect("PLACING")
+        insert = self.scalar()
+        self._expect("FROM")
+        start = self.scalar()
+        length = self.scalar() if self._take("FOR") else call("length", insert)
+        before = call("substring", text, number(1), operator("-", start, number(1)))
+        after = call("substring", text, operator("+", start, length))
+        return operator("||", operator("||", before, insert), after)
+
     def _columns(self) -> Syntax:
         return exp.Columns(this=self.scalar())
 
@@ -186,6 +197,5 @@ _KEYWORD_CALLS: dict[str, Callable[[CallGrammar], Syntax]] = {
     "COLUMNS": CallGrammar._columns,
     "UNPACK": lambda self: operator("UNPACK", self.scalar()),
     "ROW": lambda self: call("row", *self._list(self.scalar), schema="main"),
-    "TRY": lambda self: self._refuse("TRY(...)"),
-    "OVERLAY": lambda self: self._refuse("OVERLAY"),
+    "OVERLAY": CallGrammar._overlay,
 }

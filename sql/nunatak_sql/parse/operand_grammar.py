@@ -229,7 +229,10 @@ class OperandGrammar(CallGrammar):
             if path in (["main"], ["pg_catalog"], ["system", "main"]):
                 return self._call(name, schema=".".join(path))
             method = self._plain_call(name)
-            method.set("receiver", this)
+            if path:
+                method.set("receiver", this)
+            else:
+                method.set("expressions", [this, *method.expressions])
             return method
         return Name(parts=[*path, name]) if path else exp.Dot(this=this, name=name)
 

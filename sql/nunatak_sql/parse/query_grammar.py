@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from nunatak_sql.parse.syntax import Syntax, number, select_all
+from nunatak_sql.parse.syntax import Syntax, number, select_all, whole_table
 from nunatak_sql.parse.table_grammar import TableGrammar
 
 _SET_OPERATIONS = {"UNION": exp.Union, "EXCEPT": exp.Except, "INTERSECT": exp.Intersect}
@@ -67,7 +67,9 @@ class QueryGrammar(TableGrammar):
         if word == "VALUES":
             return select_all(exp.Subquery(this=self._values()))
         if self._take("TABLE"):
-            return select_all(exp.Table(parts=self._dotted_name()))
+            return whole_table(self._dotted_name())
+        if self._take_any(("DESCRIBE", "SHOW", "SUMMARIZE")):
+            return select_all(exp.Subquery(this=self._inspection(word)))
         if self._take_any(("PIVOT", "PIVOT_WIDER")):
             return select_all(self._pivot_statement())
         if self._take_any(("UNPIVOT", "PIVOT_LONGER")):
@@ -75,6 +77,15 @@ class QueryGrammar(TableGrammar):
         if word not in ("SELECT", "FROM"):
             self._fail("a query")
         return self._select()
+
+    def _inspection(self, verb: str) -> Syntax:
+        if verb != "SUMMARIZE":
+            for subject in ("ALL TABLES", "TABLES", "DATABASES"):
+                if self._take(*subject.split()):
+                    return exp.Show(this=subject)
+        is_query = self._starts_query() or self._peek() == "("
+        query = self.query() if is_query else whole_table(self._dotted_name())
+        return exp.Summarize(this=query) if verb == "SUMMARIZE" else exp.Describe(this=query)
 
     def _select(self) -> exp.Select:
         args: dict[str, Any] = {"from_": self._from() if self._take("FROM") else None}

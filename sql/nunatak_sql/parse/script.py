@@ -9,7 +9,7 @@ from itertools import dropwhile
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from nunatak_sql.errors import ParseError
+from nunatak_sql.errors import NotSupportedError, ParseError
 from nunatak_sql.limits import MAX_TEXT_LENGTH, check_limit, deep_recursion
 from nunatak_sql.parse.cursor import QUERY_STARTS, error_at
 from nunatak_sql.parse.dialect import DIALECT
@@ -80,6 +80,15 @@ def syntax_error(message: str, token: Token, text: str) -> ParseError:
 
 def parse_query(tokens: Sequence[Token], text: str, dialect: str = "duckdb") -> Syntax:
     return _parse(QueryGrammar.query, tokens, text, dialect)
+
+
+def parse_query_after(
+    ctes: Sequence[Token], tokens: Sequence[Token], text: str, dialect: str
+) -> Syntax:
+    """A query under a WITH clause that stands apart from it, as in `WITH ... INSERT`."""
+    if tokens[0].token_type is TokenType.WITH:
+        raise NotSupportedError("WITH both before a statement and in its query is not supported.")
+    return parse_query([*ctes, *tokens], text, dialect)
 
 
 def parse_expression(tokens: Sequence[Token], text: str, dialect: str = "duckdb") -> Syntax:

@@ -3,12 +3,18 @@
 from collections.abc import Callable
 from functools import partial
 
+from sqlglot import exp
+
 from nunatak_sql.errors import NotSupportedError
+from nunatak_sql.parse.cursor import QUERY_STARTS
 from nunatak_sql.parse.statement_reader import StatementReader
+from nunatak_sql.parse.syntax import Syntax, whole_table
 from nunatak_sql.plan.statements import (
     DescribeQuery,
     DescribeTable,
+    Name,
     Reset,
+    Select,
     Set,
     ShowSchemas,
     ShowTables,
@@ -59,25 +65,40 @@ def _transaction(action: TransactionAction, reader: StatementReader) -> Statemen
     return TransactionControl(action)
 
 
-def _describe(reader: StatementReader) -> Statement:
-    reader.accept("TABLE")
+def _subject(reader: StatementReader, verb: str) -> Name | Syntax:
+    """The table or query that a statement looks at."""
+    reader.accept("TABLE", "QUERY" if reader.word(1) in QUERY_STARTS else "TABLE")
     if reader.at_query():
-        return DescribeQuery(reader.query())
+        return reader.query()
     name = reader.name()
-    if not reader.done and len(name) == 1 and (reader.at_identifier() or reader.at("TABLE")):
-        raise NotSupportedError(f"DESCRIBE {name[0].upper()} ... is not supported.")
-    return DescribeTable(name)
+    if not reader.done and len(name) == 1 and (reader.at_identifier() or reader.word().isalpha()):
+        words = [verb, name[0].upper(), reader.word()]
+        raise NotSupportedError(f"{' '.join(words).strip()} is not supported.")
+    return name
+
+
+def _describe(reader: StatementReader, verb: str = "DESCRIBE") -> Statement:
+    if reader.done:
+        return Select(exp.Show(this="ALL TABLES"))
+    subject = _subject(reader, verb)
+    return DescribeTable(subject) if isinstance(subject, tuple) else DescribeQuery(subject)
+
+
+def _summarize(reader: StatementReader) -> Statement:
+    subject = _subject(reader, "SUMMARIZE")
+    query = whole_table(subject) if isinstance(subject, tuple) else subject
+    return Select(exp.Summarize(this=query))
 
 
 def _show(reader: StatementReader) -> Statement:
+    if reader.accept("ALL TABLES", "ALL"):
+        return Select(exp.Show(this="ALL TABLES"))
+    if reader.dialect == "duckdb" and reader.accept("DATABASES"):
+        return Select(exp.Show(this="DATABASES"))
     subject = reader.accept("TABLES", "SCHEMAS", "NAMESPACES", "DATABASES")
     if subject is None:
-        if reader.done:
-            raise reader.expected("TABLES or SCHEMAS")
-        words = " ".join(["SHOW", reader.word(), *["TABLE"] * (reader.word(1) == "TABLE")])
-        raise NotSupportedError(
-            f"{words.strip()} is not supported. Use SHOW TABLES, SHOW SCHEMAS or DESCRIBE."
-        )
+        reader.refuse("SHOW {}", "CREATE TABLE", "CREATE VIEW", "CREATE")
+        return _describe(reader, "SHOW")
     parent = reader.name() if reader.accept("FROM", "IN") else None
     reader.refuse(f"SHOW {subject} ... {{}}", "LIKE", "WHERE")
     return ShowTables(parent) if subject == "TABLES" else ShowSchemas(parent or ())
@@ -96,4 +117,5 @@ GRAMMAR: dict[str, Callable[[StatementReader], Statement]] = {
     "DESCRIBE": _describe,
     "DESC": _describe,
     "SHOW": _show,
+    "SUMMARIZE": _summarize,
 }

@@ -34,12 +34,17 @@ class StatementReader:
     def __init__(self, tokens: Sequence[Token], text: str, dialect: str) -> None:
         self._tokens = tokens
         self._text = text
-        self._dialect = dialect
+        self.dialect = dialect
         self.position = 0
+        self._ctes: Sequence[Token] = ()
 
     @property
     def done(self) -> bool:
         return self.position >= len(self._tokens)
+
+    def source(self) -> str:
+        """The statement's text."""
+        return self._text[self._tokens[0].start : self._tokens[-1].end + 1]
 
     def word(self, ahead: int = 0) -> str:
         """A coming keyword or symbol in upper case; empty for a literal or a quoted name."""
@@ -140,7 +145,7 @@ class StatementReader:
         """A type, which a comma, a closing bracket or one of the phrases follows."""
         if self.done or self.word() in (",", ")"):
             raise self.expected("a type")
-        if self._dialect != "duckdb" or self.word(1) == "<":
+        if self.dialect != "duckdb" or self.word(1) == "<":
             return self._foreign_type(followers)
         syntax, self.position = script.read_type(self._tokens, self.position, self._text)
         return syntax
@@ -158,11 +163,11 @@ class StatementReader:
             raise self.expected("a type")
         tokens = self._tokens[start : self.position]
         text = self._text[tokens[0].start : tokens[-1].end + 1]
-        if self._dialect == "duckdb":  # whose names keep their meaning inside the brackets
+        if self.dialect == "duckdb":  # whose names keep their meaning inside the brackets
             kept = (t for t in tokens if t.token_type is not TokenType.COLON)
             text = " ".join(self._text[t.start : t.end + 1] for t in kept)
         try:
-            foreign = parse_one(text, into=exp.DataType, dialect=self._dialect)
+            foreign = parse_one(text, into=exp.DataType, dialect=self.dialect)
             text = foreign.sql("duckdb", unsupported_level=ErrorLevel.RAISE)
             return script.parse_type(script.tokenize(text), text)
         except (SqlglotError, ParseError):
@@ -178,7 +183,7 @@ class StatementReader:
         if self.position == start:
             raise self.expected("an expression")
         tokens = self._tokens[start : self.position]
-        return script.parse_expression(tokens, self._text, self._dialect)
+        return script.parse_expression(tokens, self._text, self.dialect)
 
     def at_query(self) -> bool:
         return not self.done and script.is_query(self._tokens[self.position :])
@@ -188,7 +193,24 @@ class StatementReader:
         if not self.at_query():
             raise self.expected("a query")
         tokens, self.position = self._tokens[self.position :], len(self._tokens)
-        return script.parse_query(tokens, self._text, self._dialect)
+        if not self._ctes:
+            return script.parse_query(tokens, self._text, self.dialect)
+        return script.parse_query_after(self._ctes, tokens, self._text, self.dialect)
+
+    def defer_ctes(self, *verbs: str) -> None:
+        """Step over a WITH clause if one of the verbs follows it. `query` then takes it along."""
+        start = self.position
+        if self.word() != "WITH":
+            return
+        for _ in self._outermost():
+            if self.word() in verbs and self._tokens[self.position - 1].text == ")":
+                self._ctes = self._tokens[start : self.position]
+                return
+        self.position = start
+
+    @property
+    def has_ctes(self) -> bool:
+        return bool(self._ctes)
 
     def refuse_ahead(self, context: str, *phrases: str) -> None:
         """Like `refuse`, for a clause anywhere further on, outside brackets."""

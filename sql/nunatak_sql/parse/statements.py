@@ -11,7 +11,13 @@ from itertools import groupby
 from sqlglot.tokenizer_core import Token, TokenType
 
 from nunatak_sql.errors import NotSupportedError, ParseError, suggestion
-from nunatak_sql.parse import maintenance_statements, script, session_statements, table_statements
+from nunatak_sql.parse import (
+    maintenance_statements,
+    script,
+    session_statements,
+    table_statements,
+    view_statements,
+)
 from nunatak_sql.parse.statement_reader import StatementReader
 from nunatak_sql.parse.syntax import Syntax
 from nunatak_sql.plan.statements import Explain, Reset, Select, Set, Statement
@@ -21,7 +27,7 @@ _UNSUPPORTED = frozenset(
     {"ALTER", "ATTACH", "CACHE", "CALL", "CHECKPOINT", "COMMENT", "COPY", "CREATE"}
     | {"DEALLOCATE", "DELETE", "DETACH", "DROP", "EXECUTE", "EXPORT", "FORCE", "GRANT", "IMPORT"}
     | {"INSTALL", "LOAD", "MERGE", "MSCK", "OPTIMIZE", "PRAGMA", "PREPARE", "REFRESH", "RELEASE"}
-    | {"REPLACE", "REVOKE", "SAVEPOINT", "SUMMARIZE", "TRUNCATE", "UNCACHE", "UPDATE", "VACUUM"}
+    | {"REPLACE", "REVOKE", "SAVEPOINT", "TRUNCATE", "UNCACHE", "UPDATE", "VACUUM"}
 )
 _OBJECT_WORDS = (
     *("OR REPLACE", "TEMPORARY", "TEMP", "GLOBAL", "LOCAL", "EXTERNAL", "MATERIALIZED", "UNIQUE"),
@@ -80,6 +86,7 @@ def _number_marks(tokens: list[Token], text: str) -> None:
 def _statement(reader: StatementReader) -> Statement:
     if reader.done:
         raise reader.expected("a statement")
+    reader.defer_ctes("INSERT")
     if reader.word() in _FIRST_WORDS and (opening := reader.accept(*_GRAMMAR)):
         return _GRAMMAR[opening](reader)
     if reader.at_query():
@@ -109,6 +116,7 @@ def _explain(reader: StatementReader) -> Statement:
 _GRAMMAR: dict[str, Callable[[StatementReader], Statement]] = {
     **table_statements.GRAMMAR,
     **session_statements.GRAMMAR,
+    **view_statements.GRAMMAR,
     **maintenance_statements.GRAMMAR,
     "EXPLAIN": _explain,
 }

@@ -1,6 +1,6 @@
 """The syntax tree: sqlglot's, with a few nodes of our own for what its nodes would lose."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from sqlglot import exp
@@ -128,3 +128,7 @@ def cast_to(node: Syntax, type_name: str) -> exp.Cast:
 
 def select_all(source: Syntax) -> exp.Select:
     return exp.Select(expressions=[exp.Star()], from_=source)
+
+
+def whole_table(name: Sequence[str]) -> exp.Select:
+    return select_all(exp.Table(parts=list(name)))

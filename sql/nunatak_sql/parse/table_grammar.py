@@ -77,8 +77,6 @@ class TableGrammar(OperatorGrammar):
         if self._at_bracketed_query():
             return self._subquery()
         if self._peek() == "(":
-            if self._peek(1) in ("DESCRIBE", "SHOW", "SUMMARIZE"):
-                self._refuse(f"{self._peek(1)} as a subquery")
             return self._bracketed(self._joined)
         if self._starts_query() and self._peek() == "VALUES":
             return exp.Subquery(this=self._values())

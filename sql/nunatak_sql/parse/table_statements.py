@@ -105,6 +105,7 @@ def _table_clauses(reader: StatementReader) -> dict[str, Any]:
 
 def _column(reader: StatementReader) -> ColumnClause:
     reader.refuse("The constraint {}", *_CONSTRAINTS)
+    reader.refuse("CREATE TABLE ... ({} ...)", "LIKE")
     name = reader.identifier()
     if reader.at(",", ")"):
         return ColumnClause(name)
@@ -116,11 +117,17 @@ def _column(reader: StatementReader) -> ColumnClause:
         if key in options:
             raise reader.error(f'{phrase} repeats or contradicts an earlier option of "{name}"')
         if phrase == "DEFAULT":
-            options[key] = reader.expression(*_COLUMN_OPTIONS)
+            options[key] = _default(reader)
         else:
             options[key] = reader.string() if phrase == "COMMENT" else phrase == "NULL"
     reader.refuse("{} on a column", *_UNSUPPORTED_COLUMN_OPTIONS)
     return ColumnClause(name, type, **options)
+
+
+def _default(reader: StatementReader) -> Syntax:
+    # In `DEFAULT 1 NULL`, NULL is an option. After an operator it is a part of the value.
+    ends_in_option = reader.word(1) == "NULL" and reader.word() not in ("(", "[", "-", "+", "NOT")
+    return reader.expression(*_COLUMN_OPTIONS, *["NULL"] * ends_in_option)
 
 
 def _table_format(reader: StatementReader) -> None:
@@ -215,7 +222,7 @@ def _insert(reader: StatementReader) -> Statement:
     columns = None
     if not by_name and _at_column_list(reader):
         columns = reader.bracketed(StatementReader.identifier)
-    rows = None if by_name else _value_rows(reader)
+    rows = None if by_name or reader.has_ctes else _value_rows(reader)
     return Insert(table, rows or reader.query(), columns, by_name)
 
 

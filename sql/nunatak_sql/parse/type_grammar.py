@@ -8,6 +8,7 @@ from nunatak_sql.parse.keywords import RESERVED
 from nunatak_sql.parse.syntax import TypeName
 
 _TWO_WORDS = frozenset({"DOUBLE PRECISION", "CHARACTER VARYING", "CHAR VARYING"})
+_INTERVAL_FIELDS = ("YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND")
 
 
 class TypeGrammar(Cursor):
@@ -48,6 +49,8 @@ class TypeGrammar(Cursor):
                 name += "TZ"
             else:
                 self._take("WITHOUT", "TIME", "ZONE")
+        if name == "INTERVAL" and self._peek() in _INTERVAL_FIELDS:
+            self._refuse(f"The type INTERVAL {self._peek()}")
         return TypeName(this=name, sizes=sizes)
 
     def _modifier(self) -> int | str:

@@ -5,11 +5,19 @@ from typing import Any
 
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome
-from nunatak.session.statements import control, inspection, maintenance, queries, schemas, tables
+from nunatak.session.statements import (
+    control,
+    inspection,
+    maintenance,
+    queries,
+    schemas,
+    tables,
+    views,
+)
 from nunatak_sql.plan.statements import Statement
 
 _HANDLERS: dict[type[Statement], Callable[[StatementContext, Any], Outcome]] = {}
-for _family in (queries, schemas, tables, control, inspection, maintenance):
+for _family in (queries, schemas, tables, views, control, inspection, maintenance):
     _HANDLERS.update(_family.HANDLERS)
 
 
