@@ -112,6 +112,11 @@ def test_scripts_from_a_file_and_from_standard_input(run, tmp_path, encoding):
     assert run("--format", "csv", input=script).stdout == "x\nø\n"
 
 
+@pytest.mark.parametrize("comment", ["-- note", "--note", "--"])
+def test_sql_may_begin_with_a_comment(run, comment):
+    assert run(f"{comment}\nSELECT 1 AS x", "--format", "csv").stdout == "x\n1\n"
+
+
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [
@@ -121,6 +126,7 @@ def test_scripts_from_a_file_and_from_standard_input(run, tmp_path, encoding):
         (["BEGIN; CREATE TABLE t (x INT)"], 1, "rolled back"),
         (["SELECT 1", "--memory-limit", "lots"], 1, "memory_limit"),
         (["SELECT 1", "-f", __file__], 2, "not both"),
+        ([], 2, "After TARGET"),
         (["-f", "missing.sql"], 2, "missing.sql"),
         (["SELECT 1", "--format", "xml"], 2, "xml"),
     ],

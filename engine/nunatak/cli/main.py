@@ -1,6 +1,7 @@
 """The `nunatak` command."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,13 @@ _EXIT_INTERRUPTED = 130
 _EXIT_BROKEN_PIPE = 141
 
 
+class _SqlCommand(click.Command):
+    """SQL that begins with a comment would be taken for an option, but not after a space."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, [re.sub(r"^(?=--(\s|.*\n))", " ", arg) for arg in args])
+
+
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="nunatak")
 def main() -> None:
@@ -28,7 +36,7 @@ def main() -> None:
     """
 
 
-@main.command()
+@main.command(cls=_SqlCommand)
 @click.argument("target")
 @click.argument("text", metavar="[SQL]", required=False)
 @click.option("-f", "--file", type=click.File("rb"), help="Read the SQL from this file.")
@@ -81,9 +89,9 @@ def _read_script(text: str | None, file: BinaryIO | None) -> str:
         if file is not None:
             raise click.UsageError("Give SQL or --file, not both.")
         return text
-    if file is None and sys.stdin.isatty():
-        raise click.UsageError("Give SQL, --file, or a script on standard input.")
-    data = (file or sys.stdin.buffer).read()
+    data = b"" if file is None and sys.stdin.isatty() else (file or sys.stdin.buffer).read()
+    if file is None and not data:  # most likely TARGET was left out, and the SQL took its place
+        raise click.UsageError("After TARGET, give SQL, --file, or a script on standard input.")
     encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
     try:
         return data.decode(encoding)

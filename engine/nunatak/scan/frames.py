@@ -189,7 +189,7 @@ def _as_arrow(name: str, data: Any) -> pa.Table | pa.RecordBatchReader:
     pandas = sys.modules.get("pandas")
     if not hasattr(data, "__arrow_c_stream__"):
         raise ProgrammingError(
-            f'Cannot register {type(data).__name__} as "{name}": give an Arrow table or stream, '
+            f'Cannot register a {type(data).__name__} as "{name}": give an Arrow table or stream, '
             "a pandas or Polars DataFrame, or anything else with __arrow_c_stream__."
         )
     try:
