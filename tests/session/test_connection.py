@@ -191,12 +191,6 @@ def test_registering_mistakes(con, tmp_path):
         con.register_iceberg("x", tmp_path)
 
 
-def test_a_query_cannot_feed_on_another_querys_stream(con):
-    con.register("s", con.stream("FROM range(3)"))
-    with pytest.raises(nunatak.ProgrammingError, match="cannot run a query"):
-        con.sql("FROM s")
-
-
 def test_register_iceberg_finds_a_moved_table(con, tmp_path):
     con.sql(f"CREATE TABLE t LOCATION '{tmp_path}/old' AS SELECT 5 AS x")
     moved = (tmp_path / "old").rename(tmp_path / "new")

@@ -1,5 +1,7 @@
 """Queries and EXPLAIN."""
 
+from contextlib import ExitStack
+
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome, listing
 from nunatak.session.statements.tables import target_columns
@@ -12,7 +14,11 @@ from nunatak_sql.types import VARCHAR
 
 
 def select(context: StatementContext, statement: Select) -> Outcome:
-    return context.stream(bind_query(statement.query, context))
+    with ExitStack() as cleanup:  # the result may be read after its transaction has ended
+        cleanup.callback(context.transaction.hold_files())
+        outcome = context.stream(bind_query(statement.query, context))
+        outcome.afterwards(cleanup.pop_all().close)
+    return outcome
 
 
 def explain(context: StatementContext, statement: Explain) -> Outcome:
@@ -21,7 +27,9 @@ def explain(context: StatementContext, statement: Explain) -> Outcome:
     query = _query_of(context, statement.statement)
     context.control.check()
     binding_seconds = context.elapsed()
-    explanation = context.state.engine.explain(query, context.settings.time_zone, statement.analyze)
+    if statement.analyze:
+        context.read_own_streams()
+    explanation = context.engine().explain(query, context.settings.time_zone, statement.analyze)
     key = "analyzed_plan" if statement.analyze else "physical_plan"
     outcome = listing({"explain_key": VARCHAR, "explain_value": VARCHAR}, [(key, str(explanation))])
     outcome.explanation, outcome.metrics = explanation, explanation.metrics
