@@ -5,6 +5,8 @@ import math
 import pyarrow as pa
 import pytest
 
+from fuzz.judge import Setting, assert_agrees
+from fuzz.tables import Table
 from nunatak_tpcds.rows import rows_of
 
 ROWS = {
@@ -39,6 +41,19 @@ QUERIES = [
 def test_agrees_with_duckdb(both, sql):
     both.register(t=ROWS)
     both.check(sql)
+
+
+def test_input_smaller_than_the_keys_that_filter_it_is_held_once():
+    columns = {"id": "INTEGER", "k": "INTEGER"}
+    tables = [
+        Table(name, columns, [(id, id % 2) for id in range(size)], "written", seed=0)
+        for name, size in (("facts", 400), ("repeats", 40), ("small", 20))
+    ]
+    sql = """
+        SELECT count(*) FROM facts f, repeats r, small s
+        WHERE f.id = r.id AND r.k = s.id AND r.id <> 7
+    """
+    assert_agrees(tables, sql, Setting(staged=True))
 
 
 def test_correlated_empty_grouping_set_makes_a_row_out_of_none(both):

@@ -87,6 +87,8 @@ def _with_keys_applied(part: Node, estimator: Estimator) -> Node:
             key = Column.new(term.table.columns[term.position].name, term.arg.type)
             keys = Scan(term.table, ((key, term.position),))
             joined = Join(JoinKind.SEMI, part, keys, predicate("=", term.arg, key))
-            if estimator.kept_by_filter_join(joined) <= _SELECTIVE:
+            # Beside a larger table of keys, the scan would be held first again, without end.
+            is_smaller = volume(keys) <= volume(scan)
+            if is_smaller and estimator.kept_by_filter_join(joined) <= _SELECTIVE:
                 part = joined
     return part
