@@ -227,10 +227,9 @@ class Queries:
     def _keyed_join(self, kind: str, scope: Scope) -> tuple[Sql, Scope]:
         dice = self._dice
         right, added = self._named(dice.choice(self._tables), ())
-        if kind == "ASOF":
-            value = dice.choice(
-                [v for v in scope.values if v.kind == "int"] or added.values[:1]
-            ).sql
+        numbers = [value.sql for value in scope.values if value.kind == "int"]
+        if kind == "ASOF" and numbers:
+            value = dice.choice(numbers)
             test = sql(value, f" {dice.one('>=', '>', '<=', '<')} ", added.key[0])
             return sql(dice.one(" ASOF JOIN ", " ASOF LEFT JOIN "), right, " ON ", test), added
         if len(scope.key) == 1 and scope.key[0].text.endswith(".id"):
