@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 SCALE ?= 1
 LAKE := .cache/tpcds-$(SCALE)
 
-.PHONY: demo test lint format golden fuzz bench constraints clean
+.PHONY: demo test lint format docs golden fuzz bench constraints clean
 
 demo: $(VENV)/installed-tpcds demo-lake/loaded
 	$(BIN)/python examples/tour.py demo-lake
@@ -24,6 +24,9 @@ lint: $(VENV)/installed-dev
 format: $(VENV)/installed-dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+
+docs: $(VENV)/installed-dev
+	$(BIN)/python -m nunatak_sql.functions.manual > docs/functions.md
 
 # Fill in the plans and rows of tests/golden/*.golden, to be reviewed with `git diff`.
 golden: $(VENV)/installed-dev

@@ -15,7 +15,7 @@ from typing import Any
 import pyarrow as pa
 
 from nunatak_sql import types
-from nunatak_sql.errors import NotSupportedError
+from nunatak_sql.errors import DataError, NotSupportedError
 from nunatak_sql.plan.expressions import Interval, Literal
 from nunatak_sql.types import Kind, SqlType
 
@@ -58,6 +58,7 @@ _PHYSICAL |= {
     Kind.GEOMETRY: pa.binary(),
     Kind.GEOGRAPHY: pa.binary(),
 }
+NULL_KEY = pa.int32()  # for the keys of `map()`, since Arrow's cannot have the type of NULL
 _WKB = "geoarrow.wkb"
 _NANOS_PER_UNIT = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
@@ -118,7 +119,7 @@ def _nested_type(type: SqlType, convert: Callable[[SqlType], pa.DataType]) -> pa
         case Kind.ARRAY:
             return pa.list_(children[0], type.length)
         case Kind.MAP:
-            return pa.map_(*children)
+            return pa.map_(NULL_KEY if children[0] == pa.null() else children[0], children[1])
     return pa.struct(list(zip(type.names, children, strict=True)))
 
 
@@ -223,12 +224,7 @@ def _conform_nested(array: pa.Array, target: pa.DataType) -> pa.Array:
         fields = [conform(array.field(i), field.type) for i, field in enumerate(target)]
         return pa.StructArray.from_arrays(fields, fields=list(target), mask=mask)
     if pa.types.is_fixed_size_list(target):
-        if not pa.types.is_fixed_size_list(array.type):
-            array = array.cast(pa.list_(array.type.value_type, target.list_size))
-        size = target.list_size
-        values = conform(
-            array.values.slice(array.offset * size, len(array) * size), target.value_type
-        )
+        values = conform(_slots(array, target.list_size), target.value_type)
         return pa.FixedSizeListArray.from_arrays(values, type=target, mask=mask)
     offsets, values = list_parts(array)
     if pa.types.is_map(target):
@@ -237,6 +233,21 @@ def _conform_nested(array: pa.Array, target: pa.DataType) -> pa.Array:
         return pa.MapArray.from_arrays(offsets, keys, items, type=target, mask=mask)
     values = conform(values, target.value_type)
     return pa.ListArray.from_arrays(offsets, values, type=target, mask=mask)
+
+
+def _slots(lists: pa.Array, size: int) -> pa.Array:
+    """`size` values for each list, NULL or not."""
+    import numpy as np
+
+    if pa.types.is_fixed_size_list(lists.type):
+        return lists.values.slice(lists.offset * size, len(lists) * size)
+    if np.any(lists.value_lengths().fill_null(size).to_numpy() != size):
+        raise DataError(f"A list does not have the {size} elements that its type requires.")
+    if not lists.null_count:
+        return lists.flatten()
+    # Arrow's own cast can crash on a NULL list.
+    present = np.repeat(np.asarray(lists.is_valid()), size)
+    return lists.flatten().take(pa.array(np.cumsum(present) - 1, mask=~present))
 
 
 def list_parts(array: pa.Array) -> tuple[pa.Array, pa.Array]:

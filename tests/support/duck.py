@@ -23,6 +23,7 @@ Parameters = list[Any] | dict[str, Any] | None
 _FLOAT32_TOLERANCE = 1e-6
 # DuckDB's types that Arrow lacks, and what stands for each.
 _STAND_INS = {r"\bU?HUGEINT\b": "DECIMAL(38,0)", '"NULL"': "INTEGER", r"\bVARIANT\b": "JSON"}
+_STAND_INS[r"(?<=[( ])v\d+ "] = ""  # Arrow's fields need names, so those of (1, 2) are v1 and v2
 
 
 def connect(*, iceberg: bool = False) -> Duck:
@@ -59,7 +60,7 @@ def assert_answer(
     result = duck.execute(sql, parameters)
     their_names = [column[0] for column in result.description]
     their_types = [_type_name(column[1]) for column in result.description]
-    theirs = result.to_arrow_table()
+    theirs = _with_field_names(result.to_arrow_table())
     if names:
         assert ours.column_names == their_names, (
             f"{sql}\nour names: {ours.column_names}\n DuckDB's: {their_names}"
@@ -136,6 +137,21 @@ class Both:
             self.con.sql(sql)
         if error is Error:
             assert not isinstance(caught.value, InternalError | NotSupportedError), caught.value
+
+
+def _with_field_names(table: pa.Table) -> pa.Table:
+    """DuckDB exports the fields of (1, 2) without names, which Python cannot tell apart."""
+
+    def named(type: pa.DataType) -> pa.DataType:
+        if pa.types.is_struct(type):
+            return pa.struct((f.name or f"v{i}", named(f.type)) for i, f in enumerate(type, 1))
+        return pa.list_(named(type.value_type)) if pa.types.is_list(type) else type
+
+    for i, column in enumerate(table.columns):
+        if "struct<: " in str(column.type):
+            renamed = column.combine_chunks().view(named(column.type))
+            table = table.set_column(i, table.column_names[i], renamed)
+    return table
 
 
 def _type_name(duck_type: object) -> str:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -49,6 +50,13 @@ class Stage:
     @cached_property
     def ctx(self) -> SessionContext:
         return new_context(self._runtime, self.threads, self._settings)
+
+    def single_threaded(self) -> "Stage":
+        """A new stage of one partition, sharing this one's memory, stop flag and notes."""
+        options = replace(self.options, threads=1)
+        stage = Stage(options, self.time_zone, self._runtime, self.control)
+        stage.notes = self.notes
+        return stage
 
     def new_name(self, prefix: str) -> str:
         return f"{prefix}_{next(self._numbers)}"

@@ -10,7 +10,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from nunatak.execution.expressions.fragments import Context, arrow_cast, by_row, python, sql
+from nunatak.execution.expressions.flat_lists import canonical
+from nunatak.execution.expressions.fragments import Context, arrow_cast, python, sql
 from nunatak.execution.expressions.intervals import normalise, total_micros
 from nunatak_sql import types
 from nunatak_sql.plan.expressions import Expr, Literal, SortKey, columns_in, is_volatile
@@ -34,8 +35,8 @@ def comparable(context: Context, expr: Expr) -> Expr:
         return sql("nanvl({0}, {1})", expr.type, expr, Literal(math.nan, expr.type))
     if expr.type.kind is Kind.INTERVAL:
         return python("comparing intervals", normalise, expr.type, expr)
-    if expr.type.is_nested and _holds_floats(expr.type):
-        return by_row("comparing nested floats", _uniform, expr.type, expr)
+    if expr.type.is_nested and _has_several_spellings(expr.type):
+        return python("comparing nested floats and intervals", canonical, expr.type, expr)
     return expr
 
 
@@ -72,14 +73,15 @@ def order_term(context: Context, key: SortKey) -> Expr:
     return sql(f"{{0}} {direction} NULLS {nulls}", value.type, value)
 
 
-def _holds_floats(type: SqlType) -> bool:
-    return type.is_floating or any(map(_holds_floats, type.children))
+def is_plain(type: SqlType) -> bool:
+    """Whether DataFusion's list functions compare its values as DuckDB does."""
+    return not (type.is_nested or type == types.NULL or _has_several_spellings(type))
 
 
-def _uniform(value: Any) -> Any:
-    if isinstance(value, float):
-        return math.nan if math.isnan(value) else value + 0.0
-    return tuple(map(_uniform, value)) if type(value) is tuple else value
+def _has_several_spellings(type: SqlType) -> bool:
+    if type.is_nested:
+        return any(map(_has_several_spellings, type.children))
+    return type.is_floating or type.kind is Kind.INTERVAL
 
 
 def rank(value: Any) -> Any:

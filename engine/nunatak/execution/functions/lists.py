@@ -1,93 +1,136 @@
-"""Lambdas over lists, series and tests of membership."""
+"""Joining, reshaping and sorting lists, and series."""
 
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
-from nunatak.execution.expressions.fragments import Context, shared, sql, typed
-from nunatak.execution.expressions.implementations import Implementation, by_kind, rowwise
-from nunatak.execution.expressions.intervals import total_micros
-from nunatak.execution.expressions.ordering import rank
-from nunatak_sql import types
+import numpy as np
+import pyarrow as pa
+
+from nunatak.execution.expressions.flat_lists import Lists, Shape, keys_by_row, ranks
+from nunatak.execution.expressions.fragments import Context, bigint, python, text, typed
+from nunatak.execution.expressions.implementations import Implementation, vectorised
+from nunatak.execution.expressions.intervals import Integers, integers, nulls_of
+from nunatak.execution.expressions.ordering import is_plain
+from nunatak.execution.functions.time_series import timestamp_series
 from nunatak_sql.errors import DataError
-from nunatak_sql.functions.constants import MICROS_PER_DAY
 from nunatak_sql.functions.resolve import call as bound
-from nunatak_sql.functions.text_input import days_from_civil
-from nunatak_sql.functions.text_output import civil_from_days
-from nunatak_sql.plan.expressions import Call, Expr, Interval, Lambda, substitute
-
-_MAX_SERIES = 10**7
+from nunatak_sql.plan.expressions import TRUE, Call, Expr, Literal
 
 
-def _apply(function: str, _: Context, call: Call) -> Expr:
-    items, body = call.args
-    assert isinstance(body, Lambda)
-    if len(body.parameters) == 1:
-        return typed(f"{function}({{0}}, {{1}})", call.type, items, body)
-    element, index = body.parameters
-
-    # DataFusion's lambdas take one parameter, so this one goes over the positions.
-    def by_position(values: Expr) -> Expr:
-        positions = sql("range(1, {0} + 1)", types.list_of(index.type), bound("length", values))
-        value = bound("list_extract", values, index)
-        indexed = Lambda((index,), substitute(body.body, {element: value}), body.type)
-        result = sql(f"{function}({{0}}, {{1}})", call.type, positions, indexed)
-        if function == "array_filter":
-            result = sql(
-                "array_transform({all})", call.type, result, Lambda((index,), value, value.type)
-            )
-        return typed("{0}", call.type, result)
-
-    return shared(by_position, call.type, items)
-
-
-def _series(inclusive: bool, *numbers: int) -> tuple[int, ...]:
-    start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
-    if step == 0:
-        return ()
-    if (stop - start) // step > _MAX_SERIES:
-        raise DataError(f"A list cannot be a series of more than {_MAX_SERIES:,} values.")
-    return tuple(range(start, stop + inclusive * (1 if step > 0 else -1), step))
-
-
-def _timestamps(inclusive: bool, start: int, stop: int, step: Interval) -> tuple[int, ...]:
-    if min(step) < 0 < max(step):
-        raise DataError("The step of a series cannot mix forward and backward parts.")
-    numbers = _series(inclusive, start, stop, total_micros(step))
-    if not step.months:
-        return numbers
-    direction, moments = (1 if step.months > 0 else -1), []
-    while (stop - start) * direction + inclusive > 0:
-        moments.append(start)
-        start = _add_months(start, step.months) + total_micros(step._replace(months=0))
-    return tuple(moments)
-
-
-def _add_months(moment: int, months: int) -> int:
-    days, time = divmod(moment, MICROS_PER_DAY)
-    year, month, day = civil_from_days(days)
-    first, following = (
-        days_from_civil(n // 12, n % 12 + 1, 1)
-        for n in (year * 12 + month + months - 1, year * 12 + month + months)
+def _concat(_: Context, call: Call) -> Expr:
+    empty = Literal((), call.type)
+    return typed(
+        "array_concat({all})", call.type, *(bound("coalesce", a, empty) for a in call.args)
     )
-    return min(first + day - 1, following - 1) * MICROS_PER_DAY + time
 
 
-def _range(inclusive: bool) -> Implementation:
-    numbers, timestamps = partial(_series, inclusive), partial(_timestamps, inclusive)
-    return by_kind(rowwise(numbers), TIMESTAMP=rowwise(timestamps))
+def _flatten(items: pa.Array) -> pa.Array:
+    outer = Lists.of(items)
+    inner = Lists.of(outer.values)
+    return Shape(np.diff(inner.offsets[outer.offsets]), outer.nulls).fill(inner.values)
 
 
-def _members(items: tuple[Any, ...]) -> set[Any]:
-    return {rank(item) for item in items if item is not None}
+def _resize(items: pa.Array, sizes: pa.Array, padding: pa.Array) -> pa.Array:
+    lists = Lists.of(items)
+    shape = Shape.new(np.asarray(sizes.fill_null(0)), lists.nulls)
+    is_kept = shape.positions < shape.spread(lists.lengths)
+    kept, padded = shape.spread(lists.starts) + shape.positions, len(lists.values) + shape.rows
+    values = pa.concat_arrays([lists.values, padding])
+    return shape.fill(values.take(np.where(is_kept, kept, padded)))
+
+
+def _selectors(name: str, items: pa.Array, selectors: pa.Array) -> Lists:
+    given = Lists.of(selectors)
+    nulls = nulls_of(items, selectors)
+    given = given.keep(~given.spread(nulls))
+    if given.values.null_count:
+        raise DataError(f"The second list of {name} cannot hold NULLs.")
+    return Lists(given.lengths, nulls, given.values)
+
+
+def _select(items: pa.Array, positions: pa.Array) -> pa.Array:
+    wanted = _selectors("list_select", items, positions)
+    return wanted.fill(Lists.of(items).pick(wanted, integers(wanted.values) - 1))
+
+
+def _where(items: pa.Array, masks: pa.Array) -> pa.Array:
+    mask = _selectors("list_where", items, masks)
+    is_true = np.asarray(mask.values, np.bool_)
+    shape = mask.keep(is_true)
+    return shape.fill(Lists.of(items).pick(shape, mask.positions[is_true]))
+
+
+def _zip(truncate: pa.Array, *arrays: pa.Array) -> pa.Array:
+    lists = list(map(Lists.of, arrays))
+    lengths = np.array([each.lengths for each in lists])
+    size = np.where(np.asarray(truncate.fill_null(False)), lengths.min(0), lengths.max(0))
+    shape = Shape.new(size, np.zeros(len(truncate), np.bool_))
+    fields = [each.pick(shape, shape.positions) for each in lists]
+    return shape.fill(pa.StructArray.from_arrays(fields, list(map(str, range(len(fields))))))
+
+
+def _order(lists: Lists, descending: bool, nulls_first: bool) -> Integers:
+    count, codes = len(lists.values), ranks(lists.values)
+    codes = count - codes if descending else codes + 1
+    codes[nulls_of(lists.values)] = 0 if nulls_first else count + 1
+    return np.argsort(keys_by_row(lists, codes, count + 2), kind="stable")
+
+
+def _sort(_: Context, call: Call) -> Expr:
+    items, options = call.args[0], [option == TRUE for option in call.args[1:]]
+    if call.function == "list_sort" and is_plain(items.type.element):
+        order = text("DESC" if options[0] else "ASC")
+        nulls = text("NULLS FIRST" if options[1] else "NULLS LAST")
+        return typed("array_sort({all})", call.type, items, order, nulls)
+
+    def run(array: pa.Array) -> pa.Array:
+        lists = Lists.of(array)
+        values = lists.values if call.function == "list_sort" else pa.array(lists.positions + 1)
+        return lists.fill(values.take(_order(lists, *options)))
+
+    return python(call.function, run, call.type, items, key=tuple(options))
+
+
+def _cross_product(left: pa.Array, right: pa.Array) -> pa.Array:
+    nulls = nulls_of(left, right)
+    sides = [Lists.of(side.filter(~nulls)) for side in (left, right)]
+    if any(side.values.null_count or np.any(side.lengths != 3) for side in sides):
+        raise DataError("array_cross_product takes vectors of three values, none of them NULL.")
+    with np.errstate(all="ignore"):
+        product = np.cross(*(np.asarray(side.values).reshape(-1, 3) for side in sides))
+    return Shape.new(np.full(len(nulls), 3), nulls).fill(pa.array(product.ravel()))
+
+
+def _numbers(inclusive: bool, *arrays: pa.Array) -> pa.Array:
+    start, stop, step = map(integers, arrays)
+    low, high = np.where(step > 0, start, stop), np.where(step > 0, stop, start)
+    has_any = (step != 0) & (low <= high if inclusive else low < high)
+    # Unsigned, the distance between any two BIGINTs fits.
+    distance = (high - low - (not inclusive)).view(np.uint64)
+    steps = distance // np.maximum(abs(step).view(np.uint64), 1)
+    shape = Shape.new(np.where(has_any, steps + 1.0, 0), nulls_of(*arrays))
+    return shape.fill(pa.array(shape.spread(start) + shape.positions * shape.spread(step)))
+
+
+def _series(context: Context, call: Call) -> Expr:
+    if call.type.element.is_timestamp:
+        return timestamp_series(context, call)
+    bounds = (bigint(0), *call.args) if len(call.args) == 1 else call.args
+    run = partial(_numbers, call.function == "generate_series")
+    return python(call.function, run, call.type, *(*bounds, bigint(1))[:3])
 
 
 SCALARS: dict[str, Implementation] = {
-    "list_transform": partial(_apply, "array_transform"),
-    "list_filter": partial(_apply, "array_filter"),
-    "range": _range(inclusive=False),
-    "generate_series": _range(inclusive=True),
-    "list_has_any": rowwise(lambda a, b: bool(_members(a) & _members(b))),
-    "list_has_all": rowwise(lambda a, b: _members(a) >= _members(b)),
+    "list_concat": _concat,
+    "flatten": vectorised(_flatten),
+    "list_resize": vectorised(_resize),
+    "list_select": vectorised(_select),
+    "list_where": vectorised(_where),
+    "list_zip": vectorised(_zip),
+    "list_sort": _sort,
+    "list_grade_up": _sort,
+    "array_cross_product": vectorised(_cross_product),
+    "range": _series,
+    "generate_series": _series,
 }

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
+from nunatak.execution.expressions.flat_lists import joint_ranks
 from nunatak.execution.expressions.fragments import (
     Context,
     Python,
     arrow_cast,
-    by_row,
     case,
     condition,
     null,
+    python,
     shared,
     sql,
 )
 from nunatak.execution.expressions.implementations import Implementation, rewrite
-from nunatak.execution.expressions.ordering import comparable, grouping_key, rank
+from nunatak.execution.expressions.intervals import nulls_of
+from nunatak.execution.expressions.ordering import comparable, grouping_key
 from nunatak_sql.errors import DataError
 from nunatak_sql.functions.coercion import cast
 from nunatak_sql.functions.comparisons import narrow_comparison
@@ -48,12 +51,16 @@ def _compare(context: Context, call: Call) -> Expr:
     if left.type.is_nested:
         if test := _ORDER.get(call.function):
             name = f"{call.function} of nested values"
-            return by_row(name, lambda a, b: test(rank(a), rank(b)), call.type, left, right)
+            return python(name, partial(_order_nested, test), call.type, left, right)
         left, right = arrow_cast(left, left.type), arrow_cast(right, left.type)
     symbol = call.function.replace("_", " ").upper()
     if call.function not in _ORDER and left.type.is_floating and _is_number(right):
         return condition(f"{{0}} {symbol} {{1}}", left, right)  # no NaN equals it
     return condition(f"{{0}} {symbol} {{1}}", comparable(context, left), comparable(context, right))
+
+
+def _order_nested(test: Callable[..., Any], left: pa.Array, right: pa.Array) -> pa.Array:
+    return pa.array(test(*joint_ranks(left, right)), mask=nulls_of(left, right))
 
 
 def _is_number(expr: Expr) -> bool:

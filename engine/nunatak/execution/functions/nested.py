@@ -1,24 +1,26 @@
-"""Building lists, structs and maps, and taking them apart."""
+"""Building lists and structs, and taking them apart."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from nunatak.execution.expressions.fragments import (
-    Context,
-    arrow_cast,
-    by_row,
-    sql,
-    text,
-    typed,
+import numpy as np
+import pyarrow as pa
+
+from nunatak.execution.expressions.flat_lists import Lists, Shape
+from nunatak.execution.expressions.fragments import Context, arrow_cast, shared, sql, text, typed
+from nunatak.execution.expressions.implementations import (
+    Implementation,
+    by_kind,
+    rowwise,
+    vectorised,
 )
-from nunatak.execution.expressions.implementations import Implementation, by_kind, native, rowwise
-from nunatak.execution.expressions.ordering import rank
-from nunatak.execution.functions.text import substring_of
+from nunatak.execution.expressions.intervals import integers, nulls_of
 from nunatak_sql import types
 from nunatak_sql.errors import DataError
-from nunatak_sql.functions.resolve import call as bound
 from nunatak_sql.plan.expressions import Call, Expr, Literal
+
+_FAR = 2**31 - 1  # past the end of any list or text
 
 
 def _row(_: Context, call: Call) -> Expr:
@@ -39,59 +41,59 @@ def _struct_extract(context: Context, call: Call) -> Expr:
     return sql("CASE WHEN {0} IS NOT NULL THEN get_field({0}, {1}) END", call.type, struct, name)
 
 
-def _map(_: Context, call: Call) -> Expr:
-    if not call.args:
-        return Literal((), call.type)
-    return by_row("map", _pair_up, call.type, *call.args)
+def _list_extract(_: Context, call: Call) -> Expr:
+    items, position = call.args
+    if not (isinstance(position, Literal) and abs(position.value or 0) < _FAR):
+        # DataFusion refuses a position that does not fit 32 bits.
+        pattern = f"CASE WHEN {{0}} > -{_FAR} AND {{0}} < {_FAR} THEN {{0}} END"
+        position = sql(pattern, position.type, position)
+    return typed("array_element({all})", call.type, items, position)
 
 
-def _pair_up(keys: tuple[Any, ...], values: tuple[Any, ...]) -> tuple[Any, ...]:
-    if len(keys) != len(values):
-        raise DataError(f"A map cannot have {len(keys)} keys and {len(values)} values.")
-    if None in keys or len(set(map(rank, keys))) < len(keys):
-        raise DataError("The keys of a map must all differ, and none can be NULL.")
-    return tuple(zip(keys, values, strict=True))
+def _span(lengths: Any, first: Any, last: Any) -> tuple[Any, Any]:
+    """The half-open range, from zero, of a slice's inclusive bounds."""
+    start = np.where(first < 0, lengths + first, first - 1).clip(0, lengths)
+    return start, np.where(last < 0, lengths + last + 1, last).clip(start, lengths)
 
 
-def _slice(items: Any, first: int, last: int, step: int = 1) -> Any:
-    if step == 0:
+def _slice(items: pa.Array, *bounds: pa.Array) -> pa.Array:
+    lists, nulls = Lists.of(items), nulls_of(items, *bounds)
+    first, last, *steps = (integers(bound).clip(-_FAR, _FAR) for bound in bounds)
+    step = steps[0] if steps else np.ones_like(first)
+    back = step < 0
+    start, stop = _span(lists.lengths, np.where(back, last, first), np.where(back, first, last))
+    if np.any((step == 0) & (start < stop) & ~nulls):
         raise DataError("The step of a slice cannot be zero.")
-    if step < 0:
-        first, last = last, first
-    start = max(first - 1, 0) if first >= 0 else max(len(items) + first, 0)
-    return items[start : last if last >= 0 else max(len(items) + last + 1, 0)][::step]
-
-
-def _list_concat(_: Context, call: Call) -> Expr:
-    empty = Literal((), call.type)
-    return typed(
-        "array_concat({all})", call.type, *(bound("coalesce", a, empty) for a in call.args)
+    shape = Shape.new(-((start - stop) // np.maximum(abs(step), 1)), nulls)
+    origin = lists.starts + np.where(back, stop - 1, start)
+    return shape.fill(
+        lists.values.take(shape.spread(origin) + shape.positions * shape.spread(step))
     )
 
 
-def _list_contains(context: Context, call: Call) -> Expr:
-    items, value = call.args
-    if value.type.is_nested or value.type.is_floating or value.type in (types.INTERVAL, types.NULL):
-        return by_row(
-            "list_contains", lambda xs, x: rank(x) in map(rank, xs), call.type, items, value
-        )
-    pattern = "CASE WHEN {0} IS NOT NULL AND {1} IS NOT NULL THEN array_has({0}, {1}) IS TRUE END"
-    return sql(pattern, call.type, items, value)
+def _slice_text(_: Context, call: Call) -> Expr:
+    def offset(pattern: str, value: Expr, bound: Expr) -> Expr:
+        inside = f"CASE WHEN {{1}} < 0 THEN character_length({{0}}) + {pattern} END"
+        return sql(f"greatest(least({inside}, {_FAR}), 0)", types.BIGINT, value, bound)
+
+    def build(value: Expr, first: Expr, last: Expr) -> Expr:
+        start = offset("{1} ELSE {1} - 1", value, first)
+        stop = offset("{1} + 1 ELSE {1}", value, last)
+        piece = sql("substr(left({0}, {2}), {1} + 1)", call.type, value, start, stop)
+        pattern = "CASE WHEN {0} IS NOT NULL AND {1} IS NOT NULL THEN {2} END"
+        return sql(pattern, call.type, first, last, piece)
+
+    return shared(build, call.type, *call.args)
+
+
+def _slice_bytes(value: bytes, first: int, last: int) -> bytes:
+    return value[slice(*_span(len(value), max(first, -_FAR), min(last, _FAR)))]
 
 
 SCALARS: dict[str, Implementation] = {
     "row": _row,
     "list_value": _list_value,
-    "map": _map,
     "struct_extract": _struct_extract,
-    "list_extract": by_kind(
-        native("array_element({0}, {1})"),
-        VARCHAR=rowwise(lambda value, position: substring_of(value, position, 1)),
-    ),
-    "list_slice": rowwise(_slice),
-    "list_concat": _list_concat,
-    "list_contains": _list_contains,
-    "map_extract_value": native("array_element(map_extract({0}, {1}), 1)"),
-    "map_keys": native("map_keys({0})"),
-    "map_values": native("map_values({0})"),
+    "list_extract": _list_extract,
+    "list_slice": by_kind(vectorised(_slice), VARCHAR=_slice_text, BLOB=rowwise(_slice_bytes)),
 }

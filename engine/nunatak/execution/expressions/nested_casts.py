@@ -1,0 +1,142 @@
+"""Casts between lists, structs and maps, and of these to text, as casts of their parts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import pyarrow as pa
+
+from nunatak.execution.expressions.fragments import (
+    arrow_cast,
+    case,
+    null,
+    pc,
+    python,
+    shared,
+    sql,
+    text,
+)
+from nunatak_sql import types
+from nunatak_sql.errors import DataError
+from nunatak_sql.functions.coercion import field_sources, is_unnamed
+from nunatak_sql.functions.comparisons import is_lossless
+from nunatak_sql.functions.constants import is_exact_number
+from nunatak_sql.functions.families.nested import field_at
+from nunatak_sql.functions.resolve import call
+from nunatak_sql.functions.text_output import NEEDS_QUOTES, quoted
+from nunatak_sql.plan.expressions import Call, Cast, Column, Expr, Lambda, Literal, predicate
+from nunatak_sql.types import Kind, SqlType
+
+
+def between_nested(cast: Cast) -> Expr:
+    if cast.type.is_list:
+        return _between_lists(cast.arg, cast.type, cast.lenient)
+    build = _between_maps if cast.type.kind is Kind.MAP else _between_structs
+    return shared(partial(build, cast.type, cast.lenient), cast.type, cast.arg)
+
+
+@cache
+def _parameter(type: SqlType) -> Column:
+    # One for each type, so that DataFusion sees equal casts as equal.
+    return Column.new("item", type)
+
+
+def _each(items: Expr, build: Callable[[Expr], Expr]) -> Expr:
+    item = _parameter(items.type.element)
+    body = build(item)
+    function = Lambda((item,), body, body.type)
+    return Call("list_transform", (items, function), types.list_of(body.type))
+
+
+def _varying(items: Expr) -> Expr:
+    return arrow_cast(items, types.list_of(items.type.element)) if items.type.length else items
+
+
+def _between_lists(items: Expr, target: SqlType, lenient: bool) -> Expr:
+    old, new = items.type.element, target.element
+    widens = is_lossless(old, new) or (is_exact_number(old) and new.is_floating)
+    if not (old in (new, types.NULL) or widens):
+        items = _each(_varying(items), lambda item: Cast(item, new, lenient))
+    if target.kind is Kind.LIST or items.type.kind is Kind.ARRAY:
+        return arrow_cast(items, target)
+    check = partial(_of_length, target, lenient)
+    return python(f"cast of a list to {target}", check, target, items, key=lenient)
+
+
+def _of_length(target: SqlType, lenient: bool, lists: pa.Array) -> pa.Array:
+    fits = pc.equal(lists.value_lengths(), target.length)
+    if not fits.false_count:
+        return lists
+    if lenient:
+        return pc.if_else(fits, lists, None)
+    length = len(lists.filter(pc.invert(fits))[0])
+    raise DataError(f"Cannot convert a list of {length} elements to {target}.")
+
+
+def _unless_null(value: Expr, result: Expr) -> Expr:
+    return case(predicate("is_not_null", value), result, null(result.type))
+
+
+def _between_structs(target: SqlType, lenient: bool, struct: Expr) -> Expr:
+    sources = field_sources(struct.type, target) or ()
+    fields = tuple(
+        null(type) if i is None else Cast(field_at(struct, i), type, lenient)
+        for i, type in zip(sources, target.children, strict=True)
+    )
+    return _unless_null(struct, Call("row", fields, target))
+
+
+def _between_maps(target: SqlType, lenient: bool, entries: Expr) -> Expr:
+    if entries.type.children[0] == types.NULL:
+        return _unless_null(entries, Literal((), target))
+    keys, values = (
+        Cast(call(part, entries), types.list_of(type), lenient)
+        for part, type in zip(("map_keys", "map_values"), target.children, strict=True)
+    )
+    converted = Call("map", (keys, values), target)
+    if not lenient:
+        return converted
+    is_sound = call("=", call("list_unique", keys), call("cardinality", entries))
+    return case(is_sound, converted, null(target))
+
+
+def nested_to_text(value: Expr) -> Expr:
+    return shared(_spell, types.VARCHAR, value)
+
+
+def _spell(value: Expr) -> Expr:
+    if value.type.is_list:
+        return _listed("[", _each(_varying(value), _item_text), "]")
+    if value.type.kind is Kind.MAP:
+        return _listed("{", _each(call("map_entries", value), _entry_text), "}")
+    unnamed, parts = is_unnamed(value.type), list[Expr]()
+    for i, name in enumerate(value.type.names):
+        label = (", " if i else "") + ("" if unnamed else f"{quoted(name)}: ")
+        parts += [text(label), _item_text(field_at(value, i))]
+    opening, closing = map(text, "()" if unnamed else "{}")
+    return _unless_null(value, sql("concat({all})", types.VARCHAR, opening, *parts, closing))
+
+
+def _listed(opening: str, texts: Expr, closing: str) -> Expr:
+    pattern = "({0} || array_to_string({1}, ', ') || {2})"
+    return sql(pattern, types.VARCHAR, text(opening), texts, text(closing))
+
+
+def _entry_text(entry: Expr) -> Expr:
+    key, value = (_item_text(field_at(entry, i)) for i in range(2))
+    return sql("concat({0}, '=', {1})", types.VARCHAR, key, value)
+
+
+def _item_text(item: Expr) -> Expr:
+    spelt: Expr = Cast(item, types.VARCHAR)
+    if not (item.type.is_nested or item.type.is_numeric or item.type == types.JSON):
+        spelt = python("quoting text in a nested value", _quote, types.VARCHAR, spelt)
+    return Call("coalesce", (spelt, text("NULL")), types.VARCHAR)
+
+
+def _quote(texts: pa.Array) -> pa.Array:
+    escaped = pc.replace_substring_regex(texts, r"[\\']", r"\\\0")
+    in_quotes = pc.binary_join_element_wise("'", escaped, "'", "")
+    pattern = NEEDS_QUOTES.pattern.replace(r"\s", "[[:space:]]")  # RE2's \s lacks the vertical tab
+    return pc.if_else(pc.match_substring_regex(texts, pattern, ignore_case=True), in_quotes, texts)
