@@ -125,6 +125,8 @@ def _from_text(text: str, target: SqlType, zone: str) -> Any:
 
 
 def _parse_number(text: str, target: SqlType) -> Any:
+    if target.is_integer and text[:1] == "-" and text[1:].strip("0") and not fits(-1, target):
+        raise ValueError  # even if it rounds to zero
     if _NUMBER.fullmatch(text) or (target.is_floating and _SPECIAL.fullmatch(text)):
         if target.kind is Kind.FLOAT and abs(float(text)) >= 2.0**128:
             return math.copysign(math.inf, float(text))
@@ -220,7 +222,9 @@ def from_json(node: Any, target: SqlType, zone: str, lenient: bool, extra_keys: 
     try:
         if target.is_nested:
             return _nested_from_json(node, target, zone, lenient, extra_keys)
-        return _scalar_from_json(node, target, zone)
+        if lenient and extra_keys and isinstance(node, str) and target.is_numeric:
+        return _from_text(node, target, zone)
+    return _scalar_from_json(node, target, zone)
     except (ValueError, OverflowError, InvalidOperation):
         if lenient:
             return None

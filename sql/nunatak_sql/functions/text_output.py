@@ -6,6 +6,7 @@ import datetime as dt
 import math
 import re
 from collections.abc import Iterable
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import Any
 from uuid import UUID
 
@@ -17,7 +18,7 @@ from nunatak_sql.functions.time_zones import utc_offset
 from nunatak_sql.plan.expressions import Interval
 from nunatak_sql.types import Kind, SqlType
 
-_NEEDS_QUOTES = re.compile(r"""^$|^\s|\s$|^null$|["'(),:=\[\]{}]""", re.ASCII | re.IGNORECASE)
+NEEDS_QUOTES = re.compile(r"""^$|^\s|\s$|^null$|["'(),:=\[\]{}]""", re.ASCII | re.IGNORECASE)
 
 
 def to_text(value: Any, type: SqlType, zone: str = "UTC") -> str:
@@ -56,11 +57,27 @@ def _byte_text(byte: int) -> str:
 def _float_text(value: float, type: SqlType) -> str:
     if math.isnan(value):
         return "-nan" if math.copysign(1, value) < 0 else "nan"
-    if type.kind is Kind.FLOAT:
-        import numpy as np
-
-        value = float(str(np.float32(value)))  # the shortest digits that tell floats apart
+    if type.kind is Kind.FLOAT and value and math.isfinite(value):
+        value = math.copysign(_shortest_float(abs(value)), value)
     return repr(value)
+
+
+def _shortest_float(value: float) -> float:
+    """The fewest digits that tell a FLOAT from its neighbours.
+
+    Where those are a tie, or halfway to a neighbour, DuckDB gives all the digits instead.
+    """
+    fraction, exponent = math.frexp(value)
+    reach = math.ldexp(1, max(exponent, -125) - 25)
+    low, high = Decimal(value - reach / (2 if fraction == 0.5 else 1)), Decimal(value + reach)
+    exact = Decimal(value)
+    for digits in range(1, 10):
+        ends = {Context(digits, mode).plus(exact) for mode in (ROUND_FLOOR, ROUND_CEILING)}
+        near = sorted((abs(end - exact), end) for end in ends if low <= end <= high)
+        if near:
+            is_tie = len(near) == 2 and near[0][0] == near[1][0]
+            return value if is_tie or near[0][1] in (low, high) else float(near[0][1])
+    return value
 
 
 def civil_from_days(days: int) -> tuple[int, int, int]:
@@ -117,7 +134,7 @@ def _nested_text(value: Any, type: SqlType, zone: str) -> str:
     if is_unnamed(type):
         return f"({', '.join(fields)})"
     pairs = zip(type.names, fields, strict=True)
-    return "{" + ", ".join(f"{_quoted(name)}: {field}" for name, field in pairs) + "}"
+    return "{" + ", ".join(f"{quoted(name)}: {field}" for name, field in pairs) + "}"
 
 
 def _item_text(value: Any, type: SqlType, zone: str) -> str:
@@ -125,10 +142,10 @@ def _item_text(value: Any, type: SqlType, zone: str) -> str:
         return "NULL"
     text = to_text(value, type, zone)
     is_bare = type.is_nested or type.kind is Kind.JSON
-    return _quoted(text) if not is_bare and _NEEDS_QUOTES.search(text) else text
+    return quoted(text) if not is_bare and NEEDS_QUOTES.search(text) else text
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import re
 from functools import lru_cache
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
@@ -12,13 +13,28 @@ _DAY = 86_400
 _CYCLE = 146_097 * _DAY  # 400 years, after which the calendar repeats
 _EARLIEST, _LATEST = -700_000 * _DAY, 2_900_000 * _DAY  # within what `datetime` holds
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_WHOLE_HOURS = re.compile(r"UTC([-+]\d\d?)(?::?00)?", re.ASCII)
+# Beside IANA's names, DuckDB knows these.
+_SHORT_NAMES = {
+    "AST": "America/Anchorage",
+    "BST": "Asia/Dhaka",
+    "CAT": "Africa/Maputo",
+    "CST": "America/Chicago",
+    "EAT": "Africa/Nairobi",
+    "IST": "Asia/Kolkata",
+    "JST": "Asia/Tokyo",
+    "NST": "Pacific/Auckland",
+    "PST": "America/Los_Angeles",
+}
 
 
 @lru_cache(maxsize=1024)
 def find_zone(name: str) -> ZoneInfo:
     """The zone of this name, in any case."""
+    if fixed := _WHOLE_HOURS.fullmatch(name):
+        name = f"Etc/GMT{-int(fixed[1]):+}"  # these names have the opposite sign
     try:
-        return ZoneInfo(name)
+        return ZoneInfo(_SHORT_NAMES.get(name.upper(), name))
     except (ZoneInfoNotFoundError, ValueError, OSError):
         known = {zone.lower(): zone for zone in available_timezones()}
     if name.lower() not in known:

@@ -6,23 +6,22 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import pyarrow as pa
-
-from nunatak.execution.expressions import json_arrays, zones
+from nunatak.execution.expressions import json_arrays, text_casts, zones
+from nunatak.execution.expressions.calendar import DAY, FIRST_DAY_AD, LAST_DAY_OF_9999
 from nunatak.execution.expressions.fragments import (
     Context,
     arrow_cast,
     by_row,
     case,
     condition,
-    map_rows,
     null,
-    pc,
     python,
     shared,
     sql,
+    typed,
 )
-from nunatak_sql import arrow, types
+from nunatak.execution.expressions.nested_casts import between_nested, nested_to_text
+from nunatak_sql import types
 from nunatak_sql.errors import DataError
 from nunatak_sql.functions.comparisons import is_lossless
 from nunatak_sql.functions.constants import fits, is_exact_number
@@ -31,18 +30,9 @@ from nunatak_sql.functions.ranges import exact_bounds
 from nunatak_sql.plan.expressions import Cast, Expr, Literal, columns_in
 from nunatak_sql.types import Kind, SqlType
 
-_TIMESTAMP_TEXT = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d(\.\d{1,6})?)?"
-_FLOAT_TEXT = r"-?\d{1,30}(\.\d+)?"
-# The spellings that Arrow reads as DuckDB does, or else refuses.
-_PLAIN_TEXT = {
-    **dict.fromkeys(types.INTEGER_RANGES, r"-?\d{1,18}"),
-    **dict.fromkeys((Kind.FLOAT, Kind.DOUBLE), _FLOAT_TEXT),
-    Kind.DECIMAL: r"-?\d{1,18}(\.\d{1,18})?",
-    Kind.DATE: r"\d{4}-\d\d-\d\d",
-    Kind.TIMESTAMP: _TIMESTAMP_TEXT,
-    Kind.BOOLEAN: "true|false",
-}
-_YEARS_1_TO_9999 = "BETWEEN -719162 AND 2932896"
+_YEARS_1_TO_9999 = f"BETWEEN {FIRST_DAY_AD} AND {LAST_DAY_OF_9999}"
+# From 0.0001 up to this, Arrow spells a number as DuckDB does.
+_PLAIN_UP_TO = {Kind.FLOAT: "1e7", Kind.DOUBLE: "9e15"}
 _TEXT = (Kind.VARCHAR, Kind.JSON, Kind.VARIANT)
 
 
@@ -61,17 +51,18 @@ def lower_cast(context: Context, cast: Cast) -> Expr:
         check = partial(json_arrays.checked, cast.lenient)
         return python("cast of text to JSON", check, target, value, key=cast.lenient)
     is_json_number = source.kind is Kind.JSON and (target.is_integer or target == types.DOUBLE)
-    if is_json_number or (source.kind is Kind.VARCHAR and target.kind in _PLAIN_TEXT):
-        parse = partial(_parse, _converter(context, cast), target)
+    is_text = source.kind is Kind.VARCHAR and not target.is_nested and target.kind not in _TEXT
+    if is_text or is_json_number:
+        parse = partial(text_casts.from_text, _converter(context, cast), cast, context.time_zone)
         return python(f"cast of text to {target}", parse, target, value, key=cast.lenient)
     if target.kind is Kind.VARCHAR:
-        return _to_text(context, cast)
+        return nested_to_text(value) if source.is_nested else _to_text(context, cast)
     if _is_number(source) and _is_number(target):
         return _between_numbers(context, cast)
     if (source.is_timestamp or source.kind is Kind.DATE) and target.kind not in _TEXT:
         return _between_times(context, value, target, cast.lenient)
-    if source.is_list and target.is_list and _is_plain_list_cast(source, target):
-        return _between_lists(context, cast)
+    if source.is_nested and target.is_nested:
+        return between_nested(cast)
     return _by_row(context, cast)
 
 
@@ -95,32 +86,33 @@ def _by_row(context: Context, cast: Cast) -> Expr:
     return by_row(name, _converter(context, cast), cast.type, cast.arg, key=cast.lenient)
 
 
-def _parse(converter: Callable[[Any], Any], target: SqlType, texts: pa.Array) -> pa.Array:
-    is_plain = pc.match_substring_regex(texts, f"^(?:{_PLAIN_TEXT[target.kind]})$").fill_null(True)
-    try:
-        parsed = pc.if_else(is_plain, texts, None).cast(arrow.physical_type(target))
-    except pa.ArrowInvalid:
-        return map_rows(converter, [texts], [types.VARCHAR], target)
-    if not is_plain.false_count:
-        return parsed
-    is_odd = pc.invert(is_plain)
-    rest = map_rows(converter, [texts.filter(is_odd)], [types.VARCHAR], target)
-    return pc.replace_with_mask(parsed, is_odd, rest)
-
-
 def _to_text(context: Context, cast: Cast) -> Expr:
-    source = cast.arg.type
-    if source.kind is Kind.BOOLEAN or (
-        is_exact_number(source) and not 0 < source.precision == source.scale
-    ):
-        return arrow_cast(cast.arg, types.VARCHAR)
+    source, converter = cast.arg.type, _converter(context, cast)
+    if 0 < source.precision == source.scale:
+        return sql("replace({0}, '0.', '.')", cast.type, arrow_cast(cast.arg, cast.type))
+    if source.kind is Kind.BOOLEAN or is_exact_number(source):
+        return arrow_cast(cast.arg, cast.type)
+    if source.is_timestamp or source.kind is Kind.TIME:
+        write = partial(text_casts.moments_to_text, converter, source, context.time_zone)
+        return python(f"cast of {source} to text", write, cast.type, cast.arg)
+    if source.kind is Kind.INTERVAL:
+        write = partial(text_casts.by_distinct, converter, source, cast.type)
+        return python(f"cast of {source} to text", write, cast.type, cast.arg)
 
-    def date_text(date: Expr) -> Expr:
-        is_plain = condition(f"{{0}} {_YEARS_1_TO_9999}", arrow_cast(date, types.INTEGER))
-        return case(is_plain, arrow_cast(date, cast.type), _by_row(context, Cast(date, cast.type)))
+    def mostly_native(value: Expr) -> Expr:
+        if source.is_floating:
+            limit = _PLAIN_UP_TO[source.kind]
+            test = condition(f"abs({{0}}) = 0 OR abs({{0}}) BETWEEN 1.1e-4 AND {limit}", value)
+            if source.kind is Kind.FLOAT:  # With one digit more in full, its last may be a tie.
+                short, full = (arrow_cast(v, cast.type) for v in (value, Cast(value, types.DOUBLE)))
+                test = condition("{0} AND length({1}) + 1 <> length({2})", test, short, full)
+        else:
+            test = condition(f"{{0}} {_YEARS_1_TO_9999}", arrow_cast(value, types.INTEGER))
+        rest = by_row(f"cast of an unusual {source} to text", converter, cast.type, value)
+        return case(test, arrow_cast(value, cast.type), rest)
 
-    if source.kind is Kind.DATE:
-        return shared(date_text, cast.type, cast.arg)
+    if source.kind is Kind.DATE or source.is_floating:
+        return shared(mostly_native, cast.type, cast.arg)
     return _by_row(context, cast)
 
 
@@ -170,25 +162,12 @@ def _between_times(context: Context, value: Expr, target: SqlType, lenient: bool
     clock, clock_type = zones.local(context, value), zones.local_type(target)
     if clock.type == types.TIMESTAMP_NS != clock_type:
         clock = lossy_cast(clock, types.TIMESTAMP)
+    if clock.type == types.TIMESTAMP and clock_type in (types.DATE, types.TIME):
+        # Arrow's cast is slower, and fails beyond the year 262,143.
+        time = f"(({{0}} % {DAY} + {DAY}) % {DAY})"
+        date = f"({{0}} / {DAY} - arrow_cast({{0}} % {DAY} < 0, 'Int64'))"
+        pattern = date if clock_type == types.DATE else time
+        return typed(pattern, target, arrow_cast(clock, types.BIGINT))
     if clock.type != clock_type:
         clock = lossy_cast(clock, clock_type, lenient)
     return zones.to_instant(clock, context.time_zone) if zones.is_zoned(target) else clock
-
-
-def _is_plain_list_cast(source: SqlType, target: SqlType) -> bool:
-    old, new = source.element, target.element
-    widens = is_lossless(old, new) or (is_exact_number(old) and new.is_floating)
-    return old in (new, types.NULL) or widens
-
-
-def _between_lists(context: Context, cast: Cast) -> Expr:
-    target = cast.type
-    if target.kind is Kind.LIST or cast.arg.type.kind is Kind.ARRAY:
-        return arrow_cast(cast.arg, target)
-
-    def to_array(lists: pa.Array) -> pa.Array:
-        if pc.all(pc.equal(lists.value_lengths(), target.length), min_count=0).as_py():
-            return lists
-        return map_rows(_converter(context, cast), [lists], [cast.arg.type], target)
-
-    return python(f"cast of a list to {target}", to_array, target, cast.arg, key=cast.lenient)

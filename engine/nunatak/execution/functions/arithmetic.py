@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
 from nunatak.execution.expressions.casts import lossy_cast
@@ -22,6 +23,8 @@ from nunatak.execution.expressions.fragments import (
     typed,
 )
 from nunatak.execution.expressions.implementations import Implementation
+from nunatak.execution.expressions.intervals import Integers
+from nunatak.execution.expressions.numeric import over_numbers
 from nunatak.execution.functions.date_arithmetic import date_arithmetic
 from nunatak_sql import types
 from nunatak_sql.errors import DataError
@@ -70,11 +73,11 @@ def _integer_arithmetic(context: Context, call: Call) -> Expr:
     if call.function == "negate" and not signed:
         return Call("-", (Literal(0, type), *call.args), type)
     return python(
-        f"checked {call.function}", partial(_checked, call.function, type), type, *call.args
+        f"checked {call.function}", partial(checked, call.function, type), type, *call.args
     )
 
 
-def _checked(operator: str, type: SqlType, *arrays: pa.Array) -> pa.Array:
+def checked(operator: str, type: SqlType, *arrays: pa.Array) -> pa.Array:
     try:
         return getattr(pc, f"{_CHECKED[operator]}_checked")(*arrays)
     except pa.ArrowInvalid:
@@ -157,7 +160,15 @@ def _shift_left(_: Context, call: Call) -> Expr:
             raise DataError(f"{value} << {bits} is out of range for {call.type}.")
         return shifted
 
-    return by_row("<<", shift, call.type, *call.args)
+    def shift_all(values: Integers, bits: Integers) -> Integers:
+        greatest = INTEGER_RANGES[call.type.kind][1]
+        for row in np.flatnonzero(((values | bits) < 0) | (values > greatest >> bits))[:1]:
+            shift(int(values[row]), int(bits[row]))
+        return values << bits
+
+    if call.type.kind in (Kind.HUGEINT, Kind.UBIGINT):
+        return by_row("<<", shift, call.type, *call.args)
+    return over_numbers("<<", shift_all, call.type, *call.args)
 
 
 def _shift_right(_: Context, call: Call) -> Expr:

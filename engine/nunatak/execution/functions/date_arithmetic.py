@@ -3,50 +3,35 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from nunatak.execution.expressions import zones
-from nunatak.execution.expressions.fragments import (
-    Context,
-    arrow_cast,
-    by_row,
-    case,
-    condition,
-    python,
-    shared,
-    sql,
-)
-from nunatak.execution.expressions.intervals import (
-    integers,
-    join,
-    nulls_of,
-    split,
-    truncated_divmod,
-)
+from nunatak.execution.expressions import calendar
+from nunatak.execution.expressions.calendar import DAY, require
+from nunatak.execution.expressions.fragments import Context, arrow_cast, sql
+from nunatak.execution.expressions.intervals import Integers, truncated_divmod
+from nunatak.execution.expressions.numeric import Intervals, over_numbers
+from nunatak.execution.expressions.zones import clocks_at, instants_at, is_zoned
 from nunatak_sql import types
-from nunatak_sql.errors import DataError
-from nunatak_sql.functions.constants import MICROS_PER_DAY
 from nunatak_sql.functions.resolve import call as bound
-from nunatak_sql.functions.text_input import is_storable
-from nunatak_sql.functions.time_zones import clock_offset, utc_offset
-from nunatak_sql.plan.expressions import Call, Cast, Expr, Interval
+from nunatak_sql.plan.expressions import Call, Cast, Expr, Literal
 from nunatak_sql.types import Kind
 
 
 def date_arithmetic(context: Context, call: Call) -> Expr:
     operator, type, args = call.function, call.type, call.args
-    plain = f"({{0}} {operator} {{1}})"
+    plain, zone = f"({{0}} {operator} {{1}})", zone_of(context, args[0])
     match operator, *(arg.type.kind for arg in args):
         case "negate", _:
-            return python("negating an interval", _negate, type, *args)
+            return over_numbers("negating an interval", negate, type, *args)
         case "*", _, Kind.BIGINT:
-            return python("multiplying an interval", _multiply, type, *args)
+            return over_numbers("multiplying an interval", _multiply, type, *args)
         case "*", _, _:
-            return by_row("scaling an interval", _scale, type, *args)
+            return over_numbers("scaling an interval", _scale, type, *args)
         case "/", _, _:
-            return by_row("dividing an interval", _divide, type, *args)
+            divisor = bound("nullif", args[1], Literal(0.0, types.DOUBLE))
+            return bound("*", args[0], bound("/", Literal(1.0, types.DOUBLE), divisor))
         case _, Kind.DATE, Kind.INTEGER:
             return arrow_cast(bound(operator, arrow_cast(args[0], types.INTEGER), args[1]), type)
         case _, Kind.DATE, Kind.DATE:
@@ -56,17 +41,19 @@ def date_arithmetic(context: Context, call: Call) -> Expr:
         case _, Kind.DATE, _:
             return sql(plain, type, Cast(args[0], type), args[1])
         case _, Kind.TIME, _:
-            return python(f"TIME {operator} INTERVAL", partial(_shift_time, operator), type, *args)
-        case _, Kind.TIMESTAMPTZ, Kind.INTERVAL if context.time_zone != "UTC":
+            around = partial(_shift_time, operator)
+            return over_numbers(f"TIME {operator} INTERVAL", around, type, *args)
+        case _, Kind.TIMESTAMPTZ, Kind.INTERVAL if zone != "UTC":
             step = args[1] if operator == "+" else bound("negate", args[1])
-            return shared(partial(_shift_instant, context.time_zone), type, args[0], step)
+            return over_numbers("moving an instant", partial(shift, zone), type, args[0], step)
         case _, _, Kind.INTERVAL:
             return sql(plain, type, *args)
-        case _, Kind.TIMESTAMPTZ, _ if context.time_zone != "UTC":
-            return by_row(
-                "subtracting instants", partial(_between_instants, context.time_zone), type, *args
-            )
-    return _elapsed(*args)
+    return over_numbers("subtracting timestamps", partial(elapsed, zone), type, *args)
+
+
+def zone_of(context: Context, value: Expr) -> str:
+    """The zone whose calendar the value follows. One without a zone behaves as in UTC."""
+    return context.time_zone if is_zoned(value.type) else "UTC"
 
 
 def count_of(value: Expr) -> Expr:
@@ -78,92 +65,68 @@ def micros_of(value: Expr) -> Expr:
     return count_of(Cast(value, types.TIMESTAMP) if value.type == types.DATE else value)
 
 
-def _elapsed(end: Expr, start: Expr) -> Expr:
-    def subtract(ends: pa.Array, starts: pa.Array) -> pa.Array:
-        days, micros = truncated_divmod(integers(ends) - integers(starts), MICROS_PER_DAY)
-        return join(0, days, micros, nulls_of(ends, starts))
-
-    return python("subtracting timestamps", subtract, types.INTERVAL, end, start)
-
-
-def _fields(interval: Expr, *kept: bool) -> Expr:
-    """The interval with only some of its months, days and microseconds."""
-
-    def keep(intervals: pa.Array) -> pa.Array:
-        months, days, micros = (part * k for part, k in zip(split(intervals), kept, strict=True))
-        return join(months, days, micros, nulls_of(intervals))
-
-    return python("splitting an interval", keep, types.INTERVAL, interval, key=kept)
+def move(zone: str, instants: Integers, months: Any, days: Any) -> Integers:
+    """Months and then days later, by the zone's clocks."""
+    # A step of nothing is left out, as it would move an instant of an hour that the clocks repeat.
+    for step in ((months, 0), (0, days)):
+        if np.any(moves := np.not_equal(step[0] + step[1], 0)):
+            moved = instants_at(zone, calendar.move(clocks_at(zone, instants), *step))
+            instants = np.where(moves, moved, instants)
+    return instants
 
 
-def _shift_instant(zone: str, instant: Expr, step: Expr) -> Expr:
+def shift(zone: str, instants: Integers, steps: Intervals) -> Integers:
     """Months and days move the zone's calendar, and the rest is elapsed time."""
-    calendar, micros = _fields(step, True, True, False), _fields(step, False, False, True)
-
-    def add(left: Expr, right: Expr) -> Expr:
-        return sql("({0} + {1})", left.type, left, right)
-
-    def on_calendar(start: Expr) -> Expr:
-        moved = zones.to_instant(add(zones.to_local(start, zone), calendar), zone)
-        # Going by the clock would move an instant of an hour that the clocks repeat.
-        return case(condition("{0} = {1}", step, micros), start, moved)
-
-    def is_backward(intervals: pa.Array) -> pa.Array:
-        return pa.array(np.min(split(intervals), axis=0) < 0)
-
-    backward = python("splitting an interval", is_backward, types.BOOLEAN, step)
-    # Going back undoes the steps of going forward, in reverse.
-    earlier = on_calendar(add(instant, micros))
-    return case(backward, earlier, add(on_calendar(instant), micros))
+    months, days, micros = steps
+    # Going back, the elapsed time comes first.
+    backward = (months < 0) | (days < 0) | (micros < 0)
+    moved = move(zone, calendar.add(instants, micros * backward), months, days)
+    return calendar.add(moved, micros * ~backward)
 
 
-def _between_instants(zone: str, end: int, start: int) -> Interval:
+def whole_days(zone: str, starts: Integers, ends: Integers) -> Integers:
+    """How many days of the zone's calendar fit from each start to its end."""
+    days = truncated_divmod(calendar.subtract(ends, starts), DAY)[0]
+    if zone == "UTC":
+        return days
+    direction = np.sign(ends - starts)
+    days += direction
+    while (too_far := (move(zone, starts, 0, days) - ends) * direction > 0).any():
+        days -= too_far * direction
+    return days
+
+
+def elapsed(zone: str, ends: Integers, starts: Integers) -> Intervals:
     """Whole days of the zone's calendar, and then elapsed time."""
-    if end < start:
-        return Interval(*(-part for part in _between_instants(zone, start, end)))
-    clock = start + utc_offset(start // 10**6, zone) * 10**6
-
-    def after(days: int) -> int:
-        moved = clock + days * MICROS_PER_DAY
-        return moved - clock_offset(moved // 10**6, zone) * 10**6 if days else start
-
-    days = (end - start) // MICROS_PER_DAY + 1
-    while after(days) > end:
-        days -= 1
-    return Interval(0, days, end - after(days))
+    first, last, sign = in_order(starts, ends)
+    days = whole_days(zone, first, last)
+    return Intervals(0 * days, sign * days, sign * (last - move(zone, first, 0, days)))
 
 
-def _shift_time(operator: str, times: pa.Array, steps: pa.Array) -> pa.Array:
-    micros = split(steps)[2] * (1 if operator == "+" else -1)
-    return pa.array((integers(times) + micros) % MICROS_PER_DAY, mask=nulls_of(times, steps))
+def in_order(starts: Integers, ends: Integers) -> tuple[Integers, Integers, Integers]:
+    """The earlier, the later, and -1 where they had to be swapped or else 1."""
+    return np.minimum(starts, ends), np.maximum(starts, ends), np.where(ends < starts, -1, 1)
 
 
-def _negate(intervals: pa.Array) -> pa.Array:
-    months, days, micros = split(intervals)
-    return join(-months, -days, -micros, nulls_of(intervals))
+def _shift_time(operator: str, times: Integers, steps: Intervals) -> Integers:
+    return (times + steps.micros * (1 if operator == "+" else -1)) % DAY
 
 
-def _multiply(intervals: pa.Array, factors: pa.Array) -> pa.Array:
-    by = integers(factors)
-    # A product that would wrap round is left as a float, which is then out of range.
-    months, days, micros = (
-        part * by if np.all(np.abs(rough := part * by.astype(float)) < 2**62) else rough
-        for part in split(intervals)
-    )
-    return join(months, days, micros, nulls_of(intervals, factors))
+def negate(intervals: Intervals) -> Intervals:
+    return Intervals(*(-part for part in intervals))
 
 
-def _scale(interval: Interval, factor: float) -> Interval:
-    months, days, micros = (part * factor for part in interval)
-    if all(abs(part) < 2**63 for part in (months, days, micros)):
-        spill = round((months - int(months)) * 30, 6)
-        seconds = round((days - int(days) + spill - int(spill)) * 86_400, 6)
-        carry = int(seconds / 86_400)
-        micros = round(micros + (seconds - carry * 86_400) * 10**6)
-        if is_storable(scaled := Interval(int(months), int(days) + int(spill) + carry, micros)):
-            return scaled
-    raise DataError(f"An interval times {factor} is out of range.")
+def _multiply(intervals: Intervals, factors: Integers) -> Intervals:
+    for part in intervals:
+        require(np.abs(part * factors.astype(float)) < 2**62, "An interval is out of range.")
+    return Intervals(*(part * factors for part in intervals))
 
 
-def _divide(interval: Interval, divisor: float) -> Interval | None:
-    return _scale(interval, 1 / divisor) if divisor else None
+def _scale(intervals: Intervals, factors: Any) -> tuple[Any, ...]:
+    """Fractions of months spill into days, and fractions of days into microseconds."""
+    months, days, micros = (part * factors for part in intervals)
+    spill = np.round((months - np.trunc(months)) * 30, 6)
+    seconds = np.round((days - np.trunc(days) + spill - np.trunc(spill)) * 86_400, 6)
+    carry = np.trunc(seconds / 86_400)
+    micros = np.rint(micros + (seconds - carry * 86_400) * 10**6)
+    return np.trunc(months), np.trunc(days) + np.trunc(spill) + carry, micros

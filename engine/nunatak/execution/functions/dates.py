@@ -1,244 +1,234 @@
-"""Parts of dates and times, and functions that build them."""
+"""Parts of dates, times and intervals."""
 
 from __future__ import annotations
 
-import re
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from nunatak.execution.expressions import zones
+from nunatak.execution.expressions import calendar, zones
+from nunatak.execution.expressions.calendar import CYCLE_DAYS, DAY, HOUR, MINUTE, SECOND, require
 from nunatak.execution.expressions.fragments import (
     Context,
+    Python,
     arrow_cast,
     bigint,
-    by_row,
-    python,
+    case,
+    condition,
     shared,
     sql,
     text,
     typed,
 )
-from nunatak.execution.expressions.implementations import Implementation, rewrite, rowwise
-from nunatak.execution.expressions.intervals import nulls_of, split, truncated_divmod
+from nunatak.execution.expressions.implementations import Implementation, by_kind, rewrite
+from nunatak.execution.expressions.intervals import Integers, truncated_divmod
+from nunatak.execution.expressions.numeric import Intervals, by_text, numeric, over_numbers
 from nunatak.execution.functions.date_arithmetic import count_of, micros_of
 from nunatak_sql import types
-from nunatak_sql.errors import DataError, NotSupportedError
+from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.functions.coercion import cast
-from nunatak_sql.functions.constants import MICROS_PER_DAY
 from nunatak_sql.functions.resolve import call as bound
-from nunatak_sql.functions.signature import constant_text
-from nunatak_sql.functions.text_input import INTERVAL_UNITS, days_from_civil
-from nunatak_sql.functions.time_zones import clock_offset, find_zone, utc_offset
-from nunatak_sql.plan.expressions import Call, Cast, Expr, Literal
+from nunatak_sql.functions.time_zones import find_zone
+from nunatak_sql.plan.expressions import Call, Expr, Literal
 
-_MINUTE, _HOUR = 60 * 10**6, 3600 * 10**6
+_JULIAN_DAY_OF_1970 = 2_440_588
+_NATIVE_DAYS = 90_000_000  # Beyond the year 262,143, Arrow's parts are NULL.
 # A part of the time of day: the microseconds after which it starts again, and those in one unit.
 _CLOCK_PARTS = {
-    "hour": (MICROS_PER_DAY, _HOUR),
-    "minute": (_HOUR, _MINUTE),
-    "second": (_MINUTE, 10**6),
-    "millisecond": (_MINUTE, 1000),
-    "microsecond": (_MINUTE, 1),
+    "hour": (DAY, HOUR),
+    "minute": (HOUR, MINUTE),
+    "second": (MINUTE, SECOND),
+    "millisecond": (MINUTE, 1000),
+    "microsecond": (MINUTE, 1),
 }
 _CALENDAR_PARTS = {
-    "year": "date_part('year', {0})",
-    "quarter": "date_part('quarter', {0})",
-    "month": "date_part('month', {0})",
-    "day": "date_part('day', {0})",
-    "decade": "(date_part('year', {0}) / 10)",
-    "week": "date_part('week', {0})",
-    "isoyear": "date_part('isoyear', {0})",
-    "dayofweek": "date_part('dow', {0})",
-    "isodow": "((date_part('dow', {0}) + 6) % 7 + 1)",
-    "dayofyear": "date_part('doy', {0})",
+    **{name: name for name in ("year", "quarter", "month", "day", "week", "isoyear")},
+    "dayofweek": "dow",
+    "dayofyear": "doy",
 }
-# DuckDB's specifiers, and chrono's for the same.
-_SPECIFIERS = {
-    s: f"%{s}" for s in (*"aAbBdGHIjmMpSuUVwWyY%", "-d", "-H", "-I", "-j", "-m", "-M", "-S", "-y")
-} | {
-    "f": "%6f",
-    "g": "%3f",
-    "n": "%9f",
-    "c": "%Y-%m-%d %H:%M:%S",
-    "x": "%Y-%m-%d",
-    "X": "%H:%M:%S",
-    "T": "%H:%M:%S",
+_YEARS_IN = {"year": 1, "decade": 10, "century": 100, "millennium": 1000}
+_ORDINAL = "CASE WHEN {{0}} > 0 THEN ({{0}} - 1) / {0} + 1 ELSE {{0}} / {0} - 1 END"
+# A part in terms of others.
+_DERIVED_PARTS = {
+    "decade": ("({0} / 10)", "year"),
+    "century": (_ORDINAL.format(100), "year"),
+    "millennium": (_ORDINAL.format(1000), "year"),
+    "era": ("arrow_cast({0} > 0, 'Int64')", "year"),
+    "isodow": ("(({0} + 6) % 7 + 1)", "dayofweek"),
+    "yearweek": ("({0} * 100 + CASE WHEN {0} > 0 THEN {1} ELSE - {1} END)", "isoyear", "week"),
 }
+# For an instant before Christ, DuckDB counts these by era, but not for a timestamp.
+_BY_ERA = frozenset({"year", "decade", "isoyear", "yearweek"})
 
 
 def _part(context: Context, call: Call) -> Expr:
-    name, value = call.function, zones.local(context, call.args[0])
+    name, (value,) = call.function, call.args
     if value.type == types.INTERVAL:
-        return python(f"{name} of an interval", partial(_interval_part, name), call.type, value)
-    if name in _CALENDAR_PARTS:
-        return typed(_CALENDAR_PARTS[name], call.type, value)
-    period, unit = _CLOCK_PARTS[name]
-    if (name, value.type) == ("hour", types.TIME):
-        return sql(f"({{0}} / {unit})", call.type, count_of(value))  # 24:00:00 is a time
-    return sql(f"({{0}} / {unit})", call.type, _modulo(micros_of(value), period))
+        part = partial(_interval_part, name)
+        return over_numbers(f"{name} of an interval", part, call.type, value)
+    low, high = _day_bounds(context, value)
+    if name in _BY_ERA and low <= calendar.FIRST_DAY_AD:
+        clock = clock_since_christ(context, name, value)
+    else:
+        clock = zones.local(context, value)
+    if name in _CLOCK_PARTS:
+        period, unit = _CLOCK_PARTS[name]
+        if (name, value.type) == ("hour", types.TIME):
+            return sql(f"({{0}} / {unit})", call.type, count_of(value))  # 24:00:00 is a time
+        if value.type == types.DATE:
+            return _zero_unless_null(value)
+        return sql(f"({{0}} / {unit})", call.type, modulo(count_of(clock), period))
+    pattern, *names = _DERIVED_PARTS.get(name, ("{0}", name))
+    build = _near_part if max(-low, high) < _NATIVE_DAYS else _far_part
+    return shared(
+        lambda v: sql(pattern, call.type, *(build(part, v) for part in names)), call.type, clock
+    )
 
 
-def _modulo(count: Expr, period: int) -> Expr:
+def _day_bounds(context: Context, value: Expr) -> tuple[int, int]:
+    known, per_day = context.facts(value), 1 if value.type == types.DATE else DAY
+    if known.lower is None or known.upper is None:
+        return -(2**31), 2**31
+    return known.lower // per_day, known.upper // per_day
+
+
+def _near_part(name: str, value: Expr) -> Expr:
+    return typed(f"date_part('{_CALENDAR_PARTS[name]}', {{0}})", types.BIGINT, value)
+
+
+def _far_part(name: str, value: Expr) -> Expr:
+    """Takes whole cycles of the calendar off first."""
+    cycle = CYCLE_DAYS * (1 if value.type == types.DATE else DAY)
+    part = _near_part(name, typed(f"({{0}} % {cycle})", value.type, count_of(value)))
+    if name not in ("year", "isoyear"):
+        return part
+    return sql(f"({{0}} + {{1}} / {cycle} * 400)", types.BIGINT, part, count_of(value))
+
+
+def clock_since_christ(context: Context, name: str, value: Expr) -> Expr:
+    """As `zones.local`, but refuses an instant before the year 1."""
+
+    def refuse(_: pa.Array) -> pa.Array:
+        raise NotSupportedError(
+            f"{name} of a TIMESTAMPTZ before the year 1 is not supported. Cast it to TIMESTAMP."
+        )
+
+    def build(clock: Expr) -> Expr:
+        early = condition("{0} < {1}", clock, Literal(calendar.FIRST_DAY_AD * DAY, clock.type))
+        return case(early, Python((clock,), clock.type, None, refuse, name, volatile=True), clock)
+
+    if not zones.is_zoned(value.type):
+        return value
+    return shared(build, types.TIMESTAMP, zones.local(context, value))
+
+
+def modulo(count: Expr, period: int) -> Expr:
     return sql(f"(({{0}} % {period} + {period}) % {period})", types.BIGINT, count)
 
 
-def _interval_part(name: str, intervals: pa.Array) -> pa.Array:
-    months, days, micros = split(intervals)
+def _zero_unless_null(value: Expr) -> Expr:
+    return sql("CASE WHEN {0} IS NOT NULL THEN 0 END", types.BIGINT, value)
+
+
+def _interval_part(name: str, intervals: Intervals) -> Integers:
+    months, days, micros = intervals
     if name in _CLOCK_PARTS:
         period, unit = _CLOCK_PARTS[name]
-        part = truncated_divmod(micros if name == "hour" else np.fmod(micros, period), unit)[0]
-    else:
-        years, month = truncated_divmod(months, 12)
-        parts = {"year": years, "month": month, "day": days}
-        parts |= {
-            "decade": truncated_divmod(years, 10)[0],
-            "quarter": truncated_divmod(month, 3)[0] + 1,
-        }
-        part = parts[name]
-    return pa.array(part, mask=nulls_of(intervals))
+        return truncated_divmod(micros if name == "hour" else np.fmod(micros, period), unit)[0]
+    if name in _YEARS_IN:
+        return truncated_divmod(months, 12 * _YEARS_IN[name])[0]
+    month = np.fmod(months, 12)
+    return {"month": month, "day": days, "quarter": truncated_divmod(month, 3)[0] + 1}[name]
 
 
-def _interval_seconds(intervals: pa.Array) -> pa.Array:
-    months, days, micros = split(intervals)
-    years, months = truncated_divmod(months, 12)
-    seconds = (years * 365.25 + months * 30 + days) * 86_400 + micros / 1e6
-    return pa.array(seconds, mask=nulls_of(intervals))
+def _interval_seconds(intervals: Intervals) -> Any:
+    years, months = truncated_divmod(intervals.months, 12)
+    return (years * 365.25 + months * 30 + intervals.days) * 86_400 + intervals.micros / 1e6
+
+
+def _interval_count(unit: int, intervals: Intervals) -> Integers:
+    days, per_day = intervals.months * 30 + intervals.days, DAY // unit
+    require(np.abs(days) < 2**63 // per_day, "An interval is too long to count.")
+    return calendar.add(days * per_day, truncated_divmod(intervals.micros, unit)[0])
 
 
 def _epoch(value: Expr) -> Expr:
-    if value.type == types.INTERVAL:
-        return python("epoch of an interval", _interval_seconds, types.DOUBLE, value)
-    return bound("/", micros_of(value), bigint(10**6))
+    if value.type == types.DATE:
+        return cast(bound("*", count_of(value), bigint(86_400)), types.DOUBLE)
+    return bound("/", count_of(value), bigint(SECOND))
 
 
 def _epoch_ms(value: Expr) -> Expr:
     if value.type == types.BIGINT:
-        return arrow_cast(bound("*", value, bigint(1000)), types.TIMESTAMP)
+        return bound("make_timestamp_ms", value)
     return sql("({0} / 1000)", types.BIGINT, micros_of(value))
 
 
-def _to_timestamp(seconds: Expr) -> Expr:
-    micros = cast(bound("*", seconds, bigint(10**6)), types.BIGINT)
-    return arrow_cast(micros, types.TIMESTAMPTZ)
+def _in_nanos(micros: str, exact: Callable[[Expr], Expr]) -> Implementation:
+    coarse = rewrite(lambda value: bound("*", bound(micros, value), bigint(1000)))
+    return by_kind(coarse, TIMESTAMP_NS=rewrite(exact), TIMESTAMPTZ_NS=rewrite(exact))
 
 
-def _date_trunc(context: Context, call: Call) -> Expr:
-    unit = INTERVAL_UNITS[constant_text(call.args[0], "unit")]
-    instant = call.args[1]
-    if unit.microseconds:
-        if unit.microseconds == _HOUR and zones.is_zoned(call.type):
-            clock = bound("date_trunc", call.args[0], zones.local(context, instant))
-            return zones.to_instant(clock, context.time_zone)
+def _julian(context: Context, call: Call) -> Expr:
+    def fractional_days(micros: Integers) -> Any:
+        days, time = np.divmod(micros, DAY)
+        return days + _JULIAN_DAY_OF_1970 + time / DAY
 
-        def take_off(value: Expr) -> Expr:
-            spare = _modulo(count_of(value), unit.microseconds)
-            return arrow_cast(sql("({0} - {1})", types.BIGINT, count_of(value), spare), call.type)
-
-        return shared(take_off, call.type, instant)
-    date = Cast(instant, types.DATE)
-    if unit.months:
-        return Cast(_first_of_month(date, unit.months), call.type)
-    if unit.days == 1:
-        return Cast(date, call.type)
-    # Day 0 was a Thursday.
-    monday = typed("({0} - ({0} % 7 + 10) % 7)", types.DATE, count_of(date))
-    return Cast(monday, call.type)
+    value = zones.local(context, call.args[0])
+    if value.type == types.DATE:
+        return typed(f"({{0}} + {_JULIAN_DAY_OF_1970})", call.type, count_of(value))
+    return over_numbers("julian", fractional_days, call.type, value)
 
 
-def _first_of_month(date: Expr, every: int) -> Expr:
-    def truncate(dates: pa.Array) -> pa.Array:
-        days = np.asarray(dates.view(pa.int32()).fill_null(0)).astype("datetime64[D]")
-        months = days.astype("datetime64[M]").astype(np.int64) + 1970 * 12
-        if every > 12:
-            months = truncated_divmod(months // 12, every // 12)[0] * every
-        starts = (months - months % every - 1970 * 12).astype("datetime64[M]")
-        return pa.array(starts.astype("datetime64[D]"), mask=nulls_of(dates))
-
-    return python("date_trunc", truncate, types.DATE, date, key=every)
-
-
-def _date_diff(context: Context, call: Call) -> Expr:
-    unit = INTERVAL_UNITS[constant_text(call.args[0], "unit")]
-
-    def position(value: Expr) -> Expr:
-        if unit.microseconds:
-            return micros_of(bound("date_trunc", call.args[0], value))
-        date = cast(value, types.DATE)
-        if unit.days:
-            return count_of(date)
-        if unit.months >= 12:
-            return sql(f"({{0}} / {unit.months // 12})", call.type, bound("year", date))
-        months = (
-            f"((date_part('year', {{0}}) * 12 + date_part('month', {{0}}) - 1) / {unit.months})"
-        )
-        return typed(months, call.type, date)
-
-    start, end = map(position, call.args[1:])
-    return sql(f"(({{0}} - {{1}}) / {unit.microseconds or unit.days or 1})", call.type, end, start)
-
-
-def _make_date(year: int, month: int, day: int) -> int:
-    try:
-        if abs(days := days_from_civil(year, month, day)) < 2**31 - 1:
-            return days
-    except ValueError:
-        pass
-    raise DataError(f"There is no date {year}-{month}-{day}.")
-
-
-def _last_day(value: Expr) -> Expr:
-    first = _first_of_month(cast(value, types.DATE), 1)
-    return typed("({0} + interval '1 month' - interval '1 day')", types.DATE, first)
+def _last_day(days: Integers) -> Integers:
+    return calendar.month_start(calendar.month_number(days) + 1) - 1
 
 
 def _name(format: str) -> Implementation:
-    return rewrite(
-        lambda v: sql("to_char({all})", types.VARCHAR, cast(v, types.DATE), text(format))
+    def build(value: Expr) -> Expr:
+        near = typed(f"({{0}} % {CYCLE_DAYS})", types.DATE, count_of(cast(value, types.DATE)))
+        return sql("to_char({all})", types.VARCHAR, near, text(format))
+
+    return rewrite(build)
+
+
+def _timezone(context: Context, call: Call) -> Expr:
+    if len(call.args) == 1:
+        (value,) = call.args
+        if not zones.is_zoned(value.type):
+            return _zero_unless_null(value)
+        zone = context.time_zone
+        return over_numbers(
+            "timezone", lambda micros: zones.offsets_at(micros // SECOND, zone), call.type, value
+        )
+    name, value = call.args
+    to_clock = zones.is_zoned(value.type)
+    if isinstance(name, Literal) and name.value is not None:
+        return (zones.to_local if to_clock else zones.to_instant)(value, find_zone(name.value).key)
+    shift = zones.clocks_at if to_clock else zones.instants_at
+    return over_numbers(
+        "timezone", lambda names, micros: by_text(names, shift, micros), call.type, name, value
     )
 
 
-def _strftime(context: Context, call: Call) -> Expr:
-    value, format = call.args
-
-    def respell(match: re.Match[str]) -> str:
-        if match[1] not in _SPECIFIERS:
-            raise NotSupportedError(f'The specifier "{match[0]}" of strftime is not supported.')
-        return _SPECIFIERS[match[1]]
-
-    pattern = text(re.sub("%(-?.?)", respell, constant_text(format, "format of strftime")))
-    clock = cast(zones.local(context, value), types.TIMESTAMP)
-    return sql("to_char({all})", call.type, clock, pattern)
-
-
-def _timezone(_: Context, call: Call) -> Expr:
-    zone, value = call.args
-    to_clock = zones.is_zoned(value.type)
-    if isinstance(zone, Literal) and zone.value is not None:
-        return (zones.to_local if to_clock else zones.to_instant)(value, find_zone(zone.value).key)
-
-    def shift(name: str, micros: int) -> int:
-        seconds = micros // 10**6
-        return micros + 10**6 * (
-            utc_offset(seconds, name) if to_clock else -clock_offset(seconds, name)
-        )
-
-    return by_row("timezone", shift, call.type, zone, value)
-
-
 SCALARS: dict[str, Implementation] = {
-    **dict.fromkeys((*_CALENDAR_PARTS, *_CLOCK_PARTS), _part),
-    "epoch": rewrite(_epoch),
-    "epoch_ms": rewrite(_epoch_ms),
-    "epoch_us": rewrite(micros_of),
-    "to_timestamp": rewrite(_to_timestamp),
-    "date_trunc": _date_trunc,
-    "date_diff": _date_diff,
-    "make_date": rowwise(_make_date),
-    "last_day": rewrite(_last_day),
+    **dict.fromkeys((*_CALENDAR_PARTS, *_DERIVED_PARTS, *_CLOCK_PARTS), _part),
+    "nanosecond": by_kind(
+        _in_nanos("microsecond", lambda value: modulo(count_of(value), MINUTE * 1000)),
+        TIMESTAMPTZ=rewrite(lambda value: bound("nanosecond", zones.to_local(value, "UTC"))),
+    ),
+    "epoch": by_kind(rewrite(_epoch), INTERVAL=numeric(_interval_seconds)),
+    "epoch_ms": by_kind(rewrite(_epoch_ms), INTERVAL=numeric(partial(_interval_count, 1000))),
+    "epoch_us": by_kind(rewrite(micros_of), INTERVAL=numeric(partial(_interval_count, 1))),
+    "epoch_ns": _in_nanos("epoch_us", lambda value: arrow_cast(value, types.BIGINT)),
+    "julian": _julian,
+    "last_day": rewrite(
+        lambda value: over_numbers("last_day", _last_day, types.DATE, cast(value, types.DATE))
+    ),
     "dayname": _name("%A"),
     "monthname": _name("%B"),
-    "strftime": _strftime,
     "timezone": _timezone,
 }
