@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from nunatak_sql.errors import LimitExceededError
 
 MAX_TEXT_LENGTH = 64 * 2**20  # characters in one script
+MAX_TRANSLATED_LENGTH = 2**20  # characters that one call in another dialect turns into
 MAX_EXPRESSION_DEPTH = 500  # operators, calls and brackets inside each other; AND and OR are flat
 MAX_QUERY_DEPTH = 64  # subqueries, CTE definitions and views inside each other
 MAX_PLAN_DEPTH = 1200  # joins, CTEs and other operators on top of each other

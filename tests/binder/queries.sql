@@ -180,3 +180,18 @@ UNPIVOT (SELECT s, a, b FROM t) ON COLUMNS(* EXCLUDE s) INTO NAME k VALUE v
 FROM u UNPIVOT INCLUDE NULLS (v FOR k IN (a AS first, c))
 SELECT count(*) FROM range(100) USING SAMPLE 7
 SELECT count(*) FROM range(100) TABLESAMPLE bernoulli(100 PERCENT)
+
+-- A row with a NULL member is unknown to IN as a whole.
+SELECT a, (a, b) NOT IN (SELECT a, c FROM u) AS x, (a, b) IN (SELECT 1, 10) AS y FROM t
+SELECT a FROM t WHERE (a, b) NOT IN (SELECT a, c FROM u WHERE a IS NOT NULL)
+SELECT a, (a, b) IN (SELECT 1, 10 WHERE false) AS x FROM t
+
+-- Under GROUP BY ALL, an alias in HAVING hides even a key.
+SELECT a + 1 AS c, c AS d FROM u GROUP BY ALL HAVING c > 5
+
+-- Other forms
+FROM repeat('a', 3)
+FROM json_each('{"a": 1, "b": [2]}')
+SELECT regexp_split_to_table('a b', ' ')
+SELECT s.upper().lower(), ('a').upper(), a::DOUBLE, a::UTINYINT, s::VARCHAR(3) FROM t
+SELECT -2147483648

@@ -88,7 +88,7 @@ def test_another_dialect_quotes_names_its_own_way():
         ("MERGE INTO t USING u ON true WHEN MATCHED THEN DELETE", "MERGE"),
         ("ALTER TABLE t ADD COLUMN a INT", "ALTER TABLE"),
         ("CREATE OR REPLACE TABLE t (a INT)", "CREATE OR REPLACE TABLE"),
-        ("CREATE TEMP VIEW v AS SELECT 1", "CREATE TEMP VIEW"),
+        ("CREATE VIEW v AS SELECT 1", "CREATE TEMP VIEW"),
         ("CALL system.expire_snapshots('t')", "CALL"),
         ("CREATE TABLE t (a INT PRIMARY KEY)", "PRIMARY KEY"),
         ("CREATE TABLE t (a INT DEFAULT 1 UNIQUE)", "UNIQUE"),

@@ -34,6 +34,9 @@ TABLE = "CREATE TABLE t (a INTEGER NOT NULL DEFAULT 7, b VARCHAR DEFAULT 'it''s'
         TABLE + "INSERT INTO t BY NAME SELECT 2.5 AS c, 'y' AS B",
         TABLE + "INSERT INTO t (a) (SELECT * FROM range(3))",
         TABLE + "INSERT INTO t (a) VALUES (1), (2) UNION ALL SELECT 3",
+        TABLE + "WITH q AS (SELECT 5) INSERT INTO t (a) SELECT * FROM q",
+        TABLE + "WITH q AS (SELECT 5) INSERT INTO t (a) VALUES ((FROM q))",
+        "CREATE TABLE t (a INT DEFAULT NULL NULL); INSERT INTO t DEFAULT VALUES",
         TABLE + "INSERT INTO t (a) WITH q AS (SELECT 5) SELECT * FROM q",
         TABLE + "INSERT INTO t (a) VALUES (1); INSERT INTO t SELECT a + 1, b, c FROM t",
         TABLE + "INSERT INTO t SELECT 1, 'x', 1 WHERE false",
@@ -80,7 +83,6 @@ def test_writes_agree_with_duckdb(con, duck, script):
         ("USE defualt", nunatak.NamespaceNotFoundError, 'mean "default"'),
         ("EXPLAIN ANALYZE INSERT INTO t DEFAULT VALUES", nunatak.NotSupportedError, "write"),
         ("EXPLAIN DROP TABLE t", nunatak.NotSupportedError, "EXPLAIN"),
-        ("WITH q AS (SELECT 1) INSERT INTO t (a) FROM q", nunatak.NotSupportedError, "INSERT"),
         ("COMMIT", nunatak.ProgrammingError, "BEGIN"),
     ],
 )

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from nunatak_sql.errors import NotSupportedError, ProgrammingError, StorageError, suggestion
+from nunatak_sql.parse.transpile import DIALECTS
 
 MAX_THREADS = 1024
 MIN_MEMORY_LIMIT = 2**20
@@ -149,13 +150,9 @@ def _directory(name: str, value: object) -> str:
 
 
 def _dialect(name: str, value: object) -> str:
-    if value == "duckdb":
-        return "duckdb"
-    from sqlglot.dialects import DIALECT_MODULE_NAMES
-
-    dialect = str(value).lower()
-    if dialect not in DIALECT_MODULE_NAMES:
-        hint = suggestion(dialect, DIALECT_MODULE_NAMES)
+    dialect, known = str(value).lower(), ("duckdb", *DIALECTS)
+    if dialect not in known:
+        hint = suggestion(dialect, known) or f" There are {', '.join(known)}."
         raise ProgrammingError(f'There is no {name} "{value}".{hint}')
     return dialect
 

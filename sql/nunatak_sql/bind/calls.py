@@ -11,15 +11,16 @@ from nunatak_sql.bind.arguments import arguments
 from nunatak_sql.bind.context import Context
 from nunatak_sql.bind.documents import TRANSFORMS, bind_transform
 from nunatak_sql.bind.names import clock_function
+from nunatak_sql.bind.translations import bind_translation
 from nunatak_sql.bind.unnest import bind_unnest
 from nunatak_sql.bind.windows import bind_window
 from nunatak_sql.errors import BindError, NotSupportedError
 from nunatak_sql.functions.coercion import cast, common_type
+from nunatak_sql.functions.families.dates import from_now
 from nunatak_sql.functions.families.nested import struct_pack
 from nunatak_sql.functions.resolve import call, is_aggregate, is_window, resolve_scalar
 from nunatak_sql.parse import syntax
 from nunatak_sql.parse.syntax import (
-    WITHOUT_FRACTION,
     Name,
     Operator,
     Resolved,
@@ -85,8 +86,9 @@ def _scalar_call(name: str, args: Sequence[Expr], context: Context) -> Expr:
         found = cast(args[0], types.DATE)
     if found is None and name in TRANSFORMS:
         found = bind_transform(name, args)
-    if name == WITHOUT_FRACTION and len(args) == 1:
-        found = call("trunc", args[0]) if args[0].type.is_numeric else args[0]
+    if found is None and name in ("age", "ago") and len(args) == 1:
+        found = from_now(name, args[0], context.environment.function("now", ()))
+    found = found or bind_translation(name, args)
     return found or resolve_scalar(name, args)
 
 

@@ -8,7 +8,7 @@ from sqlglot import exp
 from nunatak_sql.bind.types import KINDS
 from nunatak_sql.bind.windows import written_out
 from nunatak_sql.parse import syntax
-from nunatak_sql.parse.keywords import KEYWORDS
+from nunatak_sql.parse.keywords import COLUMN_NAMES, KEYWORDS
 from nunatak_sql.parse.syntax import Syntax
 from nunatak_sql.types import Kind
 
@@ -172,9 +172,9 @@ class _Printer:
                 return '"json"'
             case Kind.VARCHAR if sizes:
                 return f"VARCHAR({sizes})"
-            case Kind.DOUBLE | Kind.DATE | Kind.UUID | Kind.BLOB | Kind.TINYINT | Kind.HUGEINT:
-                return f'"{kind.name}"'
-        return kind.name if kind else str(node.this)
+            case None:
+                return str(node.this)
+        return kind.name if kind.name in COLUMN_NAMES else f'"{kind.name}"'
 
     def _call(self, node: Syntax) -> str:
         name, args = node.this, node.args

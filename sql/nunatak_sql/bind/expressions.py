@@ -58,6 +58,8 @@ def _field(node: Syntax, context: Context) -> Expr:
 
 def _literal(node: Syntax, context: Context) -> Expr:
     text, is_string = parts(node, "this", "is_string")
+    if text == str(-(2**31)) and not is_string:  # DuckDB reads the digits before the sign
+        return Literal(int(text), types.BIGINT, untyped=True)
     return Literal(text, types.VARCHAR, untyped=True) if is_string else number_literal(text)
 
 
@@ -118,12 +120,10 @@ def _slice(node: Syntax, context: Context) -> Expr:
     first, last = number_literal("1"), number_literal("-1")
     if step is None:
         return call("array_slice", this, start or first, stop or last)
-    if start is None or stop is None:
-        if not isinstance(step, Literal) or not step.type.is_integer:
-            raise NotSupportedError("A slice with an open end needs a constant step.")
-        if (step.value or 0) < 0:
-            first, last = last, first
-    return call("array_slice", this, start or first, stop or last, step)
+    backward = call("<", cast(step, types.BIGINT), number_literal("0"))
+    start = start or call("if", backward, last, first)
+    stop = stop or call("if", backward, first, last)
+    return call("array_slice", this, start, stop, step)
 
 
 def _dot(node: Syntax, context: Context) -> Expr:

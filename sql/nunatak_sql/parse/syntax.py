@@ -13,8 +13,6 @@ OPPOSITES = {"=": "!=", "!=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 # The units of `INTERVAL n unit` whose amount is a DOUBLE, and those where it is a BIGINT.
 FRACTIONAL_UNITS = ("seconds", "milliseconds")
 LONG_UNITS = ("hours", "minutes", "microseconds")
-# A function for translations: `trunc` of a number, and any other value as it is.
-WITHOUT_FRACTION = "__without_fraction"
 
 
 class Name(exp.Expression):
