@@ -12,7 +12,7 @@ from nunatak_sql.bind.plans import columns_within
 from nunatak_sql.errors import BindError
 from nunatak_sql.functions.resolve import call, resolve_aggregate
 from nunatak_sql.parse.syntax import Syntax, parts
-from nunatak_sql.plan.expressions import Column, Expr, SortKey
+from nunatak_sql.plan.expressions import Column, Expr, Literal, SortKey
 
 _ORDERED_SETS = {
     "percentile_cont": "quantile_cont",
@@ -21,7 +21,17 @@ _ORDERED_SETS = {
     "quantile_disc": "quantile_disc",
     "mode": "mode",
 }
-_WITH_CONSTANT = ("quantile", "approx_quantile", "reservoir_quantile", "string_agg", "listagg")
+# How the names begin of those whose arguments are constants from the second on, or the third.
+_WITH_CONSTANT = (
+    "quantile",
+    "approx_",
+    "reservoir_",
+    "histogram",
+    "string_agg",
+    "listagg",
+    "group_concat",
+)
+_WITH_COUNT = ("arg", "min_by", "max_by")
 _MAX_GROUPING_ARGUMENTS = 63
 
 
@@ -32,8 +42,10 @@ def aggregate_arguments(name: str, args: Sequence[Syntax], context: Context) -> 
             raise BindError(f'There is no table "{".".join(table)}" in FROM.')
         return []
     bound = [context.bind(arg) for arg in args]
-    if name.startswith(_WITH_CONSTANT):
+    if name.startswith(_WITH_CONSTANT) or name in ("min", "max"):
         bound[1:] = [folded(arg, context) for arg in bound[1:]]
+    elif name.startswith(_WITH_COUNT):
+        bound[2:] = [folded(arg, context) for arg in bound[2:]]
     return bound
 
 
@@ -49,6 +61,7 @@ def bind_aggregate(node: Syntax, context: Context) -> Expr:
         if order or name not in _ORDERED_SETS or len(within_group) > 1:
             raise BindError(f'"{name}" cannot be used with this WITHIN GROUP clause.')
         name, args = _ORDERED_SETS[name], _ordered_set(within_group[0], args, inside)
+        order = within_group if name == "mode" else ()  # which settles its ties
     condition = node.args.get("filter")
     condition = condition and inside.bind(condition)
     aggregate = resolve_aggregate(name, args, bool(node.args.get("distinct")), condition, order)
@@ -60,8 +73,15 @@ def bind_aggregate(node: Syntax, context: Context) -> Expr:
 
 def _ordered_set(key: SortKey, args: Sequence[Expr], context: Context) -> list[Expr]:
     if key.descending:  # A negative fraction counts from the top.
-        args = [call("negate", arg) for arg in args]
+        args = [_negated(folded(arg, context)) for arg in args]
     return [key.expr, *(folded(arg, context) for arg in args)]
+
+
+def _negated(fractions: Expr) -> Expr:
+    if not (isinstance(fractions, Literal) and fractions.type.is_list and fractions.value):
+        return call("negate", fractions)
+    members = (Literal(value, fractions.type.element) for value in fractions.value)
+    return call("list_value", *(call("negate", member) for member in members))
 
 
 def _owner(read: Sequence[Expr], context: Context) -> Context:

@@ -12,7 +12,7 @@ from nunatak_sql.bind.context import Allow, Context
 from nunatak_sql.bind.plans import settled
 from nunatak_sql.errors import BindError, suggestion
 from nunatak_sql.functions.coercion import cast, common_type, is_bare_text
-from nunatak_sql.functions.resolve import call, resolve_window
+from nunatak_sql.functions.resolve import call, is_window, resolve_window
 from nunatak_sql.parse.syntax import Syntax, parts
 from nunatak_sql.plan.expressions import (
     Column,
@@ -26,7 +26,8 @@ from nunatak_sql.plan.expressions import (
     WindowCall,
 )
 
-_VALUE_FUNCTIONS = ("first_value", "last_value", "nth_value", "lag", "lead")
+_FRAMED = ("first_value", "last_value", "nth_value")
+_VALUE_FUNCTIONS = (*_FRAMED, "lag", "lead")
 _RENAMED = {"first": "first_value", "last": "last_value", "count_star": "count"}
 
 
@@ -73,6 +74,10 @@ def bind_window(node: Syntax, context: Context) -> Expr:
     frame = Frame()
     if spec:
         frame, keys = _frame(spec, keys, inside)
+    if frame.exclusion is not Exclusion.NO_OTHERS and is_window(name) and name not in _FRAMED:
+        raise BindError(f'"{name}" does not take EXCLUDE.')
+    if function.function == "dense_rank" and function.order_by:
+        raise BindError(f'"{name}" does not take an ORDER BY of its own.')
     partition_by = tuple(settled(inside.bind(key)) for key in partition)
     bound = WindowCall(function, partition_by, keys, frame, nulls == "IGNORE")
     return context.block.windows.setdefault(bound, Column.new(name, function.type))

@@ -3,32 +3,34 @@
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from dataclasses import replace
+from functools import partial
 
-from nunatak.execution.expressions.aggregation import (
-    AggregateImplementation,
-    Aggregation,
-    collected,
-)
+import numpy as np
+import pyarrow as pa
+
+from nunatak.execution.expressions.aggregation import AggregateImplementation, Aggregation
 from nunatak.execution.expressions.casts import lossy_cast
 from nunatak.execution.expressions.fragments import (
     arrow_cast,
     case,
     condition,
-    fail_if,
     null,
     sql,
     typed,
 )
-from nunatak.execution.expressions.ordering import comparable, is_finite, rank
+from nunatak.execution.expressions.ordering import comparable, is_finite
 from nunatak.execution.functions.arithmetic import widest
+from nunatak.execution.functions.picks import best
+from nunatak.execution.reductions import sums
+from nunatak.execution.reductions.arrays import from_numbers, numbers
+from nunatak.execution.reductions.frames import Frames
+from nunatak.execution.reductions.reduction import Reduction
 from nunatak_sql import types
-from nunatak_sql.errors import DataError, NotSupportedError
 from nunatak_sql.functions.constants import fits
 from nunatak_sql.functions.ranges import sum_bounds
-from nunatak_sql.plan.expressions import Expr, Literal, SortKey, all_of, predicate
+from nunatak_sql.functions.resolve import call, resolve_aggregate
+from nunatak_sql.plan.expressions import AggregateCall, Expr, Literal, predicate
 from nunatak_sql.types import MAX_PRECISION, Kind, SqlType
 
 _SPLIT_ROWS = 2**31  # below this, sums of the halves of 64-bit integers cannot wrap round
@@ -36,18 +38,35 @@ _ARROW_SUM_DIGITS = 10  # what DataFusion adds to a decimal's precision
 _EXACT_DOUBLE_DIGITS = 18
 
 
-def _count(a: Aggregation) -> Expr:
+def _count(frames: Frames, *_: object) -> pa.Array:
+    return pa.array(frames.sizes)
+
+
+def _native_count(a: Aggregation) -> Expr:
     if not a.args:
         return a.apply("count", a.type, sql("*", types.NULL))
     (value,) = a.args
     return a.apply("count", a.type, null(types.INTEGER) if value.type == types.NULL else value)
 
 
-def _count_if(a: Aggregation) -> Expr:
+def _count_if(frames: Frames, call: AggregateCall, values: pa.Array) -> pa.Array:
+    return sums.total(frames, call, values.cast(pa.int8()))
+
+
+def _native_count_if(a: Aggregation) -> Expr | None:
+    if a.slides:
+        return None
     return arrow_cast(a.apply("sum", types.BIGINT, arrow_cast(a.args[0], types.BIGINT)), a.type)
 
 
-def _sum(a: Aggregation) -> Expr:
+def _drifts(a: Aggregation) -> bool:
+    """Taking a value out of a running sum does not undo its rounding, or a NaN."""
+    return a.slides and a.call.args[0].type.is_floating
+
+
+def _sum(a: Aggregation) -> Expr | None:
+    if _drifts(a):
+        return None
     total = _total(a)
     return total if total.type == a.type else arrow_cast(total, a.type)
 
@@ -56,9 +75,6 @@ def _total(a: Aggregation) -> Expr:
     """The sum, in the narrowest type that is sure to hold it. DataFusion's own wraps round."""
     (value,) = a.args
     if value.type.is_floating:
-        if a.slides:
-            # Taking a value out of a running sum does not undo its rounding, or a NaN.
-            return sql("array_sum({0})", types.DOUBLE, a.values(value))
         return a.apply("sum", types.DOUBLE, value)
     bounds = sum_bounds(value, a.context.facts(value), a.max_rows)
 
@@ -87,9 +103,11 @@ def _total(a: Aggregation) -> Expr:
     return lossy_cast(a.apply("sum", wide, widest(value)), wide)
 
 
-def _avg(a: Aggregation) -> Expr:
+def _avg(a: Aggregation) -> Expr | None:
     (value,) = a.args
-    if a.is_volatile or (value.type.is_floating and not a.slides):
+    if _drifts(a) or not value.type.is_numeric or (a.slides and a.is_volatile):
+        return None
+    if a.is_volatile or value.type.is_floating:
         return a.apply("avg", a.type, arrow_cast(value, a.type))
     total, count = _total(a), arrow_cast(a.apply("count", types.BIGINT, value), a.type)
     if value.type.scale and value.type.precision + value.type.scale <= _EXACT_DOUBLE_DIGITS:
@@ -100,17 +118,16 @@ def _avg(a: Aggregation) -> Expr:
     return sql("({0} / {1})", a.type, arrow_cast(total, a.type), count)
 
 
-def _extreme(function: str, a: Aggregation) -> Expr:
+def _extreme(function: str, a: Aggregation) -> Expr | None:
     (value,) = a.args
     if value.type.is_nested or value.type == types.INTERVAL:
-        return collected(partial(min if function == "min" else max, key=rank))(a)
+        return None
     if value.type == types.NULL:
         return arrow_cast(a.apply(function, types.INTEGER, null(types.INTEGER)), a.type)
     if not value.type.is_floating or is_finite(a.context, value) or a.window:
         return a.apply(function, a.type, comparable(a.context, value))
     if a.is_volatile:
-        values = a.apply("array_agg", types.list_of(a.type), comparable(a.context, value))
-        return sql(f"array_{function}({{0}})", a.type, values)
+        return None
     # In groups, DataFusion lets a NaN replace or be replaced, and starts from a finite value.
     number = sql("nanvl({0}, {1})", a.type, value, null(a.type))
     is_nan = a.apply(
@@ -123,102 +140,45 @@ def _extreme(function: str, a: Aggregation) -> Expr:
     )
 
 
-def _pick(function: str, a: Aggregation) -> Expr:
-    return a.apply(function, a.type, *a.args, distinct=False)
+def _boolean(function: str, a: Aggregation) -> Expr | None:
+    return None if a.slides else a.apply(function, a.type, *a.args, distinct=False)
 
 
-def _any_value(a: Aggregation) -> Expr:
-    if a.window:
-        return typed("array_element({0}, 1)", a.type, a.values(a.args[0]))
-    return a.apply("first_value", a.type, *a.args, where=_all_present(a.args), distinct=False)
+def _folding(operator: np.ufunc, identity: int, is_native: bool = True) -> Reduction:
+    def reduce(frames: Frames, call: AggregateCall, values: pa.Array) -> pa.Array:
+        folded = frames.reduce(operator, numbers(values), identity)
+        return from_numbers(np.where(frames.empty, 0, folded), call.type, frames.empty)
+
+    def native(a: Aggregation) -> Expr | None:
+        if a.window or a.call.distinct or a.type.kind is Kind.HUGEINT:
+            return None
+        return a.apply(a.call.function, a.type, *a.args)
+
+    return Reduction(reduce, native if is_native else None)
 
 
-def _all_present(args: Sequence[Expr]) -> Expr:
-    return all_of(predicate("is_not_null", arg) for arg in args)
-
-
-def _arg_extreme(descending: bool, a: Aggregation) -> Expr:
-    value, key = a.args
-    order = [SortKey(key, descending)]
-    return a.apply(
-        "first_value", a.type, value, where=_all_present(a.args), order_by=order, distinct=False
-    )
-
-
-def _boolean(function: str, a: Aggregation) -> Expr:
-    if a.slides:
-        extreme = "min" if function == "bool_and" else "max"
-        ones = a.apply(extreme, types.TINYINT, arrow_cast(a.args[0], types.TINYINT), distinct=False)
-        return condition("{0} = 1", ones)
-    return a.apply(function, a.type, *a.args, distinct=False)
-
-
-def _bits(function: str, combine: Callable[[int, int], int], a: Aggregation) -> Expr:
-    if a.slides or a.call.distinct or a.type.kind is Kind.HUGEINT:
-        return collected(partial(reduce, combine))(a)
-    return a.apply(function, a.type, *a.args)
-
-
-def _list(a: Aggregation) -> Expr:
-    return arrow_cast(a.apply("array_agg", a.type, *a.args), a.type)
-
-
-def _string_agg(a: Aggregation) -> Expr:
-    value, separator = a.call.args
-    if a.window:
-        pattern = "CASE WHEN array_length({0}) > 0 THEN array_to_string({0}, {1}) END"
-        return sql(pattern, a.type, a.values(value), separator)
-    return a.apply("string_agg", a.type, value, separator)
-
-
-def _spread(function: str, a: Aggregation) -> Expr:
-    if a.slides or a.call.distinct:
-        return collected(partial(_spread_of, function))(a)
-    spread = a.apply(function, a.type, *a.args)
-    if is_finite(a.context, a.call.args[0]):
-        return spread
-    is_broken = condition("abs({0}) >= {1}", spread, Literal(math.inf, a.type))
-    return fail_if(is_broken, f"The result of {function} is out of range.", spread)
-
-
-def _spread_of(function: str, values: Sequence[float]) -> float | None:
-    if not (degrees := len(values) - function.endswith("samp")):
-        return None
-    mean = sum(values) / len(values)
-    variance = sum((value - mean) * (value - mean) for value in values) / degrees
-    if not math.isfinite(variance):
-        raise DataError(f"The result of {function} is out of range.")
-    return math.sqrt(variance) if function.startswith("stddev") else variance
-
-
-def _covariance(function: str, a: Aggregation) -> Expr:
-    if a.slides or a.call.distinct:
-        raise NotSupportedError(f"{function} with DISTINCT or over a sliding window.")
-    return a.apply(function, a.type, *a.args)
+def _part(a: Aggregation, function: str, arg: Expr, distinct: bool = False) -> Expr:
+    """Another aggregate, with the clauses of this one."""
+    part = resolve_aggregate(function, [arg], a.call.distinct or distinct, a.call.filter)
+    return AGGREGATES[part.function](replace(a, call=part))
 
 
 AGGREGATES: dict[str, AggregateImplementation] = {
-    "count": _count,
-    "count_if": _count_if,
-    "sum": _sum,
-    "avg": _avg,
-    "min": partial(_extreme, "min"),
-    "max": partial(_extreme, "max"),
-    "first": partial(_pick, "first_value"),
-    "last": partial(_pick, "last_value"),
-    "any_value": _any_value,
-    "arg_min": partial(_arg_extreme, False),
-    "arg_max": partial(_arg_extreme, True),
-    "bool_and": partial(_boolean, "bool_and"),
-    "bool_or": partial(_boolean, "bool_or"),
-    "bit_and": partial(_bits, "bit_and", operator.and_),
-    "bit_or": partial(_bits, "bit_or", operator.or_),
-    "bit_xor": partial(_bits, "bit_xor", operator.xor),
-    "list": _list,
-    "string_agg": _string_agg,
-    **{
-        name: partial(_spread, name)
-        for name in ("stddev_samp", "stddev_pop", "var_samp", "var_pop")
-    },
-    **{name: partial(_covariance, name) for name in ("covar_samp", "covar_pop")},
+    "count": Reduction(_count, _native_count),
+    "count_if": Reduction(_count_if, _native_count_if),
+    "sum": Reduction(sums.total, _sum),
+    "avg": Reduction(sums.mean, _avg),
+    "fsum": Reduction(partial(sums.compensated, False)),
+    "favg": Reduction(partial(sums.compensated, True)),
+    "product": _folding(np.multiply, 1, is_native=False),
+    "min": Reduction(partial(best, False), partial(_extreme, "min")),
+    "max": Reduction(partial(best, True), partial(_extreme, "max")),
+    "bool_and": Reduction(partial(best, False), partial(_boolean, "bool_and")),
+    "bool_or": Reduction(partial(best, True), partial(_boolean, "bool_or")),
+    "bit_and": _folding(np.bitwise_and, -1),
+    "bit_or": _folding(np.bitwise_or, 0),
+    "bit_xor": _folding(np.bitwise_xor, 0),
+    "approx_count_distinct": lambda a: _part(a, "count", a.call.args[0], distinct=True),
+    "geomean": lambda a: call("exp", _part(a, "avg", a.call.args[0])),
+    "weighted_avg": lambda a: call("/", *(_part(a, "sum", arg) for arg in a.call.args)),
 }

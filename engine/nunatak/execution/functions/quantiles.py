@@ -1,67 +1,127 @@
-"""Medians, quantiles and modes."""
+"""Medians and other quantiles."""
 
 from __future__ import annotations
 
-import math
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from decimal import Decimal
-from fractions import Fraction
 from functools import partial
-from typing import Any
 
-from nunatak.execution.expressions.aggregation import (
-    AggregateImplementation,
-    Aggregation,
-    collected,
-)
-from nunatak.execution.expressions.fragments import by_row
-from nunatak.execution.expressions.ordering import rank
-from nunatak_sql.functions.constants import EXACT
-from nunatak_sql.plan.expressions import Expr, Literal
+import numpy as np
+import pyarrow as pa
 
+from nunatak.execution.expressions import intervals
+from nunatak.execution.expressions.aggregation import AggregateImplementation
+from nunatak.execution.expressions.intervals import Integers, truncated_divmod
+from nunatak.execution.reductions.arrays import Numbers, from_numbers, lists, numbers, take
+from nunatak.execution.reductions.frames import Frames, Groups
+from nunatak.execution.reductions.reduction import Reduction
+from nunatak_sql import types
+from nunatak_sql.functions.constants import MICROS_PER_DAY
+from nunatak_sql.plan.expressions import AggregateCall, Literal
+from nunatak_sql.types import SqlType
 
-def _quantile(pick: Callable[[Sequence[Any], float], Any], a: Aggregation) -> Expr:
-    value, fractions = a.args[0], a.call.args[1]
-    assert isinstance(fractions, Literal)
-    values = a.values(value)
+Nth = Callable[[Integers], pa.Array]  # each frame's n-th value in sorted order
+Method = Callable[[Nth, Integers, float | Decimal, SqlType], pa.Array]
 
-    def finish(items: tuple[Any, ...]) -> Any:
-        if not items:
-            return None
-        ordered = sorted(items, key=rank)
-
-        def at(fraction: float) -> Any:
-            return pick(ordered[::-1] if fraction < 0 else ordered, abs(fraction))
-
-        return tuple(map(at, fractions.value)) if fractions.type.is_list else at(fractions.value)
-
-    return by_row(a.call.function, finish, a.type, values, key=fractions)
+_whole = np.frompyfunc(int, 1, 1)
 
 
-def _discrete(values: Sequence[Any], fraction: float) -> Any:
-    return values[max(math.ceil(len(values) * Fraction(repr(fraction))), 1) - 1]
+def _quantiles(method: Method, frames: Frames, call: AggregateCall, values: pa.Array) -> pa.Array:
+    given, sizes, pick = call.args[1], frames.sizes, frames.sorted_by(values)
+    assert isinstance(given, Literal)
+    fractions = given.value if given.type.is_list else [given.value]
+    from_top = any(fraction < 0 for fraction in fractions)
+
+    def nth(n: Integers) -> pa.Array:
+        return take(values, pick(sizes - 1 - n if from_top else n))
+
+    type = call.type.element if given.type.is_list else call.type
+    answers = [method(nth, sizes, abs(fraction), type) for fraction in fractions]
+    if not given.type.is_list:
+        return answers[0]
+    positions = np.flatnonzero(sizes)[:, None] + np.arange(len(answers)) * len(sizes)
+    return lists((sizes > 0) * len(answers), pa.concat_arrays(answers).take(positions.ravel()))
 
 
-def _interpolated(values: Sequence[Any], fraction: float) -> Any:
-    position = (len(values) - 1) * fraction
-    low, high = values[math.floor(position)], values[math.ceil(position)]
-    if not (share := position % 1):
-        return low
-    if isinstance(low, Decimal):
-        scale = -int(low.as_tuple().exponent)
-        first, last = (int(EXACT.scaleb(end, scale)) for end in (low, high))
-        return EXACT.scaleb(Decimal(first + int((last - first) * share)), -scale)
-    return low * (1 - share) + high * share
+def _discrete(nth: Nth, sizes: Integers, fraction: float | Decimal, _: SqlType) -> pa.Array:
+    if isinstance(fraction, Decimal):
+        top, bottom = fraction.as_integer_ratio()
+        above = sizes.astype(np.int64 if bottom < 2**31 else object) * (bottom - top) // bottom
+    else:
+        above = np.floor(sizes - sizes * fraction)
+    return nth(np.maximum(sizes - above.astype(np.int64), 1) - 1)
 
 
-def _mode(values: Sequence[Any]) -> Any:
-    counts = Counter(map(rank, values))
-    return max(values, key=lambda value: counts[rank(value)])
+def _lower(nth: Nth, sizes: Integers, fraction: float | Decimal, _: SqlType) -> pa.Array:
+    return nth(((sizes - 1) * float(fraction)).astype(np.int64))
+
+
+def _continuous(nth: Nth, sizes: Integers, fraction: float | Decimal, type: SqlType) -> pa.Array:
+    blend = _truncated if type.is_numeric and type != types.DOUBLE else _weighted
+    return _between(nth, sizes, (sizes - 1) * float(fraction), type, blend)
+
+
+def _centred(nth: Nth, sizes: Integers, fraction: float | Decimal, type: SqlType) -> pa.Array:
+    """Each value stands in the middle of its share, as in a t-digest that has merged nothing."""
+    position = np.clip(sizes * float(fraction) - 0.5, 0, sizes - 1)
+    return _between(nth, sizes, position, type, lambda *args: _weighted(*args, rounding=np.rint))
+
+
+def _between(
+    nth: Nth, sizes: Integers, position: Numbers, type: SqlType, blend: Callable[..., Numbers]
+) -> pa.Array:
+    low, high = (numbers(nth(end(position).astype(np.int64))) for end in (np.floor, np.ceil))
+    share = position % 1
+    return from_numbers(np.where(share == 0, low, blend(low, high, share)), type, sizes == 0)
+
+
+def _half_away(values: Numbers) -> Numbers:
+    whole = np.trunc(values)
+    return np.asarray(whole + np.trunc(2 * (values - whole)))
+
+
+def _weighted(
+    low: Numbers, high: Numbers, share: Numbers, rounding: Callable[..., Numbers] = _half_away
+) -> Numbers:
+    blend = low.astype(np.float64) * (1 - share) + high.astype(np.float64) * share
+    return blend if low.dtype.kind == "f" else _within(rounding(blend), low, high)
+
+
+def _truncated(low: Numbers, high: Numbers, share: Numbers) -> Numbers:
+    if low.dtype == object:
+        return _weighted(low, high, share, np.trunc)
+    return np.asarray(low + ((high - low) * share).astype(low.dtype))
+
+
+def _within(blend: Numbers, low: Numbers, high: Numbers) -> Numbers:
+    """Doubles as whole numbers, which their rounding must not carry past either neighbour."""
+    if low.dtype == object:
+        whole = _whole(blend)
+    else:
+        whole = np.where(blend >= 2.0**63, np.maximum(low, high), blend.astype(np.int64))
+    return np.asarray(np.clip(whole, np.minimum(low, high), np.maximum(low, high)))
+
+
+def _median(groups: Groups, values: pa.Array, type: SqlType) -> pa.Array:
+    pick = groups.sorted_by(values)
+    return _continuous(lambda n: take(values, pick(n)), groups.sizes, 0.5, type)
+
+
+def _mad(groups: Groups, call: AggregateCall, values: pa.Array) -> pa.Array:
+    medians = numbers(_median(groups, values, call.args[0].type))
+    deviations = abs(numbers(values) - medians[groups.labels])
+    type = call.type if call.type.is_numeric else types.TIMESTAMP  # which counts microseconds
+    column = from_numbers(deviations, type, np.zeros(len(values), np.bool_))
+    middle = _median(Groups(groups.starts, groups.ends), column, type)
+    if call.type.is_numeric:
+        return middle
+    return intervals.join(0, *truncated_divmod(numbers(middle), MICROS_PER_DAY), groups.empty)
 
 
 AGGREGATES: dict[str, AggregateImplementation] = {
-    "quantile_cont": partial(_quantile, _interpolated),
-    "quantile_disc": partial(_quantile, _discrete),
-    "mode": collected(_mode),
+    "quantile_cont": Reduction(partial(_quantiles, _continuous), sorts=True),
+    "quantile_disc": Reduction(partial(_quantiles, _discrete), sorts=True),
+    "approx_quantile": Reduction(partial(_quantiles, _centred), sorts=True),
+    "reservoir_quantile": Reduction(partial(_quantiles, _lower), sorts=True),
+    "mad": Reduction(_mad, grouped=True, sorts=True),
 }
