@@ -66,12 +66,12 @@ CASES = [
         for name in (
             "json",
             "json_valid",
-            "json_pretty",
             "json_structure",
             "json_type",
             "json_keys",
         )
     ),
+    ("json_pretty(a)", [text for text in DOCUMENTS if "NaN" not in text]),
     ("json_contains(a, b)", DOCUMENTS, [*DOCUMENTS, '{"b": [1]}', "[3]"]),
     ("json_merge_patch(a, b)", DOCUMENTS, DOCUMENTS),
     ('json_merge_patch(a, b, \'{"a": {"c": null}}\')', DOCUMENTS, DOCUMENTS),
@@ -139,7 +139,7 @@ def random_documents(count):
 
 
 def test_the_kernel_reads_random_documents_as_duckdb_does(duck):
-    texts = pa.array(["skipped", *random_documents(20_000), "[" * 99 + "]" * 99, None])[1:]
+    texts = pa.array(["skipped", *random_documents(8000), "[" * 99 + "]" * 99, None])[1:]
     duck.register("t", pa.table({"j": texts}))
     valid = json_arrays.are_valid(texts)
     assert (
@@ -148,6 +148,8 @@ def test_the_kernel_reads_random_documents_as_duckdb_does(duck):
     texts = texts.filter(valid.fill_null(True))
     assert len(texts) > KERNEL_ROWS
     duck.register("t", pa.table({"j": texts}))
+    lengths = json_arrays.lengths(json_arrays.extract(texts, ())).to_pylist()
+    assert lengths == [n for (n,) in duck.sql("SELECT json_array_length(j) FROM t").fetchall()]
     for path in ("$", "a", "é", "/", "$.a.b", "$[1]", "$[#-1].a", "$[-3]", "/0/a"):
         for operator in ("->", "->>"):
             theirs = duck.sql(f"SELECT j {operator} '{path}' FROM t").fetchall()

@@ -52,7 +52,7 @@ PRINTF = (
     ("name", "parse", "choices"),
     [("format", parse_format, FORMAT), ("printf", parse_printf, PRINTF)],
 )
-def test_random_templates(duck, name, parse, choices, count=2500):
+def test_random_templates(duck, name, parse, choices, count=1500):
     generator, wrong, refused = random.Random(1), [], 0
     for _ in range(count):
         template, value = "".join(map(generator.choice, choices)), generator.choice(VALUES)

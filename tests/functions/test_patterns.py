@@ -9,7 +9,7 @@ from support.combinations import compare, literal
 TEXTS = ["", "aab", "Hello World", "a,,b,", "é1 ٣2\nÉ", "ab(c) 10%", "abcdefghij"]
 PATTERNS = [
     *("", "a", "^a", "a*", ",*", "$", r"\b", r"\w+", r"(\d+)(%)?", "(a)|b", "é|.$", "(?i)(L+)o"),
-    *(r"[(](c)\)", r"(?P<x>a)(?:a|(b))", r"[[:alpha:](]+", r"\Q(c", "(.)" * 9, r"(?m)^\pL", "a)(b"),
+    *(r"[(](c)\)", r"(?P<x>a)(?:a|(b))", r"[[:alpha:](]+", r"\Q(c", "(.)" * 9, r"(?m)^\pL"),
 ]
 EVERY_GROUP = "".join(f"\\{group}" for group in range(9, -1, -1))
 REPLACEMENTS = ["", "é", r"<\0>", r"\2\\\1", r"x\qy", "x\\", EVERY_GROUP]
@@ -44,6 +44,8 @@ CASES = [
         for pattern in (r"(\w)(b)?", "(a)")
         for names in ("['x', 'y z']", "['x', 'X']")
     ),
+    ("regexp_matches(a, b)", TEXTS, ["a)(b", "(?=a)"]),
+    ("regexp_extract(a, '(')", TEXTS),
     ("regexp_matches(a, 'a', b)", TEXTS, ["i"]),
     ("regexp_matches(a, 'a', 'g')", TEXTS),
     ("regexp_extract(a, 'a', 10)", TEXTS),

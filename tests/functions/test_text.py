@@ -25,6 +25,7 @@ TEXTS = [
 PIECES = ["", "a", "l", "lo", "aab", "é", "e", "\u0301", " "]
 COUNTS = [-20, -2, -1, 0, 1, 2, 20]
 BYTES = [b"", b"a", b"ab", b"\x00\xff'", "é".encode(), b"0123456789abcdefg"]
+BROKEN = b"a\x80\xa9\xc0\xc3\xe2\xed\xf0\xff"
 INTEGERS = [-(2**63), -1025, -1, 0, 1, 255, 999, 1000, 1023, 1024, 1999, 10**7, 2**63 - 1]
 PATHS = ["", "/", "a", "/a", "a/", "//a", "/a//b/", "a/b.tar.gz", r"c:\é\x.y", ".b", "a.b/c", "//"]
 SEPARATORS = ["system", "both_slash", "forward_slash", "backslash", "other"]
@@ -48,7 +49,8 @@ CASES = [
         for name in ("left", "right", "repeat", "substr", "left_grapheme", "right_grapheme")
     ),
     ("substring_grapheme(a, b)", TEXTS, COUNTS),
-    ("substring_grapheme(a, b, c)", TEXTS, COUNTS, COUNTS),
+    ("substring_grapheme(a, b, c)", TEXTS, COUNTS, COUNTS[3:]),
+    ("substring_grapheme(a, b, c)", TEXTS, COUNTS[2:], COUNTS[:3]),
     ("substring(a, b, c)", TEXTS, COUNTS, COUNTS),
     ("translate(a, b, c)", TEXTS, PIECES, PIECES),
     ("replace(a, b, c)", TEXTS, PIECES, PIECES),
@@ -57,6 +59,11 @@ CASES = [
     ("rpad(a, b::INT, c)", TEXTS, COUNTS, PIECES),
     ("chr(a::INT)", [-1, 0, 65, 233, 0xD800, 0x1F600, 0x110000]),
     *((f"{name}(a)", BYTES) for name in ("hex", "base64", "decode", "sha1", "md5", "hash")),
+    (
+        "decode(a, 'replace')",
+        [bytes(random.Random(n).choices(BROKEN, k=n % 7)) for n in range(300)],
+    ),
+    ("decode(a, b)", [b"a\xffb\x80", "é".encode()], ["ignore", "strict", "REPLACE"]),
     ("octet_length(a || b)", BYTES, BYTES),
     ("repeat(a, b)", BYTES, COUNTS),
     *(
@@ -77,10 +84,9 @@ CASES = [
     ("url_decode(a)", ["", "a+b%20c", "%", "%2", "%zz%41", "%c3%A9", "%ff", "é"]),
     ("uuid_extract_version(a::UUID)", UUIDS),
     ("uuid_extract_timestamp(a::UUID)", UUIDS),
-    *(
-        (f"parse_{part}(a, b)", PATHS, SEPARATORS)
-        for part in ("path", "dirname", "dirpath", "filename")
-    ),
+    *((f"parse_{part}(a, b)", PATHS, SEPARATORS) for part in ("dirname", "dirpath", "filename")),
+    *((f"parse_path(a, {separator!r})", PATHS) for separator in SEPARATORS),
+    ("parse_dirname(a, NULL)", PATHS),
     ("parse_filename(a, b, c)", PATHS, [True, False], SEPARATORS),
     ("[parse_filename(a), parse_filename(a, true), parse_dirpath(a)]", PATHS),
     ("[format_bytes(a), formatReadableDecimalSize(a)]", INTEGERS),
@@ -126,7 +132,7 @@ def test_huge_arguments_are_refused(con, call):
         con.sql(f"SELECT {call} FROM range(1000)")
 
 
-@pytest.mark.parametrize("call", ["hash([1])", r"decode('\xFF'::BLOB, 'replace')"])
+@pytest.mark.parametrize("call", ["hash([1])", r"decode('\xE2a'::BLOB, 'ignore')"])
 def test_what_cannot_be_exact_is_refused_by_name(con, call):
     with pytest.raises(NotSupportedError, match=call.partition("(")[0]):
         con.sql(f"SELECT {call}")

@@ -18,8 +18,13 @@ def summing_kernel(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc", "contract"})
 
 
-def _compile(function: Function, fastmath: bool | set[str]) -> Function:
-    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+def borrowing_kernel(function: Function) -> Function:
+    """A kernel that makes no arrays, so that passing one on costs no reference counting."""
+    return _compile(function, fastmath=False, _nrt=False)
+
+
+def _compile(function: Function, **settings: Any) -> Function:
+    options = {"nogil": True, "error_model": "numpy", **settings}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no folder can be written to, as in some containers

@@ -7,7 +7,7 @@ number that must be respelt is marked UNDECIDED, for the full parser.
 import numpy as np
 from numpy.typing import NDArray
 
-from nunatak.kernels.compiler import kernel
+from nunatak.kernels.compiler import borrowing_kernel
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
@@ -26,26 +26,26 @@ _UNESCAPED = np.zeros(256, np.uint8)
 _UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 
 
-@kernel
+@borrowing_kernel
 def _is_space(byte: int) -> bool:
     return byte <= _SPACE and (byte == _SPACE or 9 <= byte <= 10 or byte == 13)
 
 
-@kernel
+@borrowing_kernel
 def _skip_space(data: Bytes, at: int, end: int) -> int:
     while at < end and _is_space(data[at]):
         at += 1
     return at
 
 
-@kernel
+@borrowing_kernel
 def _skip_digits(data: Bytes, at: int, end: int) -> int:
     while at < end and _ZERO <= data[at] <= _NINE:
         at += 1
     return at
 
 
-@kernel
+@borrowing_kernel
 def _code_unit(data: Bytes, at: int, end: int) -> int:
     """The value of the \\uXXXX at a position, or -1."""
     if at + 6 > end or data[at] != _BACKSLASH or data[at + 1] != _U:
@@ -62,7 +62,7 @@ def _code_unit(data: Bytes, at: int, end: int) -> int:
     return unit
 
 
-@kernel
+@borrowing_kernel
 def _code_point(data: Bytes, at: int, end: int) -> int:
     """As `_code_unit`, joining a surrogate pair."""
     high = _code_unit(data, at, end)
@@ -74,7 +74,7 @@ def _code_point(data: Bytes, at: int, end: int) -> int:
     return 0x10000 + (high - 0xD800) * 1024 + low - 0xDC00
 
 
-@kernel
+@borrowing_kernel
 def _skip_escape(data: Bytes, at: int, end: int) -> int:
     """Like each `_skip` below, gives the position after it, or -1 if it is malformed."""
     if at + 1 < end and _UNESCAPED[data[at + 1]]:
@@ -83,7 +83,7 @@ def _skip_escape(data: Bytes, at: int, end: int) -> int:
     return -1 if point < 0 else at + (6 if point < 0x10000 else 12)
 
 
-@kernel
+@borrowing_kernel
 def _skip_string(data: Bytes, at: int, end: int) -> int:
     at += 1
     while 0 <= at < end:
@@ -96,7 +96,7 @@ def _skip_string(data: Bytes, at: int, end: int) -> int:
     return -1
 
 
-@kernel
+@borrowing_kernel
 def _skip_number(data: Bytes, at: int, end: int) -> int:
     first = at + 1 if data[at] == _MINUS else at
     at = _skip_digits(data, first, end)
@@ -113,7 +113,7 @@ def _skip_number(data: Bytes, at: int, end: int) -> int:
     return at if at > first else -1
 
 
-@kernel
+@borrowing_kernel
 def _skip_word(data: Bytes, at: int, end: int, word: Bytes) -> int:
     if at + len(word) > end:
         return -1
@@ -123,7 +123,7 @@ def _skip_word(data: Bytes, at: int, end: int, word: Bytes) -> int:
     return at + len(word)
 
 
-@kernel
+@borrowing_kernel
 def _skip_value(data: Bytes, at: int, end: int) -> int:
     depth, objects, wants_key = 0, 0, False
     while True:
@@ -165,7 +165,7 @@ def _skip_value(data: Bytes, at: int, end: int) -> int:
         at += 1
 
 
-@kernel
+@borrowing_kernel
 def _copy_string(data: Bytes, at: int, end: int, out: Bytes, size: int, as_json: bool) -> int:
     """Copies what is between the quotes. Gives the new size of `out`, or -1 if undecided."""
     while at < end:
@@ -196,7 +196,7 @@ def _copy_string(data: Bytes, at: int, end: int, out: Bytes, size: int, as_json:
     return size
 
 
-@kernel
+@borrowing_kernel
 def _plain_number_end(data: Bytes, at: int, end: int) -> int:
     """Where the number's shortest spelling ends, or -1 if that may not be a part of this one."""
     first = at + 1 if data[at] == _MINUS else at
@@ -213,7 +213,7 @@ def _plain_number_end(data: Bytes, at: int, end: int) -> int:
     return end if end - first <= 16 and zeros < 6 else -1  # a double keeps 15 digits
 
 
-@kernel
+@borrowing_kernel
 def _copy_value(data: Bytes, at: int, end: int, out: Bytes, size: int) -> int:
     """Copies a valid value without white space."""
     while at < end:
@@ -238,7 +238,7 @@ def _copy_value(data: Bytes, at: int, end: int, out: Bytes, size: int) -> int:
     return size
 
 
-@kernel
+@borrowing_kernel
 def _member(data: Bytes, at: int, end: int, key: Bytes) -> int:
     """In a valid object, where the key's value starts; -1 if nowhere, and -2 if undecided."""
     while data[at] != _OBJECT_END:
@@ -256,7 +256,7 @@ def _member(data: Bytes, at: int, end: int, key: Bytes) -> int:
     return -1
 
 
-@kernel
+@borrowing_kernel
 def _element(data: Bytes, start: int, end: int, position: int) -> int:
     """In a valid array, where the element at a position starts, or -1."""
     for _ in range(2):  # counting from the end takes a second pass
@@ -274,7 +274,7 @@ def _element(data: Bytes, start: int, end: int, position: int) -> int:
     return -1
 
 
-@kernel
+@borrowing_kernel
 def extract(
     data: Bytes,
     offsets: NDArray[np.int32],
@@ -318,3 +318,17 @@ def extract(
             if grown >= 0:
                 size = grown
                 out_offsets[row + 1], outcomes[row] = size, FOUND
+
+
+@borrowing_kernel
+def count_elements(data: Bytes, offsets: NDArray[np.int32], counts: Integers) -> None:
+    """Of values without white space. Anything but an array has none."""
+    for row in range(len(counts)):
+        at, end = np.int64(offsets[row]), np.int64(offsets[row + 1])
+        counts[row] = end - at > 2 and data[at] == _ARRAY
+        depth = 0
+        while counts[row] and 0 <= at < end:
+            byte = data[at]
+            depth += int(byte | _LOWER == _OBJECT) - int(byte | _LOWER == _OBJECT_END)
+            counts[row] += depth == 1 and byte == _COMMA
+            at = _skip_string(data, at, end) if byte == _QUOTE else at + 1

@@ -29,6 +29,17 @@ def extract(texts: pa.Array, path: Path, as_text: bool = False) -> pa.Array:
     return patched(*_scan(texts, path, AS_TEXT if as_text else AS_JSON), texts, slow)
 
 
+def lengths(texts: pa.Array) -> pa.Array:
+    """The number of elements in each of the values that `extract` gave."""
+    if len(texts) < KERNEL_ROWS:
+        return _each(lambda text: len(read(text)) if text[0] == "[" else 0, texts, pa.int64())
+    from nunatak.kernels.documents import count_elements
+
+    counts = np.empty(len(texts), np.int64)
+    count_elements(*buffers(texts), counts)
+    return pc.if_else(texts.is_valid(), counts, None)
+
+
 def are_valid(texts: pa.Array) -> pa.Array:
     if len(texts) < KERNEL_ROWS:
         return _each(_is_valid, texts, pa.bool_())

@@ -158,6 +158,9 @@ def _size(values: Sequence[Any], index: int) -> int:
 
 def _write(field: Field, values: Sequence[Any], bits: Sequence[int]) -> str:
     if field.width_from is not None:
+        width = _argument(values, field.width_from)
+        if field.bits is not None and type(width) is int and width < 0:
+            return _write(replace(field, width=-width, width_from=None, align="<"), values, bits)
         field = replace(field, width=_size(values, field.width_from))
     if field.precision_from is not None:
         field = replace(field, precision=_size(values, field.precision_from))
@@ -165,29 +168,36 @@ def _write(field: Field, values: Sequence[Any], bits: Sequence[int]) -> str:
     value = _argument(values, field.index)
     if field.bits is not None:
         field, value = _as_printf_takes(field, value, bits[field.index])
-    if isinstance(value, bool) and not field.type:
-        return _pad(field, "", str(value).lower(), "<")
+    elif isinstance(value, bool):
+        if field.sign or field.precision is not None:
+            raise DataError("A BOOLEAN in a template takes no sign and no precision.")
+        if not field.type:
+            return _pad(field, "", str(value).lower(), "<")
     if isinstance(value, str):
         return _write_text(field, value)
     return _write_float(field, value) if isinstance(value, float) else _write_integer(field, value)
 
 
 def _as_printf_takes(field: Field, value: Any, bits: int) -> tuple[Field, Any]:
-    if isinstance(value, str) or (isinstance(value, bool) and field.type == "s"):
-        text = value if isinstance(value, str) else str(value).lower()
-        return replace(field, fill=" ", sign="", alternate=False, thousands=""), text
+    if isinstance(value, str):
+        return replace(field, fill=" ", sign="", alternate=False, thousands=""), value
+    if field.type == "c" and not isinstance(value, float):
+        if not 0 <= value < 128 or field != Field(field.index, "c", align=">", bits=0):
+            raise NotSupportedError("%c takes only the code of an ASCII character, and no flags.")
+        return Field(field.index), chr(value)
+    if isinstance(value, bool) and field.type == "s":
+        align = "<" if field.fill == "0" else field.align
+        return replace(field, align=align, sign="", alternate=False), str(value).lower()
     if field.fill == "0":
         field = replace(field, align="=")
     if isinstance(value, float):
-        return (field if value else replace(field, alternate=False)), value
-    bits = field.bits or bits
-    value %= 2**bits
-    if field.type in "di" and value >= 2 ** (bits - 1):
-        value -= 2**bits
-    if field.type == "c":
-        if not 0 <= value < 128:
-            raise DataError(f"%c takes the code of an ASCII character, not {value}.")
-        return Field(field.index, width=field.width, align=field.align), chr(value)
+        return field, value
+    if field.bits or field.type not in "di":
+        bits = field.bits or bits
+        value %= 2**bits
+        if field.type in "di" and value >= 2 ** (bits - 1):
+            value -= 2**bits
+    value = int(value)
     type = "d" if field.type in "iu" else field.type
     return replace(field, type=type, alternate=field.alternate and value != 0), value
 
@@ -226,8 +236,9 @@ def _write_integer(field: Field, number: int) -> str:
     if field.precision is not None and field.bits is None:
         raise DataError("An integer in a template takes no precision.")
     prefix = _sign(field, number < 0)
+    least = 0 if field.align == "=" else field.precision or 0
     if field.thousands:
-        return _pad(field, prefix, _grouped(str(abs(number)), field.thousands))
+        return _pad(field, prefix, _grouped(str(abs(number)), field.thousands).rjust(least, "0"))
     if field.type not in ("", "d", "n", "l", "L", "x", "X", "o", "b", "B"):
         raise _wrong_type(field, "an integer")
     digits = format(abs(number), field.type.replace("B", "b").strip("nlL"))
@@ -235,22 +246,35 @@ def _write_integer(field: Field, number: int) -> str:
         prefix += f"0{field.type}"
     elif field.alternate and field.type == "o" and number and (field.precision or 0) <= len(digits):
         prefix += "0"
-    return _pad(field, prefix, digits if field.align == "=" else digits.zfill(field.precision or 0))
+    return _pad(field, prefix, digits.zfill(least))
 
 
 def _write_float(field: Field, number: float) -> str:
     type, precision = field.type, field.precision
-    if type in ("a", "A", "n", "l", "L") or field.alternate:
-        raise NotSupportedError(f"Formatting a DOUBLE with '{type.strip('eEfFgG') or '#'}'.")
-    if type not in ("", "e", "E", "f", "F", "g", "G"):
+    if type not in ("", *"eEfFgGaAnlL"):
         raise _wrong_type(field, "a DOUBLE")
-    size = abs(number)
+    if field.alternate or type in (*"aAnlL",) or (precision == 0 and type in ("", "g", "G")):
+        raise NotSupportedError(
+            "A template for a DOUBLE with '#', the types a, n or l, or no significant digits."
+        )
+    size, sign = abs(number), _sign(field, math.copysign(1, number) < 0)
+    if not math.isfinite(size):
+        padded = replace(field, align="<") if field.align == "=" else field
+        return _pad(padded, sign, format(size, type), "<")
     if type:
         body = format(size, f".{6 if precision is None else precision}{type}")
     else:
-        body = repr(size) if precision is None else format(size, f"#.{precision}g")
-    if field.thousands and math.isfinite(size) and "e" not in body.lower():
-        whole, point, fraction = body.partition(".")
-        point = point and ("," if field.thousands == "." else ".")
-        body = _grouped(whole, field.thousands) + point + fraction
-    return _pad(field, _sign(field, math.copysign(1, number) < 0), body)
+        body = repr(size) if precision is None else _significant(size, precision)
+    whole, point, fraction = body.partition(".")
+    if whole.isdigit():
+        whole = _grouped(whole, field.thousands)
+    return _pad(
+        field, sign, whole + ("," if point and field.thousands == "." else point) + fraction
+    )
+
+
+def _significant(size: float, digits: int) -> str:
+    text = format(size, f"#.{digits}g").replace(".e", "e")
+    if 0 < size and text.startswith("0."):
+        text = text.rstrip("0")
+    return f"{text}0" if text.endswith(".") else text

@@ -48,7 +48,8 @@ def _substring(text: str, position: int, length: int = MAX_POSITION) -> str:
     graphemes = _graphemes(text)
     if position == 0:
         return "".join(graphemes[: max(length - 1, 0)])
-    size = len(graphemes)
+    # For a position past the end, DuckDB counts back from the number of bytes.
+    size = len(graphemes) if position < 0 else len(text.encode())
     start = min(position - 1, size) if position > 0 else max(size + position, 0)
     start, end = sorted((start, max(start + length, 0)))
     return "".join(graphemes[start:end])

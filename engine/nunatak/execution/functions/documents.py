@@ -24,7 +24,7 @@ from nunatak.execution.expressions.fragments import (
     text,
 )
 from nunatak.execution.expressions.implementations import Implementation, rowwise, vectorised
-from nunatak.execution.expressions.registry import aggregates
+from nunatak.execution.expressions.registry import aggregate_named
 from nunatak_sql import types
 from nunatak_sql.errors import DataError
 from nunatak_sql.functions.coercion import cast
@@ -112,6 +112,10 @@ def _exists(found: Expr) -> Expr:
     return sql(pattern, types.BOOLEAN, found.children[0], found)
 
 
+def _length(found: Expr) -> Expr:
+    return python("json_array_length", json_arrays.lengths, types.UBIGINT, found)
+
+
 def _is_container(value: Any) -> bool:
     return isinstance(value, list | Members)
 
@@ -157,7 +161,8 @@ def _contains(haystack: Any, needle: Any) -> bool:
 
 def _covers(whole: Any, part: Any) -> bool:
     if isinstance(whole, Members) and isinstance(part, Members):
-        return all(_covers(whole.get(key), member) for key, member in part)
+        is_same = whole == part and write(whole) == write(part)  # even with repeated keys
+        return is_same or all(_covers(whole.get(key), member) for key, member in part)
     if isinstance(whole, list) and isinstance(part, list):
         return all(any(_covers(mine, theirs) for mine in whole) for theirs in part)
     if _is_container(whole) or whole is MISSING:
@@ -177,7 +182,7 @@ def _merge(target: Any, patch: Any) -> Any:
 
 def _merge_patch(*arrays: pa.Array) -> pa.Array:
     def apply(target: Any, patch: Any) -> Any:
-        return patch if target is MISSING else _merge(target, patch)
+        return _merge(target, patch) if isinstance(target, Members) else patch
 
     def merged(*texts: str | None) -> str | None:
         result = reduce(apply, [MISSING if text is None else read(text) for text in texts])
@@ -275,7 +280,7 @@ def _key(_: Context, call: Call) -> Expr:
 def _group(brackets: str, aggregation: Aggregation) -> Expr:
     args = (*aggregation.call.args, text(","))
     joining = replace(aggregation.call, function="string_agg", args=args, type=types.VARCHAR)
-    joined = aggregates()["string_agg"](replace(aggregation, call=joining))
+    joined = aggregate_named("string_agg")(replace(aggregation, call=joining))
     return sql("({0} || {1} || {2})", types.JSON, text(brackets[0]), joined, text(brackets[1]))
 
 
@@ -293,7 +298,9 @@ SCALARS: dict[str, Implementation] = {
     "json_exists": _of_extracted(_exists, _lookup(lambda _: True, absent=False)),
     "json_type": _lookup(type_of),
     "json_keys": _lookup(_keys),
-    "json_array_length": _lookup(lambda value: len(value) if isinstance(value, list) else 0),
+    "json_array_length": _of_extracted(
+        _length, _lookup(lambda value: len(value) if isinstance(value, list) else 0)
+    ),
     "json_valid": vectorised(json_arrays.are_valid),
     "json_pretty": rowwise(lambda source: _pretty(read(source))),
     "json_structure": rowwise(lambda source: write(_structure([read(source)]))),

@@ -7,6 +7,7 @@ import hashlib
 import os
 import re
 import time
+from contextlib import suppress
 from functools import partial
 from urllib.parse import quote, unquote_to_bytes
 
@@ -26,6 +27,11 @@ from nunatak_sql import types
 from nunatak_sql.errors import DataError, NotSupportedError
 from nunatak_sql.plan.expressions import Call, Expr
 
+# DuckDB blames a broken character on its bytes up to the first that is wrong.
+_CHARACTER = re.compile(
+    rb"[\xc0-\xdf].|[\xe0-\xef](?=..)[\x80-\xbf]?.|[\xf0-\xf7](?=...)[\x80-\xbf]{0,2}.|[\x80-\xff]",
+    re.DOTALL,
+)
 _BASE64 = re.compile(r"((?:[A-Za-z0-9+/]{4})*?)([A-Za-z0-9+/]{2})([A-Za-z0-9+/=]{2})")
 
 
@@ -37,11 +43,21 @@ def _decode(values: pa.Array, mode: str = "strict") -> pa.Array:
     try:
         return plain(values).cast(pa.string())
     except pa.ArrowInvalid:
-        if mode.lower() in ("replace", "ignore"):
-            raise NotSupportedError(
-                f"decode with '{mode}' is not supported for bytes that are not UTF-8."
-            ) from None
-        raise DataError("decode was given bytes that are not UTF-8.") from None
+        if mode.lower() not in ("replace", "ignore"):
+            raise DataError("decode was given bytes that are not UTF-8.") from None
+    mend = partial(_mend, mode.lower() == "replace")
+    return pa.array([data and mend(data) for data in values.to_pylist()], pa.string())
+
+
+def _mend(replaces: bool, data: bytes) -> bytes:
+    def mended(match: re.Match[bytes]) -> bytes:
+        with suppress(UnicodeDecodeError):
+            return match[0].decode().encode()
+        if not replaces and 0xC0 <= match[0][0] < 0xF8:
+            raise NotSupportedError("decode with 'ignore' of a character that is cut short.")
+        return b"?" * len(match[0]) if replaces else b""
+
+    return _CHARACTER.sub(mended, data)
 
 
 def _digits(spec: str, bits: int) -> Implementation:

@@ -27,7 +27,7 @@ _QUOTED = r"\\Q.*?(?:\\E|\Z)"
 _GROUP_START = re.compile(
     rf"{_QUOTED}|\\.|\[\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]])*\]|(\((?:\?P?<\w+>|(?!\?)))", re.DOTALL
 )
-_GLOB_PART = re.compile(rb"\[(!?+)((?:.-.|.)(?:[^\]]-.|[^\]])*+)\]|\\.|.", re.DOTALL)
+_GLOB_PART = re.compile(rb"\[(!?+)((?>.-.|.)(?:[^\]]-.|[^\]])*+)\]|\\.|.", re.DOTALL)
 
 
 @lru_cache(maxsize=256)

@@ -12,7 +12,7 @@ FUNCTIONS = (
     scalar("encode", "The text's bytes in UTF-8.", _TO_BYTES),
     scalar(
         "decode",
-        "The text that the bytes spell in UTF-8. A fault is 'strict' or left to 'replace'.",
+        "The text that the bytes spell in UTF-8. A fault fails, unless 'replace' or 'ignore'.",
         "BLOB, VARCHAR? -> VARCHAR",
     ),
     scalar("hex", "In hexadecimal.", *_DIGEST, *_NUMBERS, aliases="to_hex"),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from nunatak_sql import types
-from nunatak_sql.functions.resolve import call
 from nunatak_sql.functions.signature import Args, Function, match_forms, scalar
 from nunatak_sql.plan.expressions import Call, Expr, Literal
 
@@ -13,8 +12,9 @@ _FILENAME = ("VARCHAR, VARCHAR? -> VARCHAR", "VARCHAR, BOOLEAN, VARCHAR? -> VARC
 
 
 def _setting(args: Args, default: Literal) -> Expr:
+    """A constant NULL stands for the default."""
     given = [arg for arg in args[1:] if arg.type == default.type]
-    return call("coalesce", *given, default) if given else default
+    return given[0] if given and given[0] != Literal(None, default.type) else default
 
 
 def _part(name: str, description: str, *forms: str) -> Function:

@@ -11,6 +11,7 @@ from nunatak_sql.functions.signature import Args, Function, constant_text, match
 from nunatak_sql.plan.expressions import Call, Expr, Literal
 
 _TEST = "VARCHAR, VARCHAR, VARCHAR? -> BOOLEAN"
+_NOTHING = Literal(0, types.BIGINT)
 _BY_NAMES = "VARCHAR, VARCHAR, VARCHAR[], VARCHAR?"
 
 
@@ -28,8 +29,7 @@ def _bind_extract(name: str, forms: Sequence[str], args: Args) -> Expr:
     value, pattern, group = call.children[:3]
     if not group.type.is_list:
         if name == "regexp_extract" and group == Literal(None, types.INTEGER):
-            never = Literal(r"[^\s\S]", types.VARCHAR)
-            return Call(name, (value, never), call.type)
+            return Call("left", (Call(name, (value, pattern), call.type), _NOTHING), call.type)
         return call
     constant_text(pattern, f'pattern of "{name}" with names for its groups')
     names = group.value if isinstance(group, Literal) else None
