@@ -164,12 +164,14 @@ def test_strptime_reads_what_duckdb_does_after_random_damage(both, format):
     "query",
     [
         "SELECT strptime(s, ['%d/%m/%Y', '%Y %z']) FROM (VALUES ('1/2/2003'), ('2003 +02')) t(s)",
-        "SELECT strptime('epoch', '%Y'), strptime(NULL, '%Y'), strftime(DATE '2020-01-02', NULL) IS NULL",
+        "SELECT strptime('epoch', '%Y'), strptime(NULL, '%Y')",
+        "SELECT strftime(DATE '2020-01-02', NULL) IS NULL",
         "SELECT strftime('%G', DATE '2021-01-02'), strftime(DATE '2021-01-02', '%Y' || '!')",
-        "SELECT date_part(['year', 'Dow', 'epoch'], d) FROM (VALUES (DATE '2020-1-2'), (NULL)) t(d)",
+        "SELECT date_part(['year', 'Dow', 'epoch'], d) "
+        "FROM (VALUES (DATE '2020-1-2'), (NULL)) t(d)",
         "SELECT date_part(p, m), date_trunc(p, m), date_diff(p, m, TIMESTAMP '2031-01-01') "
         "FROM (VALUES ('YEAR'), ('mins'), (NULL)) t(p), (SELECT TIMESTAMP '2020-02-03 04:05:06' m)",
-        "SELECT make_date({'year': 2020, 'month': 1, 'day': 2}), make_timestamp(1, 2, 3, 4, 5, 6.5)",
+        "SELECT make_date({'year': 2020, 'month': 1, 'day': 2}), make_timestamp(1, 2, 3, 4, 5, .5)",
         "SELECT make_timestamptz(2020, 13, 32, 25, 61, 61.5), make_timestamptz(-1, 1, 1, 0, 0, 0)"
         "::VARCHAR, make_timestamptz(2024, 3, 31, 2, 30, 0, 'Asia/Tokyo')",
         "SELECT age(current_date - 40), ago('1 hour') < now()",

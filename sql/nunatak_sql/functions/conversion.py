@@ -215,7 +215,9 @@ def _nested_from_text(text: str, target: SqlType, zone: str, lenient: bool) -> A
     return _assemble(split_nested(text, separator), types.VARCHAR, target, zone, lenient)
 
 
-def from_json(node: Any, target: SqlType, zone: str, lenient: bool, extra_keys: bool = False) -> Any:
+def from_json(
+    node: Any, target: SqlType, zone: str, lenient: bool, extra_keys: bool = False
+) -> Any:
     """A parsed JSON value as the type. If lenient, each part that does not fit is NULL."""
     if node is None or node is json_values.MISSING or target.kind is Kind.NULL:
         return None
@@ -223,8 +225,8 @@ def from_json(node: Any, target: SqlType, zone: str, lenient: bool, extra_keys: 
         if target.is_nested:
             return _nested_from_json(node, target, zone, lenient, extra_keys)
         if lenient and extra_keys and isinstance(node, str) and target.is_numeric:
-        return _from_text(node, target, zone)
-    return _scalar_from_json(node, target, zone)
+            return _from_text(node, target, zone)
+        return _scalar_from_json(node, target, zone)
     except (ValueError, OverflowError, InvalidOperation):
         if lenient:
             return None

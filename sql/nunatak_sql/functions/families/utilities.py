@@ -10,16 +10,21 @@ from nunatak_sql.functions.signature import Args, scalar
 from nunatak_sql.plan.expressions import Call, Cast, Column, Expr, Literal, is_volatile
 
 # These never fail, and are NULL where an argument is. So a failure inside can become NULL at once.
-_SAFE = frozenset(
-    ["=", "<>", "<", "<=", ">", ">=", "not", "&", "|", "xor", "~", ">>", "pow", "exp", "cbrt", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "even", "sign", "floor", "ceil", "degrees", "radians", "isnan", "isinf", "isfinite", "signbit", "lower", "upper", "length", "trim", "ltrim", "rtrim", "replace", "reverse", "contains", "starts_with", "||", "struct_extract", "list_extract", "quarter", "month", "day", "hour", "minute", "second", "week", "dayofweek", "dayofyear", "dayname", "monthname", "epoch", "strftime", "try_strptime"]
+_SAFE = (
+    "= <> < <= > >= not & | xor ~ >> pow exp cbrt atan atan2 sinh cosh tanh asinh acosh even sign "
+    "floor ceil degrees radians isnan isinf isfinite signbit lower upper length trim ltrim rtrim "
+    "replace reverse contains starts_with || struct_extract list_extract quarter month day hour "
+    "minute second week dayofweek dayofyear dayname monthname epoch strftime try_strptime"
 )
 # These never fail, but would hide a NULL that stands for a failure.
-_HIDE_NULL = frozenset(
-    ["and", "or", "in", "between", "case", "coalesce", "nullif", "greatest", "least", "is_null", "is_not_null", "is_distinct_from", "is_not_distinct_from", "concat", "list_value", "row", "struct_pack"]
+_HIDE_NULL = (
+    "and or in between case coalesce nullif greatest least is_null is_not_null is_distinct_from "
+    "is_not_distinct_from concat list_value row struct_pack"
 )
 # These may fail, and are NULL where an argument is. The engine can catch their errors.
-_CATCHABLE = frozenset(
-    ["+", "-", "*", "/", "//", "%", "negate", "abs", "<<", "sqrt", "ln", "log2", "log10", "sin", "cos", "tan", "cot", "asin", "acos", "atanh", "gamma", "lgamma", "factorial", "gcd", "lcm", "make_date", "make_time", "make_timestamp", "age", "time_bucket", "chr", "round", "trunc"]
+_CATCHABLE = (
+    "+ - * / // % negate abs << sqrt ln log2 log10 sin cos tan cot asin acos atanh gamma lgamma "
+    "factorial gcd lcm make_date make_time make_timestamp age time_bucket chr round trunc"
 )
 
 
@@ -42,11 +47,11 @@ def _lenient(expr: Expr) -> Expr:
             return _lenient(Call("try_strptime", args, expr.type))
         case Call("log", (value,)):
             return _lenient(call("log10", value))
-        case Call(name, args) if name in _CATCHABLE:
+        case Call(name, args) if name in _CATCHABLE.split():
             return Call("try", (Literal(name, types.VARCHAR), *map(_lenient, args)), expr.type)
-        case Call(name, args) if name in _SAFE and not (name == "||" and expr.type.is_list):
+        case Call(name, args) if name in _SAFE.split() and not (name == "||" and expr.type.is_list):
             return expr.with_children(tuple(map(_lenient, args)))
-        case Call(name, args) if name in _HIDE_NULL and tuple(map(_lenient, args)) == args:
+        case Call(name, args) if name in _HIDE_NULL.split() and tuple(map(_lenient, args)) == args:
             return expr
     what = f'"{expr.function}"' if isinstance(expr, Call) else f"this {expr.type} expression"
     raise NotSupportedError(f"TRY of {what} is not supported. Move TRY to the part that may fail.")
