@@ -7,17 +7,15 @@ Operators are functions too: `= <> < <= > >= + - * / // % ** || & | << >> ~ nega
 
 from __future__ import annotations
 
-import importlib
-import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 from nunatak_sql import types
 from nunatak_sql.errors import BindError, suggestion
 from nunatak_sql.functions import families
 from nunatak_sql.functions.coercion import cast, coerce
+from nunatak_sql.functions.discovery import Families
 from nunatak_sql.functions.signature import Function, Role, check_count, match_forms
 from nunatak_sql.plan.expressions import AggregateCall, Call, Expr, SortKey
 from nunatak_sql.types import SqlType
@@ -25,48 +23,41 @@ from nunatak_sql.types import SqlType
 # Their answer does not depend on the order of the rows.
 _ORDERLESS = frozenset({"count", "sum", "avg", "min", "max", "bool_and", "bool_or"})
 
+_FAMILIES: Families[Function] = Families(
+    families, lambda family: ((name, f) for f in family.FUNCTIONS for name in (f.name, *f.aliases))
+)
 
-@cache
+
 def all_functions() -> tuple[Function, ...]:
     """What each module of `families` lists in its FUNCTIONS."""
-    return tuple(
-        function
-        for module in pkgutil.iter_modules(families.__path__, f"{families.__name__}.")
-        for function in importlib.import_module(module.name).FUNCTIONS
-    )
+    return tuple(function for name, function in _FAMILIES.items() if name == function.name)
 
 
-@cache
-def _by_name(role: Role) -> dict[str, Function]:
-    return {
-        name: function
-        for function in all_functions()
-        if function.role is role
-        for name in (function.name, *function.aliases)
-    }
+def _by_role(name: str) -> dict[Role, Function]:
+    return {function.role: function for function in _FAMILIES.find(name.lower())}
 
 
 def is_scalar(name: str) -> bool:
-    return name.lower() in _by_name(Role.SCALAR)
+    return Role.SCALAR in _by_role(name)
 
 
 def is_aggregate(name: str) -> bool:
-    return name.lower() in _by_name(Role.AGGREGATE)
+    return Role.AGGREGATE in _by_role(name)
 
 
 def is_window(name: str) -> bool:
     """Whether the function needs OVER. Every aggregate may have it too."""
-    return name.lower() in _by_name(Role.WINDOW)
+    return Role.WINDOW in _by_role(name)
 
 
 def _find(name: str, *roles: Role) -> Function:
+    found = _by_role(name)
     for role in roles:
-        if function := _by_name(role).get(name.lower()):
-            return function
-    for role in Role:
-        if name.lower() in _by_name(role):
-            raise BindError(f'The {role.value} function "{name}" cannot be used here.')
-    known = [known for role in Role for known in _by_name(role)]
+        if role in found:
+            return found[role]
+    for role in found:
+        raise BindError(f'The {role.value} function "{name}" cannot be used here.')
+    known = [known for known, _ in _FAMILIES.items()]
     raise BindError(f'There is no function "{name}".{suggestion(name, known)}')
 
 
@@ -121,6 +112,8 @@ def _aggregate_call(
     filter: Expr | None,
     order_by: Sequence[SortKey],
 ) -> AggregateCall:
+    if distinct and any(key.expr not in args for key in order_by):
+        raise BindError(f'With DISTINCT, "{function.name}" can be ordered only by its arguments.')
     bound = _bind(function, args)
     assert isinstance(bound, Call)
     return AggregateCall(

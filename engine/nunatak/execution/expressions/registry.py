@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
-import importlib
-import pkgutil
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 from nunatak.execution import functions
 from nunatak.execution.expressions.aggregation import Aggregation
 from nunatak.execution.expressions.implementations import Implementation
+from nunatak_sql.functions.discovery import Families
 from nunatak_sql.plan.expressions import Expr
+
+_SCALARS: Families[Implementation] = Families(
+    functions, lambda family: getattr(family, "SCALARS", {}).items()
+)
+_AGGREGATES: Families[Callable[[Aggregation], Expr]] = Families(
+    functions, lambda family: getattr(family, "AGGREGATES", {}).items()
+)
 
 
 def declared(table: str) -> list[tuple[str, Any]]:
-    modules = pkgutil.iter_modules(functions.__path__, f"{functions.__name__}.")
-    return [
-        entry
-        for module in modules
-        for entry in getattr(importlib.import_module(module.name), table, {}).items()
-    ]
+    return [*(_SCALARS if table == "SCALARS" else _AGGREGATES).items()]
 
 
-@cache
-def scalars() -> dict[str, Implementation]:
-    return dict(declared("SCALARS"))
+def scalar_named(name: str) -> Implementation:
+    return _SCALARS.find(name)[0]
 
 
-@cache
-def aggregates() -> dict[str, Callable[[Aggregation], Expr]]:
-    """Aggregates and window functions."""
-    return dict(declared("AGGREGATES"))
+def aggregate_named(name: str) -> Callable[[Aggregation], Expr]:
+    """An aggregate or a window function."""
+    return _AGGREGATES.find(name)[0]
