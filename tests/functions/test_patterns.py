@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from nunatak_sql.errors import DataError
 from support.combinations import compare, literal
 
 TEXTS = ["", "aab", "Hello World", "a,,b,", "é1 ٣2\nÉ", "ab(c) 10%", "abcdefghij"]
@@ -60,6 +61,11 @@ CASES = [
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
 def test_agrees_with_duckdb(both, case):
     compare(both, *case)
+
+
+def test_a_character_is_never_cut_in_two(con):
+    with pytest.raises(DataError, match="no valid text"):
+        con.sql(r"SELECT regexp_extract('é', '\C')")
 
 
 def test_splitting_into_rows(both):

@@ -65,6 +65,7 @@ CASES = [
     ),
     ("decode(a, b)", [b"a\xffb\x80", "é".encode()], ["ignore", "strict", "REPLACE"]),
     ("octet_length(a || b)", BYTES, BYTES),
+    ("repeat(a, b)", [[], [1, None]], COUNTS),
     ("repeat(a, b)", BYTES, COUNTS),
     *(
         (f"{name}(a::{type})", INTEGERS)

@@ -172,7 +172,7 @@ def _write(field: Field, values: Sequence[Any], bits: Sequence[int]) -> str:
         if field.sign or field.precision is not None:
             raise DataError("A BOOLEAN in a template takes no sign and no precision.")
         if not field.type:
-            return _pad(field, "", str(value).lower(), "<")
+            return _pad(_as_word(field), "", str(value).lower(), "<")
     if isinstance(value, str):
         return _write_text(field, value)
     return _write_float(field, value) if isinstance(value, float) else _write_integer(field, value)
@@ -210,6 +210,11 @@ def _pad(field: Field, prefix: str, body: str, default: str = ">") -> str:
         return prefix + field.fill * missing + body
     before = {"<": 0, ">": missing, "^": missing // 2}[align]
     return field.fill * before + prefix + body + field.fill * (missing - before)
+
+
+def _as_word(field: Field) -> Field:
+    """A word such as `true` or `nan` is padded after its end, even with zeros."""
+    return replace(field, align="<") if field.align == "=" else field
 
 
 def _wrong_type(field: Field, kind: str) -> DataError:
@@ -259,8 +264,7 @@ def _write_float(field: Field, number: float) -> str:
         )
     size, sign = abs(number), _sign(field, math.copysign(1, number) < 0)
     if not math.isfinite(size):
-        padded = replace(field, align="<") if field.align == "=" else field
-        return _pad(padded, sign, format(size, type), "<")
+        return _pad(_as_word(field), sign, format(size, type), "<")
     if type:
         body = format(size, f".{6 if precision is None else precision}{type}")
     else:
@@ -275,6 +279,6 @@ def _write_float(field: Field, number: float) -> str:
 
 def _significant(size: float, digits: int) -> str:
     text = format(size, f"#.{digits}g").replace(".e", "e")
-    if 0 < size and text.startswith("0."):
+    if size > 0 and text.startswith("0."):
         text = text.rstrip("0")
     return f"{text}0" if text.endswith(".") else text

@@ -6,7 +6,7 @@ pyarrow runs RE2 over whole arrays. What it cannot say goes row by row through R
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import count
 from typing import Any
@@ -225,9 +225,24 @@ def _pieces(rest: bytes, pattern: str) -> list[bytes]:
     return [*pieces, rest]
 
 
+def _whole_characters(kernel: Callable[..., pa.Array]) -> Implementation:
+    r"""`\C` and `\B` work on bytes, so they can cut a character in two."""
+
+    def run(texts: pa.Array, pattern: str, *settings: Any) -> pa.Array:
+        try:
+            result = kernel(texts, pattern, *settings)
+            if "\\C" in pattern or "\\B" in pattern:
+                result.validate(full=True)
+        except pa.ArrowInvalid as error:
+            raise DataError(f"The pattern '{pattern[:80]}' gives no valid text: {error}") from None
+        return result
+
+    return with_settings(run)
+
+
 def _split_unless_null(context: Context, call: Call) -> Expr:
     def build(value: Expr, pattern: Expr, *options: Expr) -> Expr:
-        split = with_settings(_split)(
+        split = _whole_characters(_split)(
             context, Call(call.function, (value, pattern, *options), call.type)
         )
         is_whole = condition("{0} IS NOT NULL AND {1} IS NULL", value, pattern)
@@ -262,9 +277,9 @@ def _glob_part(match: re.Match[bytes]) -> str:
 SCALARS: dict[str, Implementation] = {
     "regexp_matches": with_settings(_matches),
     "regexp_full_match": with_settings(_full_match),
-    "regexp_extract": with_settings(_extract),
-    "regexp_extract_all": with_settings(_extract_all),
-    "regexp_replace": with_settings(_replace),
+    "regexp_extract": _whole_characters(_extract),
+    "regexp_extract_all": _whole_characters(_extract_all),
+    "regexp_replace": _whole_characters(_replace),
     "regexp_escape": vectorised(_escape),
     "string_split_regex": _split_unless_null,
     "glob": with_settings(_glob),

@@ -200,10 +200,13 @@ def _within_limit(name: str, count: Expr, unit: Expr) -> Expr:
 
 
 def _repeat(value: Expr, count: Expr) -> Expr:
-    size = bound("octet_length" if value.type == types.BLOB else "strlen", value)
+    if value.type.is_list:
+        size = sql("({0} * 8)", types.BIGINT, bound("length", value))
+    else:
+        size = bound("octet_length" if value.type == types.BLOB else "strlen", value)
     count = _within_limit("repeat", count, size)
-    if value.type == types.BLOB:
-        return by_row("repeat of bytes", lambda data, n: data * n, value.type, value, count)
+    if value.type != types.VARCHAR:
+        return by_row("repeat", lambda items, n: items * n, value.type, value, count)
     return sql("repeat({all})", value.type, value, count)
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from nunatak_sql import types
 from nunatak_sql.errors import BindError
 from nunatak_sql.functions.signature import Args, Function, constant_text, match_forms, scalar
-from nunatak_sql.plan.expressions import Call, Expr, Literal
+from nunatak_sql.plan.expressions import Call, Expr, Literal, columns_in
 
 _TEST = "VARCHAR, VARCHAR, VARCHAR? -> BOOLEAN"
 _NOTHING = Literal(0, types.BIGINT)
@@ -18,7 +18,9 @@ _BY_NAMES = "VARCHAR, VARCHAR, VARCHAR[], VARCHAR?"
 def _bind(name: str, forms: Sequence[str], args: Args) -> Expr:
     converted, result = match_forms(name, forms, args)
     if len(args) == forms[0].count(",") + 1:
-        constant_text(converted[-1], f'options of "{name}"')
+        options = converted[-1]
+        if columns_in(options) or options == Literal(None, types.VARCHAR):
+            raise BindError(f'The options of "{name}" must be constant text.')
     return Call(name, converted, result)
 
 

@@ -126,7 +126,13 @@ FUNCTIONS = (
     scalar("rtrim", "Without spaces, or the given characters, at the end.", _TRIM),
     scalar("lpad", "Padded on the left, or cut, to a length.", _PAD),
     scalar("rpad", "Padded on the right, or cut, to a length.", _PAD),
-    scalar("repeat", "The text a number of times.", _COUNTED, "BLOB, BIGINT -> BLOB"),
+    scalar(
+        "repeat",
+        "The text, bytes or list a number of times.",
+        _COUNTED,
+        "BLOB, BIGINT -> BLOB",
+        "T[], BIGINT -> T[]",
+    ),
     scalar("replace", "With each occurrence of the second text replaced by the third.", _THREE),
     scalar(
         "split_part",
