@@ -87,7 +87,8 @@ class Expressions:
         return sql(*parts).or_else(forms.LITERALS[kind][0], *operands)
 
     def literal(self, kind: str) -> Sql:
-        if self._dice.chance(0.05):
+        # DuckDB gives arithmetic on a constant NULL decimal no type.
+        if kind != "decimal" and self._dice.chance(0.05):
             return sql(f"NULL::{forms.TYPE_NAMES[kind]}")
         return sql(self._dice.choice(forms.LITERALS[kind]))
 

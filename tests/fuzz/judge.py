@@ -73,6 +73,7 @@ class Judge:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             connect = partial(nunatak.connect, folder / "lake", threads=2, memory_limit="1GB")
             self._cached = stack.enter_context(connect())
+            self._cached._session._state.engine.store.least_rows = 0
             self._uncached = stack.enter_context(connect(cache_size=0))
             self.duck = stack.enter_context(oracle.connect())
             self.duck.execute("SET memory_limit = '1GB'; SET max_temp_directory_size = '0B'")

@@ -32,6 +32,13 @@ QUERIES = [
     "SELECT (SELECT list(id) FROM (FROM t u WHERE u.id <> t.id ORDER BY -id LIMIT 2)) AS l FROM t",
     "SELECT (SELECT list(u.id + t.id) FROM (FROM t ORDER BY id DESC LIMIT 3) u) AS l FROM t",
     "SELECT ARRAY(SELECT id FROM t u WHERE u.id <> t.id ORDER BY id DESC) AS l FROM t",
+    # A CASE that DataFusion proves not to be NULL, and then forgets it.
+    """SELECT DISTINCT CASE WHEN x = 1 THEN x ELSE 2 END AS c
+    FROM (SELECT DISTINCT ON (k) 1 AS k, a AS x, a AS y FROM t GROUP BY a ORDER BY k, x, y)""",
+    # A sort that DataFusion pushes into a union whose branches have equal or constant columns.
+    """(SELECT unnest([a]) AS x, unnest([a]) AS y FROM t GROUP BY a)
+    UNION ALL (SELECT 1, 4 FROM t) ORDER BY y, x""",
+    "(SELECT a AS x, a AS y FROM t) UNION ALL (SELECT 1, 4 FROM t) ORDER BY y, x",
     # A bare integer that has met a NULL.
     "SELECT CASE WHEN a = 1 THEN 2 WHEN a = 2 THEN sign(a) END, coalesce(NULL, 2, sign(a)) FROM t",
 ]

@@ -20,6 +20,8 @@ _SETTINGS = {
     # Footers leave NaN out of their bounds, so [1, NaN, 1] would be taken for a constant.
     "execution.collect_statistics": "false",
     "execution.parquet.coerce_int96": "us",
+    # Its two planners can disagree on whether a CASE may be NULL, which does no harm.
+    "execution.skip_physical_aggregate_schema_check": "true",
     # It gives a wrong MIN.
     "optimizer.enable_aggregate_dynamic_filter_pushdown": "false",
     # Our optimiser orders joins: the left side builds, once, unless a stage says otherwise.

@@ -119,7 +119,7 @@ class Runner:
         for scan in report.scans.values():
             if scan.batches:
                 return scan.batches()
-        physical = with_stack_for(text, lambda: stage.ctx.sql(text).execution_plan())
+        physical = with_stack_for(text, lambda: _physical_plan(stage, text))
         if absent_files(physical, stage):
             # Either they are gone, or DataFusion proved that no row of theirs is needed.
             blame_file(stage, "")
@@ -139,3 +139,14 @@ class Runner:
             self.metrics.files_total += scan.files_total
             self.metrics.files_read += scan.files_read
             self.metrics.delete_files_read += scan.delete_files
+
+
+def _physical_plan(stage: Stage, text: str) -> ExecutionPlan:
+    try:
+        return stage.ctx.sql(text).execution_plan()
+    except Exception as error:
+        if "SanityCheckPlan" not in str(error):
+            raise
+    # DataFusion sorts the branches of a union apart, and can then lose track of their order.
+    stage.set_option("optimizer.repartition_sorts", "false")
+    return stage.ctx.sql(text).execution_plan()
