@@ -1,0 +1,1 @@
+"""Benchmarks that build their own tables, and time Nunatak beside a peer."""

@@ -1,0 +1,37 @@
+"""`python -m benchmarks NAME...`: print each figure with its target and a verdict."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import deletes, latency, metadata
+from benchmarks.figures import Benchmark
+
+# A module of benchmarks has a BENCHMARKS: functions from an empty folder to their figures.
+_BENCHMARKS: dict[str, Benchmark] = {
+    **metadata.BENCHMARKS,
+    **deletes.BENCHMARKS,
+    **latency.BENCHMARKS,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        epilog="\n".join(f"{name:18}{run.__doc__}" for name, run in _BENCHMARKS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("names", nargs="+", choices=[*_BENCHMARKS, "all"], metavar="NAME")
+    names = parser.parse_args().names
+    missed = False
+    for name in _BENCHMARKS if "all" in names else names:
+        print(name, flush=True)
+        with tempfile.TemporaryDirectory(prefix="nunatak-benchmark-") as folder:
+            for figure in _BENCHMARKS[name](Path(folder)):
+                print(f"  {figure}", flush=True)
+                missed |= not figure.is_met
+    return int(missed)
+
+
+sys.exit(main())
