@@ -12,8 +12,9 @@ MOMENTS = (
 )
 TEXTS = {
     **dict.fromkeys(("TINYINT", "UINTEGER", "BIGINT", "HUGEINT", "FLOAT", "DOUBLE"), NUMBERS),
-    **dict.fromkeys(("DECIMAL(7,2)", "DECIMAL(4,3)", "DECIMAL(38,20)"), NUMBERS),
+    **dict.fromkeys(("DECIMAL(7,2)", "DECIMAL(38,20)"), NUMBERS),
     **dict.fromkeys(("DATE", "TIMESTAMP", "TIMESTAMPTZ"), MOMENTS),
+    "DECIMAL(3,3)": "0|0.5|-0.9994|0.9995|1|.25",
     "TIME": "00:00:00|23:59:59.999999|24:00:00|10:30|1:2:3|x",
 }
 

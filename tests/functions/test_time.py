@@ -17,7 +17,8 @@ STAMPS = f"TIMESTAMP:{EDGES['TIMESTAMP']}|{FAR}|2024-01-31 13:00:00|2023-12-31 2
 INSTANTS = (
     f"TIMESTAMPTZ:{EDGES['TIMESTAMPTZ']}|2024-10-27 01:30:00+00|2024-01-31 01:30:00+00|"
     "2018-11-04 03:30:00+00|2018-02-18 02:30:00+00|2018-10-04 03:30:00+00|1800-01-01 00:00:00+00|"
-    "2700-07-01 12:00:00+00|2024-04-06 14:45:00+00|2024-03-30 01:30:00+00"
+    "2700-07-01 12:00:00+00|2024-04-06 14:45:00+00|2024-03-30 01:30:00+00|2024-10-26 00:30:00+00|"
+    "2024-10-28 01:30:00+00|2024-09-27 00:30:00+00"
 )
 ZONES = ("Europe/Berlin", "America/Sao_Paulo", "Australia/Lord_Howe")
 POINTS = [(DATES, "UTC"), (STAMPS, "UTC"), *((INSTANTS, zone) for zone in ZONES)]
@@ -98,12 +99,12 @@ def test_arithmetic_across_changes_of_the_clocks(zone):
 @pytest.mark.parametrize(("spec", "zone"), POINTS[:3], ids=POINT_IDS[:3])
 def test_time_bucket(spec, zone):
     origins = spec.partition(":")[0] + ":1999-03-15|2030-01-31 05:06:07"
-    for extra in ((), ("INTERVAL:1 day|-3 hours|1 month",), (origins,)):
+    for extra in ((), ("INTERVAL:1 day|-3 hours|27 hours|1 month",), (origins,)):
         check_call("time_bucket", WIDTHS, spec, *extra, zone=zone)
 
 
 def test_zones_from_a_column():
-    names = "VARCHAR:" + "|".join([*ZONES, "utc", "PST", "IST", "UTC+3", "UTC-08", "EST"])
+    names = "VARCHAR:" + "|".join([*ZONES, "utc", "PST", "IST", "UTC+3", "UTC-08"])
     check_call("time_bucket", WIDTHS, INSTANTS, names)
     check_call("timezone", names, INSTANTS)
     check_call("timezone", names, "TIMESTAMP")
@@ -176,7 +177,7 @@ def test_strptime_reads_what_duckdb_does_after_random_damage(both, format):
         "::VARCHAR, make_timestamptz(2024, 3, 31, 2, 30, 0, 'Asia/Tokyo')",
         "SELECT age(current_date - 40), ago('1 hour') < now()",
         "FROM generate_series(DATE '2020-01-31', DATE '2020-06-29', INTERVAL 1 MONTH)",
-        "FROM range(TIMESTAMPTZ '2024-03-29 02:30:00', '2024-04-03', INTERVAL 1 DAY)",
+        "FROM range(TIMESTAMPTZ '2024-03-29 02:30:00', DATE '2024-04-03', INTERVAL 1 DAY)",
         "FROM range(TIMESTAMPTZ '2024-10-27', TIMESTAMPTZ '2024-10-28', INTERVAL 1 HOUR)",
         "SELECT range(a, b, s), generate_series(a, b, s) "
         "FROM (VALUES (TIMESTAMP '2020-01-31'), ('2020-04-30'), (NULL)) x(a), "

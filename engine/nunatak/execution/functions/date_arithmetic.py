@@ -67,12 +67,21 @@ def micros_of(value: Expr) -> Expr:
 
 def move(zone: str, instants: Integers, months: Any, days: Any) -> Integers:
     """Months and then days later, by the zone's clocks."""
-    # A step of nothing is left out, as it would move an instant of an hour that the clocks repeat.
-    for step in ((months, 0), (0, days)):
-        if np.any(moves := np.not_equal(step[0] + step[1], 0)):
-            moved = instants_at(zone, calendar.move(clocks_at(zone, instants), *step))
-            instants = np.where(moves, moved, instants)
-    return instants
+    if zone == "UTC":
+        return calendar.move(instants, months, days)
+    if np.any(months):
+        moved = instants_at(zone, calendar.move(clocks_at(zone, instants), months, 0))
+        # Going by the clock would move an instant of an hour that the clocks repeat.
+        instants = np.where(months == 0, instants, moved)
+    return _days_later(zone, instants, days) if np.any(days) else instants
+
+
+def _days_later(zone: str, instants: Integers, days: Any) -> Integers:
+    """Days of 24 hours, corrected for a change of offset. A skipped time moves forward."""
+    clocks, rough = clocks_at(zone, instants), calendar.move(instants, 0, days)
+    change = np.fmod((clocks - instants) - (clocks_at(zone, rough) - rough), DAY)
+    same_time = (clocks_at(zone, rough + change) - clocks) % DAY == 0
+    return np.where(same_time | (change > 0), rough + change, rough)
 
 
 def shift(zone: str, instants: Integers, steps: Intervals) -> Integers:

@@ -140,6 +140,7 @@ def _read(texts: pa.Array, format: str, call: Call, zone: str) -> pa.Array:
     else:
         counts += (nanos + 500) // 1000
     if "Z" in fields:
+        exists = True  # With a zone's name, DuckDB reads June 31 as July 1.
         if call.function == "try_strptime":
             valid &= by_text(fields["Z"], _is_zone) > 0
         counts[valid] = by_text(fields["Z"].filter(valid), zones.instants_at, counts[valid])

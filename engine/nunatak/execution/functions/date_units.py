@@ -169,6 +169,10 @@ def _time_bucket(_: Context, call: Call) -> Expr:
             require((days == 0) | (micros == 0), "A bucket of instants cannot mix days with less.")
         require((months > 0) | (_length(widths) > 0), "The width of a bucket must be positive.")
         if isinstance(anchor, Intervals):
+            if call.type == types.DATE:  # With months, DuckDB moves a date by whole days only.
+                anchor = anchor._replace(
+                    micros=anchor.micros - np.fmod(anchor.micros, DAY) * (months > 0)
+                )
             early = _shift(values, date_arithmetic.negate(anchor))
             starts = _shift(_bucket(widths, early), anchor)
         elif isinstance(anchor, pa.Array):
