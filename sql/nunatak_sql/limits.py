@@ -13,6 +13,7 @@ MAX_EXPRESSION_DEPTH = 500  # operators, calls and brackets inside each other; A
 MAX_QUERY_DEPTH = 64  # subqueries, CTE definitions and views inside each other
 MAX_PLAN_DEPTH = 1200  # joins, CTEs and other operators on top of each other
 MAX_JOINS = 256  # in one FROM clause
+MAX_SUBQUERIES = 256  # in the expressions of one statement; each becomes a join
 MAX_VIEW_USES = 1000  # counting those inside views
 MAX_SORT_RUNS = 128  # stretches of an ORDER BY's keys that share a direction
 MAX_EXPRESSION_TERMS = 1_000_000  # in one expression, once shorthand like BETWEEN is written out

@@ -24,10 +24,12 @@ def with_stack_for(text: str, work: Callable[[], T]) -> T:
         except BaseException as error:
             outcome.set_exception(error)
 
+    thread = threading.Thread(target=run, name="nunatak-planning", daemon=True)
     with _lock:
         usual = threading.stack_size(STACK_BYTES)
         try:
-            threading.Thread(target=run, name="nunatak-planning", daemon=True).start()
+            thread.start()
         finally:
             threading.stack_size(usual)
+    thread.join()
     return outcome.result()

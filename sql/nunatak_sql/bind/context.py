@@ -62,7 +62,7 @@ class Block:
     named_windows: dict[str, Syntax] = field(default_factory=dict)
     keys: dict[Expr, int] = field(default_factory=dict)
     groups_by_all: bool = False
-    named_in_having: list[Expr] = field(default_factory=list)  # outside aggregates and aliases
+    named_in_having: list[Expr] = field(default_factory=list)  # outside aggregates
     aggregates: dict[AggregateCall, Column] = field(default_factory=dict)
     groupings: dict[tuple[Expr, ...], Column] = field(default_factory=dict)
     windows: dict[WindowCall, Column] = field(default_factory=dict)
@@ -81,6 +81,7 @@ class Binder:
     query_depth: int = 0
     reused_terms: int = 0
     view_uses: int = 0
+    subqueries: int = 0
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -101,7 +101,7 @@ class _Summary:
         type = column.type
         is_dated = type.is_timestamp or type.kind in (Kind.DATE, Kind.TIME)
         is_measure = type.is_numeric or is_dated
-        nothing = Literal(None, VARCHAR)
+        nothing = Literal(None, types.NULL)
         count = self._of("count")
         nulls = call("*", Literal(100.0, DOUBLE), call("-", count, self._of("count", column)))
         share = call("/", nulls, call("nullif", count, Literal(0, BIGINT)))
@@ -122,7 +122,7 @@ class _Summary:
         }
 
     def _quartile(self, column: Column, fraction: float) -> Expr:
-        return self._text("quantile_disc", column, Literal(fraction, DOUBLE))
+        return self._text("approx_quantile", column, Literal(fraction, types.FLOAT))
 
     def _text(self, function: str, *args: Expr) -> Expr:
         return cast(self._of(function, *args), VARCHAR)

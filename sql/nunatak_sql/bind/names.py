@@ -53,14 +53,15 @@ def _in_level(path: Sequence[str], context: Context) -> Field | None:
     scope = context.scope
     for split in range(min(len(path) - 1, _MAX_QUALIFIER), 0, -1):
         if found := scope.find(path[split], path[:split]):
-            _noted(found, context)
+            _note(found, context)
             return _with_members(found, path[split + 1 :])
     if len(path) == 2 and path[0].lower() == "alias" and (found := _alias(path[1], context)):
         return found
     found = scope.find(path[0])
     is_key = found and found.expr in context.block.keys and not context.block.groups_by_all
     if found is None or (context.prefers_aliases and not is_key):
-        found = _alias(path[0], context) or _noted(found, context)
+        _note(found, context)
+        found = _alias(path[0], context) or found
     if found is None:
         return _whole_row(path, context)
     if len(path) > 1 and not _has_members(found.expr):
@@ -68,10 +69,9 @@ def _in_level(path: Sequence[str], context: Context) -> Field | None:
     return _with_members(found, path[1:])
 
 
-def _noted(found: Field | None, context: Context) -> Field | None:
+def _note(found: Field | None, context: Context) -> None:
     if found and context.prefers_aliases:
         context.block.named_in_having.append(found.expr)
-    return found
 
 
 def _alias(name: str, context: Context) -> Field | None:

@@ -169,7 +169,7 @@ class _Select:
             if column not in self.block.keys:
                 raise NotSupportedError(
                     f'GROUP BY ALL with a HAVING that reads "{column.name}", which is not selected '
-                    "by itself, is not supported. Use an alias, or list the keys."
+                    "by itself, is not supported. List the keys instead."
                 )
 
     def _key(self, node: Syntax, context: Context) -> Expr:
