@@ -24,6 +24,7 @@ from nunatak_sql.plan.expressions import (
 from nunatak_sql.types import SqlType
 
 _MAX_ROW_OFFSET = 2**31
+_RANGED = (types.DATE, types.VARCHAR)
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +118,11 @@ def _frame(window: WindowCall) -> str:
     if frame.unit is not FrameUnit.ROWS and not window.order_by:
         return "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
     start, end = _edge(frame.start, frame.start_offset), _edge(frame.end, frame.end_offset)
-    return f"{frame.unit.name} BETWEEN {start} AND {end}"
+    # Without offsets the two mean the same, and DataFusion refuses RANGE for many types.
+    key_types = (key.expr.type for key in window.order_by)
+    has_range = all(type.is_numeric or type.is_timestamp or type in _RANGED for type in key_types)
+    unit = FrameUnit.GROUPS if frame.unit is FrameUnit.RANGE and not has_range else frame.unit
+    return f"{unit.name} BETWEEN {start} AND {end}"
 
 
 def _edge(edge: Edge, offset: Expr | None) -> str:

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
+from nunatak.execution.stage import Stage
 from nunatak_sql import arrow, types
 from nunatak_sql.plan.expressions import Call, Expr, Literal
 from nunatak_sql.tables import ColumnStatistics
@@ -29,6 +30,9 @@ class Context(Protocol):
 
     @property
     def time_zone(self) -> str: ...
+
+    @property
+    def stage(self) -> Stage: ...
 
     def facts(self, expr: Expr) -> ColumnStatistics: ...
 
@@ -55,6 +59,14 @@ class Python(Fragment):
     function: Callable[..., pa.Array]
     key: Hashable
     volatile: bool = False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class PythonWindow(Fragment):
+    """A function that is given every row of the input at once."""
+
+    name: str
+    function: Callable[..., pa.Array]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -197,7 +209,8 @@ def type_name(type: SqlType) -> str | None:
         case Kind.ARRAY:
             return f"FixedSizeList({type.length} x {children[0]})"
         case Kind.MAP:
-            entry = f'Struct("key": non-null {children[0]}, "value": {children[1]})'
+            key = _TYPE_NAMES[arrow.NULL_KEY] if type.children[0] == types.NULL else children[0]
+            entry = f'Struct("key": non-null {key}, "value": {children[1]})'
             return f'Map("entries": non-null {entry}, unsorted)'
         case Kind.STRUCT:
             pairs = zip(type.names, children, strict=True)

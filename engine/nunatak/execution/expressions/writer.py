@@ -9,13 +9,21 @@ from functools import lru_cache
 
 import pyarrow as pa
 
-from nunatak.execution.expressions.aggregation import Aggregation, over_clause
+from nunatak.execution.expressions.aggregation import Aggregation
 from nunatak.execution.expressions.casts import lower_cast
-from nunatak.execution.expressions.fragments import Python, Shared, Sql, arrow_cast, sql
+from nunatak.execution.expressions.fragments import (
+    Python,
+    PythonWindow,
+    Shared,
+    Sql,
+    arrow_cast,
+    sql,
+)
 from nunatak.execution.expressions.literals import literal_sql
 from nunatak.execution.expressions.ordering import grouping_key, order_term
-from nunatak.execution.expressions.registry import aggregates, scalars
+from nunatak.execution.expressions.registry import aggregate_named, scalar_named
 from nunatak.execution.expressions.user_functions import lower_user_call
+from nunatak.execution.expressions.window_functions import register_window
 from nunatak.execution.stage import Stage
 from nunatak_sql import arrow
 from nunatak_sql.errors import InternalError
@@ -33,6 +41,7 @@ from nunatak_sql.plan.expressions import (
     WindowCall,
     columns_in,
     is_volatile,
+    substitute,
 )
 from nunatak_sql.tables import ColumnStatistics
 
@@ -50,9 +59,21 @@ class ExpressionWriter:
         # By identity, since hashing an expression walks all of it. Holding it keeps its id unique.
         self._facts: dict[int, tuple[Expr, ColumnStatistics]] = {}
         self._texts: dict[int, tuple[Expr, str]] = {}
+        self._lambdas_written = 0
 
     def scalar(self, expr: Expr) -> str:
         return self._finish(expr)
+
+    def join_condition(self, expr: Expr) -> str:
+        before, text = self._lambdas_written, self._finish(expr)
+        if self._lambdas_written == before:
+            return text
+        # DataFusion moves what reads one side below the join, which breaks any lambda that stays.
+        # It leaves volatile expressions where they are.
+        pattern = "CASE WHEN random() < 2 THEN {0} END"
+        return self._finish(
+            substitute(expr, {c: sql(pattern, c.type, c) for c in columns_in(expr)})
+        )
 
     def key(self, expr: Expr) -> str:
         """For joining, grouping and partitioning: values that are equal become identical."""
@@ -63,11 +84,15 @@ class ExpressionWriter:
 
     def aggregate(self, call: AggregateCall, max_rows: int | None) -> str:
         """An expression over DataFusion's aggregates. `max_rows` bounds the input, if known."""
-        return self._finish(aggregates()[call.function](Aggregation(self, call, max_rows)))
+        return self._finish(aggregate_named(call.function)(Aggregation(self, call, max_rows)))
 
     def window(self, window: WindowCall, max_rows: int | None) -> str:
-        aggregation = Aggregation(self, window.call, max_rows, window, over_clause(self, window))
-        return self._finish(aggregates()[window.call.function](aggregation))
+        aggregation = Aggregation(self, window.call, max_rows, window)
+        return self._finish(aggregate_named(window.call.function)(aggregation))
+
+    @property
+    def stage(self) -> Stage:
+        return self._stage
 
     @property
     def time_zone(self) -> str:
@@ -103,6 +128,10 @@ class ExpressionWriter:
             text = _fill(lowered.pattern, list(map(self._write, lowered.args)))
         elif isinstance(lowered, Python):
             text = self._python_call(lowered)
+        elif isinstance(lowered, PythonWindow):
+            args = (arrow_cast(arg, arg.type) for arg in lowered.args)
+            name = register_window(self._stage, lowered)
+            text = f"{name}({', '.join(map(self._write, args))}) OVER ()"
         elif isinstance(lowered, Column | Literal):
             text = self._write(lowered)
         else:
@@ -116,7 +145,7 @@ class ExpressionWriter:
             if isinstance(expr, UserCall):
                 expr = lower_user_call(expr)
             elif isinstance(expr, Call):
-                expr = scalars()[expr.function](self, expr)
+                expr = scalar_named(expr.function)(self, expr)
             elif isinstance(expr, Cast):
                 expr = lower_cast(self, expr)
             elif isinstance(expr, Shared):
@@ -161,6 +190,7 @@ class ExpressionWriter:
         self._stage.set_option("sql_parser.dialect", "duckdb")  # the default one has no lambdas
         (parameter,) = function.parameters
         self._variables.setdefault(parameter, ColumnStatistics())
+        self._lambdas_written += 1
         return sql("{0} -> {1}", function.type, parameter, function.body)
 
     def _python_call(self, call: Python) -> str:

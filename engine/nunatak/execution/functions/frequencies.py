@@ -23,8 +23,6 @@ from nunatak_sql.types import INTEGER_RANGES, Kind
 _OTHER_BIN: dict[Kind, Any] = {
     **{kind: high for kind, (_, high) in INTEGER_RANGES.items() if kind is not Kind.HUGEINT},
     **dict.fromkeys((Kind.FLOAT, Kind.DOUBLE), math.inf),
-    **dict.fromkeys((Kind.TIMESTAMP, Kind.TIMESTAMPTZ), 2**63 - 1),
-    Kind.DATE: 2**31 - 1,
     Kind.BOOLEAN: True,
     Kind.VARCHAR: "",
     Kind.BLOB: b"",

@@ -48,18 +48,15 @@ def _best_few(
     return lists(sizes, columns[0].take(groups.order(ranks(columns[-1], descending))[heads]))
 
 
-def _extremes(end: str, descending: bool) -> dict[str, Reduction]:
-    def native(skips: slice, a: Aggregation) -> Expr | None:
+def _arg_extreme(descending: bool, skips: slice, a: Aggregation) -> Expr:
+    def native(a: Aggregation) -> Expr | None:
         return _native_pick("first_value", skips, a, SortKey(a.call.args[1], descending))
 
-    one, few = partial(best, descending), partial(_best_few, descending)
-    found = {f"{end}_n": Reduction(few, grouped=True)}
-    for suffix, skips in (("", _ALL), ("_null", _KEY), ("_nulls_last", _NONE)):
-        name = f"arg_{end}{suffix}"
-        found[name] = Reduction(one, partial(native, skips), 2, skips, ordered=True)
-        if skips is not _KEY:
-            found[f"{name}_n"] = Reduction(few, None, 2, skips, ordered=True, grouped=True)
-    return found
+    if a.type == a.call.args[0].type:
+        return Reduction(partial(best, descending), native, 2, skips, ordered=True)(a)
+    # The last argument is a count. In min(x, n), the one before it is both value and key.
+    few, columns = partial(_best_few, descending), len(a.call.args) - 1
+    return Reduction(few, None, columns, skips, ordered=True, grouped=True)(a)
 
 
 def _list(groups: Groups, _: AggregateCall, values: pa.Array) -> pa.Array:
@@ -84,8 +81,11 @@ AGGREGATES: dict[str, AggregateImplementation] = {
     "first": Reduction(_first, partial(_native_pick, "first_value", _NONE), 1, _NONE, ordered=True),
     "last": Reduction(_last, partial(_native_pick, "last_value", _NONE), 1, _NONE, ordered=True),
     "any_value": Reduction(_first, partial(_native_pick, "first_value", _ALL), ordered=True),
-    **_extremes("min", descending=False),
-    **_extremes("max", descending=True),
+    **{
+        f"arg_{end}{suffix}": partial(_arg_extreme, end == "max", skips)
+        for end in ("min", "max")
+        for suffix, skips in (("", _ALL), ("_null", _KEY), ("_nulls_last", _NONE))
+    },
     "list": Reduction(_list, _native_list, skips=_NONE, ordered=True, grouped=True),
     "string_agg": Reduction(_string_agg, _native_string_agg, ordered=True, grouped=True),
 }

@@ -12,7 +12,14 @@ import pyarrow as pa
 from nunatak.execution.expressions import intervals
 from nunatak.execution.expressions.aggregation import AggregateImplementation
 from nunatak.execution.expressions.intervals import Integers, truncated_divmod
-from nunatak.execution.reductions.arrays import Numbers, from_numbers, lists, numbers, take
+from nunatak.execution.reductions.arrays import (
+    Numbers,
+    from_numbers,
+    half_away,
+    lists,
+    numbers,
+    take,
+)
 from nunatak.execution.reductions.frames import Frames, Groups
 from nunatak.execution.reductions.reduction import Reduction
 from nunatak_sql import types
@@ -75,13 +82,8 @@ def _between(
     return from_numbers(np.where(share == 0, low, blend(low, high, share)), type, sizes == 0)
 
 
-def _half_away(values: Numbers) -> Numbers:
-    whole = np.trunc(values)
-    return np.asarray(whole + np.trunc(2 * (values - whole)))
-
-
 def _weighted(
-    low: Numbers, high: Numbers, share: Numbers, rounding: Callable[..., Numbers] = _half_away
+    low: Numbers, high: Numbers, share: Numbers, rounding: Callable[..., Numbers] = half_away
 ) -> Numbers:
     blend = low.astype(np.float64) * (1 - share) + high.astype(np.float64) * share
     return blend if low.dtype.kind == "f" else _within(rounding(blend), low, high)

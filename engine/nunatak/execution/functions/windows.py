@@ -26,7 +26,7 @@ from nunatak.execution.reductions.arrays import (
 from nunatak.execution.reductions.frames import Frames
 from nunatak.execution.reductions.partitions import Partitions, bounded, over_partitions
 from nunatak_sql import types
-from nunatak_sql.errors import DataError
+from nunatak_sql.errors import DataError, NotSupportedError
 from nunatak_sql.plan.expressions import Expr, Frame, Literal, predicate
 
 _MAX_NATIVE_COUNT = 2**31
@@ -48,12 +48,11 @@ class _View:
 
     def before(self, values: pa.Array | None = None) -> Integers:
         """How many rows come before this one."""
-        kept = self._kept(values)
         if self.ranked is None:
-            counts = running_total(kept)
+            counts = running_total(self._kept(values))
             return counts[:-1] - counts[self.frames.starts[0]]
         unique = places(self.ranked)
-        return self.frames.where(kept).below(unique[kept], unique)
+        return self.frames.below(unique, unique)
 
     def before_peers(self, with_peers: bool = False) -> Integers:
         assert self.ranked is not None
@@ -73,6 +72,8 @@ def _function(
     def lower(a: Aggregation) -> Expr:
         assert a.window is not None
         order = a.call.order_by
+        if order and a.window.ignore_nulls and not framed:
+            raise NotSupportedError(f"{a.call.function} with both ORDER BY and IGNORE NULLS.")
         window = a.window if framed or order else replace(a.window, frame=Frame())
         a = replace(a, window=window)
         if a.fits_datafusion and not window.ignore_nulls and (expr := native(a)):

@@ -79,6 +79,12 @@ def from_numbers(values: Numbers, type: SqlType, nulls: Mask) -> pa.Array:
     return pa.array(values.astype(physical.to_pandas_dtype()), mask=nulls)
 
 
+def half_away(values: Numbers) -> Numbers:
+    """Rounded, with halves away from zero."""
+    whole = np.trunc(values)
+    return np.asarray(whole + np.trunc(2 * (values - whole)))
+
+
 def ranks(array: pa.Array, descending: bool = False, nulls_first: bool = False) -> Integers:
     """Small numbers, none negative, that compare as the values do in SQL."""
     nulls = nulls_of(array)

@@ -50,8 +50,7 @@ class Frames:
 
     def where(self, kept: Mask) -> Frames:
         """The same frames once all other rows are gone."""
-        before = running_total(kept)
-        return Frames(before[self.starts], before[self.ends])
+        return self._moved(running_total(kept))
 
     def nth(self, n: Integers | int) -> Integers:
         """The position of each frame's n-th row, from 0."""
@@ -62,7 +61,7 @@ class Frames:
         return found
 
     def total(self, values: Integers) -> Integers:
-        return self._count(running_total(values))
+        return self._moved(running_total(values)).sizes
 
     def fold(
         self, merge: Callable[[States, States], States], states: States, identity: float = 0
@@ -106,10 +105,10 @@ class Frames:
             exists = (n >= 0) & (n < self.sizes)
             place, frames = np.zeros(len(n), np.int64), self
             for bit, zeros in _wavelet_levels(unique, len(unique)):
-                smaller = frames._count(zeros)
-                is_set = n >= smaller
-                n, place = n - smaller * is_set, place + is_set * bit
-                frames = frames._descend(zeros, is_set)
+                clear = frames._moved(zeros)
+                is_set = n >= clear.sizes
+                n, place = n - clear.sizes * is_set, place + is_set * bit
+                frames = frames._descend(clear, zeros[-1], is_set)
             return np.asarray(order[np.where(exists, place, -1)])
 
         return pick
@@ -119,8 +118,9 @@ class Frames:
         count, frames = np.zeros(len(limits), np.int64), self
         for bit, zeros in _wavelet_levels(ranked, int(max(ranked.max(initial=0), limits.max()))):
             is_set = limits & bit != 0
-            count += frames._count(zeros) * is_set
-            frames = frames._descend(zeros, is_set)
+            clear = frames._moved(zeros)
+            count += clear.sizes * is_set
+            frames = frames._descend(clear, zeros[-1], is_set)
         return count
 
     def spelt_out(self) -> tuple[Groups, Integers]:
@@ -130,14 +130,15 @@ class Frames:
         positions = np.repeat(starts - before[:-1], lengths) + np.arange(before[-1])
         return Groups.of(running_total(self.sizes)), positions
 
-    def _count(self, before: Integers) -> Integers:
-        return np.asarray((before[self.ends] - before[self.starts]).sum(axis=0))
+    def _moved(self, positions: Integers) -> Frames:
+        return Frames(positions.take(self.starts), positions.take(self.ends))
 
-    def _descend(self, zeros: Integers, is_set: Mask) -> Frames:
-        def moved(edge: Integers) -> Integers:
-            return np.where(is_set, zeros[-1] + edge - zeros[edge], zeros[edge])
-
-        return Frames(moved(self.starts), moved(self.ends))
+    def _descend(self, clear: Frames, all_clear: int, is_set: Mask) -> Frames:
+        """The rows of each frame whose bit is set, or clear, on the next level."""
+        return Frames(
+            clear.starts + is_set * (all_clear + self.starts - 2 * clear.starts),
+            clear.ends + is_set * (all_clear + self.ends - 2 * clear.ends),
+        )
 
 
 @dataclass(frozen=True)
@@ -194,4 +195,4 @@ def _wavelet_levels(ranked: Integers, top: int) -> Iterator[tuple[int, Integers]
     for level in reversed(range(top.bit_length())):
         is_clear = ranked & (1 << level) == 0
         yield 1 << level, running_total(is_clear)
-        ranked = np.concatenate([ranked[is_clear], ranked[~is_clear]])
+        ranked = np.concatenate([ranked.compress(is_clear), ranked.compress(~is_clear)])

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from nunatak.execution.control import Control
 from nunatak.execution.expressions.aggregation import Aggregation
 from nunatak.execution.expressions.fragments import python, sql
 from nunatak.execution.expressions.intervals import integers, nulls_of
@@ -24,7 +25,7 @@ from nunatak_sql.plan.expressions import AggregateCall, Edge, Exclusion, Expr, L
 Columns = Sequence[pa.Array]
 
 _COPIES_AT_ONCE = 2**20
-MAX_COPIES = 2**30  # rows in all the frames together, where each frame is gone through by itself
+MAX_COPIES = 2**28  # rows in all the frames together, where each frame is gone through by itself
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,13 @@ class Reduction:
         if a.window is None:
             return self._over_groups(a, args, keys)
         filters = [a.call.filter] if a.call.filter else []
-        return over_partitions(a.window, partial(self._over_frames, a.call), args, keys, filters)
+        return over_partitions(
+            a.window,
+            partial(self._over_frames, a.context.stage.control, a.call),
+            args,
+            keys,
+            filters,
+        )
 
     def _over_groups(self, a: Aggregation, args: Sequence[Expr], keys: Sequence[Expr]) -> Expr:
         call, parts = a.call, [*args, *keys]
@@ -78,7 +85,13 @@ class Reduction:
         return python(call.function, run, call.type, rows, key=call)
 
     def _over_frames(
-        self, call: AggregateCall, rows: Partitions, args: Columns, keys: Columns, filters: Columns
+        self,
+        control: Control,
+        call: AggregateCall,
+        rows: Partitions,
+        args: Columns,
+        keys: Columns,
+        filters: Columns,
     ) -> pa.Array:
         kept = self._present(args, len(rows.rows))
         for condition in filters:
@@ -95,7 +108,11 @@ class Reduction:
         is_new = (np.diff([*frames.starts, *frames.ends], prepend=-1) != 0).any(axis=0)
         frames = frames.only(is_new)
         if self.grouped or call.distinct or keys:
-            values = pa.concat_arrays(list(self._one_by_one(call, frames, args, keys)))
+            parts = []
+            for part in self._one_by_one(call, frames, args, keys):
+                control.check()
+                parts.append(part)
+            values = pa.concat_arrays(parts)
         else:
             values = self.reduce(frames, call, *args)
         return values.take(np.cumsum(is_new) - 1)

@@ -43,7 +43,9 @@ def _extreme(name: str, columns: int, args: Args) -> Expr:
     if len(args) == columns:
         return Call(name, args, args[0].type)
     count = picked_count(name, args[-1])
-    return Call(f"{name}_n", (*args[:-1], count), types.list_of(args[0].type))
+    return Call(
+        f"arg_{name.removeprefix('arg_')}", (*args[:-1], count), types.list_of(args[0].type)
+    )
 
 
 def _extremes(end: str, most: str) -> tuple[Function, ...]:

@@ -32,5 +32,6 @@ FUNCTIONS = (
     ),
     window("first_value", "The value in the frame's first row.", "T -> T", aliases="first"),
     window("last_value", "The value in the frame's last row.", "T -> T", aliases="last"),
+    window("fill", "The value, or for NULL one interpolated along the order.", "T -> T"),
     window("nth_value", "The value in the frame's n-th row.", "T, BIGINT -> T"),
 )
