@@ -80,14 +80,15 @@ def judge(both: oracle.Both, queries: Iterable[str]) -> Verdict:
                 verdict.answered += 1
             except AssertionError as error:
                 verdict.different.append(str(error))
-        elif not lacks_the_form(failure):
+        elif not has_no_answer(failure):
             verdict.different.append(f"{query}\nDuckDB fails: {failure}")
     return verdict
 
 
-def lacks_the_form(failure: Exception) -> bool:
-    """Whether DuckDB has no such overload, or wants a constant, and so has no answer to match."""
-    return bool(re.search("No function matches|Could not choose|constant", str(failure)))
+def has_no_answer(failure: Exception) -> bool:
+    """Whether DuckDB lacks the overload, wants a constant, or has met a bug of its own."""
+    reasons = "No function matches|Could not choose|constant|on an unnamed struct|INTERNAL Error"
+    return bool(re.search(reasons, str(failure)))
 
 
 @pytest.fixture(scope="module")

@@ -50,6 +50,7 @@ flatten(grid); flatten([grid, grid2]); flatten([]); flatten([triple]); flatten([
 array_length(ints); array_length(grid, 1); array_length(array_value(triple, triple), 2)
 list_resize(ints, size); list_resize(words, size, word); list_resize(grid, size, ints)
 list_select(words, places); list_select(grid, places); list_where(ints, flags); list_select([], [1])
+repeat(words, n); repeat(grid, 2); struct_extract(pair, NULL)
 list_zip(ints, words); list_zip(ints, grid, true); list_zip(triple); list_zip(ints, NULL)
 list_sort(ints); list_sort(words, 'DESC'); list_sort(ints, 'asc', 'nulls first'); list_sort(days)
 list_sort(flags); list_sort(prices, 'desc', 'nulls first'); list_sort([NULL, NULL]); list_sort([])
@@ -166,6 +167,22 @@ def test_fails_where_duckdb_fails(pair: oracle.Both, case: str) -> None:
 def test_huge_lists_are_refused(pair: oracle.Both, case: str) -> None:
     with pytest.raises(LimitExceededError, match="100,000,000 elements"):
         pair.con.sql(f"SELECT {case}")
+
+
+@pytest.mark.parametrize("kind", ["INNER", "LEFT", "FULL"])
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "list_contains([x + n.v FOR x IN l.v], 4)",
+        "list_contains([n.v FOR x IN l.v], l.i)",
+        "list_reduce(l.v, lambda a, b: a + b, n.v) > 3 AND [x + 1 FOR x IN l.v] <> [n.v]",
+        "l.i = n.i AND list_contains([x * n.v FOR x IN l.v], -2)",
+        "list_append(l.v, n.v)::VARCHAR[] > ['2']",
+        "list_sum(list_filter(l.v, lambda x, j: x * j > n.v)) > n.i",
+    ],
+)
+def test_lambdas_in_a_join(pair: oracle.Both, kind: str, condition: str) -> None:
+    pair.check(f"SELECT l.i, n.v FROM ints_values l {kind} JOIN n_values n ON {condition}")
 
 
 def test_a_slice_of_text_has_no_step(pair: oracle.Both) -> None:

@@ -15,7 +15,8 @@ from nunatak.execution.stage import Stage
 from nunatak_sql.arrow import to_array
 from nunatak_sql.functions.resolve import resolve_aggregate
 from nunatak_sql.limits import MAX_SORT_RUNS, check_limit
-from nunatak_sql.optimize.facts import Facts, equi_keys
+from nunatak_sql.optimize.facts import equi_keys
+from nunatak_sql.optimize.estimates import Estimator
 from nunatak_sql.plan.expressions import (
     AggregateCall,
     Call,
@@ -83,6 +84,7 @@ class Rows:
     source: str
     condition: str = ""
     order: Order = ()
+    is_join: bool = False  # so it cannot follow the word JOIN as it is
 
     def select(self, items: Iterable[str]) -> str:
         test = f" WHERE {self.condition}" if self.condition else ""
@@ -92,7 +94,8 @@ class Rows:
 class Lowering:
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
-        self._facts = Facts()
+        self._estimator = Estimator()
+        self._facts = self._estimator.facts
         self.scans: dict[Node, LoweredScan] = {}
 
     def statement(self, plan: Node) -> str:
@@ -227,14 +230,18 @@ class Lowering:
                 f"({writer.key(a)} IS NOT DISTINCT FROM {writer.key(b)})"
                 for a, b in pairs + null_safe
             ]
-        tests += [f"({writer.scalar(all_of(rest))})"] if rest else []
+        tests += [f"({writer.join_condition(all_of(rest))})"] if rest else []
+        if self._estimator.may_explode(join):
+            tests.append(self._stage.stop_check())
         build, probe = sides if join.build_left else reversed(sides)
+        # In brackets of its own, a join's first input would be parsed twice, at every level.
+        probed = join.right if join.build_left else join.left
+        second = f"({probe.select(_names(probed.columns))})" if probe.is_join else probe.source
         if not tests and join.kind is JoinKind.INNER:
-            return Rows(f"({build.source} CROSS JOIN {probe.source})")
+            return Rows(f"{build.source} CROSS JOIN {second}", is_join=True)
         kind = _JOINS[join.kind][not join.build_left]
-        return Rows(
-            f"({build.source} {kind} JOIN {probe.source} ON {' AND '.join(tests) or 'true'})"
-        )
+        condition = " AND ".join(tests) or "true"
+        return Rows(f"{build.source} {kind} JOIN {second} ON {condition}", is_join=True)
 
     def _aggregate(self, node: Aggregate, rows: Rows, writer: ExpressionWriter) -> Rows:
         assert node.grouping_sets is None

@@ -46,7 +46,9 @@ def _found_in(sought: Lists, among: Lists) -> Mask:
     """For each element, whether the same row of the other lists holds it."""
     codes, others = joint_ranks(sought.values, among.values)
     bound = len(codes) + len(others)
-    return np.isin(keys_by_row(sought, codes, bound), keys_by_row(among, others, bound))
+    wanted, held = keys_by_row(sought, codes, bound), np.sort(keys_by_row(among, others, bound))
+    found: Mask = np.append(held, -1)[np.searchsorted(held, wanted)] == wanted
+    return found
 
 
 def _has_any(left: pa.Array, right: pa.Array) -> pa.Array:

@@ -87,7 +87,8 @@ def _array_value(args: Args) -> Expr:
 
 def _struct_extract(args: Args) -> Expr:
     struct, key = args
-    if struct.type.kind is not Kind.STRUCT or (key.type.is_integer and is_unnamed(struct.type)):
+    by_position = key.type.is_integer and is_unnamed(struct.type)
+    if by_position or key.type == types.NULL or struct.type.kind is not Kind.STRUCT:
         return _struct_extract_at(args)
     name = constant_text(key, "name of a struct's field")
     return field_at(struct, _field_position(struct.type.names, name))
@@ -95,7 +96,7 @@ def _struct_extract(args: Args) -> Expr:
 
 def _struct_extract_at(args: Args) -> Expr:
     struct, key = args
-    if struct.type == types.NULL:
+    if types.NULL in (struct.type, key.type):
         return BARE_NULL
     if struct.type.kind is not Kind.STRUCT:
         raise BindError(f"Only a struct has fields, and this is {struct.type}.")
