@@ -3,6 +3,8 @@
 Each test fails once DataFusion is mended, which says that its workaround can go.
 """
 
+from decimal import Decimal
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -54,3 +56,25 @@ def test_a_missing_file_is_skipped(tmp_path):
     files = f"'{tmp_path}/here.parquet', '{tmp_path}/gone.parquet'"
     ctx.sql(f"CREATE EXTERNAL TABLE f (a BIGINT) STORED AS PARQUET LOCATION ({files})")
     assert ctx.sql("SELECT * FROM f").count() == 1
+
+
+def test_any_returns_wrong_rows(plain):
+    assert sorted(plain("SELECT b FROM t WHERE b > ANY (SELECT b FROM t)")) != [(2,), (3,), (4,)]
+
+
+def test_a_window_that_extends_another_forgets_its_partitions(plain):
+    sql = "SELECT count(*) OVER (w ORDER BY b) FROM t WINDOW w AS (PARTITION BY a)"
+    assert max(plain(sql)) == (5,)
+
+
+def test_decimal32_sums_go_wrong():
+    ctx = SessionContext()
+    ctx.from_arrow(pa.table({"d": pa.array([Decimal("9999999.99")] * 5, pa.decimal32(9, 2))}), "t")
+    [row] = ctx.sql("SELECT sum(d) = 49999999.95 AS is_right FROM t").to_pylist()
+    assert not row["is_right"]
+
+
+def test_extension_types_are_lost():
+    ctx = SessionContext()
+    ctx.from_arrow(pa.table({"u": pa.array([b"0" * 16], pa.uuid())}), "t")
+    assert ctx.sql("SELECT min(u) FROM t").to_arrow_table()[0].type != pa.uuid()

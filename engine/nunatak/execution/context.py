@@ -47,9 +47,15 @@ _REMOVED_RULES = (
 )
 
 
-def new_runtime(options: EngineOptions, pool_bytes: int | None = None) -> RuntimeEnvBuilder:
-    """Contexts built from one runtime share its memory pool."""
-    runtime = RuntimeEnvBuilder().with_greedy_memory_pool(pool_bytes or options.memory_limit)
+def new_runtime(
+    options: EngineOptions, pool_bytes: int | None = None, fair: bool = False
+) -> RuntimeEnvBuilder:
+    """Contexts built from one runtime share its memory pool.
+
+    A fair pool makes operators spill early, but none can then take what another needs to finish.
+    """
+    size, builder = pool_bytes or options.memory_limit, RuntimeEnvBuilder()
+    runtime = builder.with_fair_spill_pool(size) if fair else builder.with_greedy_memory_pool(size)
     if options.temp_directory is None:
         return runtime.with_disk_manager_os()
     return runtime.with_disk_manager_specified(options.temp_directory)

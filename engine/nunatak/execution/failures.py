@@ -17,6 +17,7 @@ _WRAPPERS = re.compile(
     r"^(?:(?:DataFusion|Arrow|Execution|External|Compute|Invalid argument) error: "
     r"|Optimizer rule '\w+' failed\ncaused by\n|Arrow error: )+"
 )
+_ABOUT_SCHEMAS = re.compile(r"must match (?:number of fields|schema types)")
 _ABOUT_DATA = re.compile(
     r"Execution error|Cast error|Divide by zero|[Oo]verflow|Compute error|Parser error"
     r"|Invalid argument error|[Rr]egular expression|regex parse error"
@@ -45,6 +46,6 @@ def translate(error: BaseException, stage: Stage) -> BaseException:
         return StorageError(plain)
     if "not implemented" in message.lower():
         return NotSupportedError(plain)
-    if _ABOUT_DATA.search(message) and not is_panic:
+    if _ABOUT_DATA.search(message) and not (is_panic or _ABOUT_SCHEMAS.search(message)):
         return DataError(plain)
     return InternalError(f"DataFusion could not run the plan: {plain[:2000]}")

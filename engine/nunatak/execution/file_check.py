@@ -1,7 +1,7 @@
 """DataFusion leaves a file that it cannot find out of a scan, in silence. This notices."""
 
 from collections.abc import Iterator
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from datafusion import ExecutionPlan
 
@@ -23,7 +23,7 @@ def absent_files(plan: ExecutionPlan, stage: Stage) -> set[str]:
         if "file_type=parquet" in leaf.display()
         for path in _first_fields(memoryview(leaf.to_bytes(ctx)), _DEPTH_OF_PATH)
     }
-    return {url for url in stage.expected_files if unquote(urlsplit(url).path)[1:] not in planned}
+    return {url for url in stage.expected_files if unquote(url.split("/", 3)[3]) not in planned}
 
 
 def _leaves(plan: ExecutionPlan) -> Iterator[ExecutionPlan]:

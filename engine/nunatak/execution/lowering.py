@@ -15,8 +15,8 @@ from nunatak.execution.stage import Stage
 from nunatak_sql.arrow import to_array
 from nunatak_sql.functions.resolve import resolve_aggregate
 from nunatak_sql.limits import MAX_SORT_RUNS, check_limit
-from nunatak_sql.optimize.facts import equi_keys
 from nunatak_sql.optimize.estimates import Estimator
+from nunatak_sql.optimize.facts import equi_keys
 from nunatak_sql.plan.expressions import (
     AggregateCall,
     Call,

@@ -19,3 +19,4 @@ class Memory:
         least = int(options.memory_limit * _LEAST_POOL_SHARE)
         self.runtime = new_runtime(options, max(least, whole - options.cache_size))
         self.runtime_without_cache = new_runtime(options, whole)
+        self.frugal_runtime = new_runtime(options, whole, fair=True)

@@ -23,7 +23,11 @@ from nunatak_sql.limits import deep_recursion
 from nunatak_sql.plan.nodes import Node
 
 # A hash join cannot spill, but the sorts that feed a merge join can.
-_FRUGAL = {"optimizer.prefer_hash_join": "false", "optimizer.repartition_joins": "true"}
+_FRUGAL = {
+    "optimizer.prefer_hash_join": "false",
+    "optimizer.repartition_joins": "true",
+    "execution.batch_size": "4096",
+}
 
 
 @dataclass(slots=True)
@@ -90,6 +94,7 @@ class Runner:
         self.control.check()
         memory = self.memory
         runtime = memory.runtime_without_cache if self._needs_all_memory else memory.runtime
+        runtime = memory.frugal_runtime if settings else runtime
         stage = Stage(self.options, self._time_zone, runtime, self.control, settings)
         stage.store, stage.query = None if self._needs_all_memory else memory.store, self._query
         return stage

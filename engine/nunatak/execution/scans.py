@@ -84,9 +84,9 @@ def lower_scan(scan: Scan, stage: Stage, wanted: Sequence[Column] | None = None)
         plan.files_read,
         len(plan.deletes),
     )
-    if stage.is_bare_scan and len(cached) == 1 and cached[0]:
-        if batches := cached_rows(cached[0], wanted):
-            return replace(described, batches=batches)
+    only = cached[0] if stage.is_bare_scan and len(cached) == 1 else None
+    if only and (batches := cached_rows(only, wanted)):
+        return replace(described, batches=batches)
     selects = [
         _filtered(stage, cached_select(stage, each, wanted), each.rest)
         if each

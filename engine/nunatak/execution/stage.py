@@ -105,6 +105,15 @@ class Stage:
             self.ctx.register_udf(ScalarUDF(name, call, fields, result, volatility))
         return self._functions[signature]
 
+    def stop_check(self) -> str:
+        """A condition that is true, or raises once the query is stopped.
+
+        DataFusion cannot be cancelled while a join multiplies one batch of rows.
+        """
+        return (
+            f"{self.add_function('stop', lambda same: same, [pa.bool_()], pa.bool_(), True)}(true)"
+        )
+
     def expect_files(self, urls: Iterable[str]) -> None:
         """Note files given to the native reader, which would skip a missing one in silence."""
         self.expected_files.update(urls)

@@ -5,10 +5,11 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import pyarrow as pa
-from datafusion import ExecutionPlan, RecordBatch, RecordBatchStream, SessionContext
+from datafusion import ExecutionPlan, RecordBatchStream, SessionContext
 
 from nunatak.execution.control import Control
 
@@ -27,8 +28,10 @@ class _Partitions:
     """A plan's streams. They wait for each other, so all must be read at once."""
 
     def __init__(self, streams: Sequence[RecordBatchStream]) -> None:
-        self._idle = list(streams)
-        self._reads: dict[asyncio.Task[RecordBatch | None], RecordBatchStream] = {}
+        # Elsewhere they go by number. A traceback that held one would keep its work running.
+        self._streams = [stream.rbs for stream in streams]
+        self._idle = list(range(len(streams)))
+        self._reads: dict[asyncio.Future[Any], int] = {}
 
     async def some_batches(self, wanted_bytes: int) -> tuple[list[pa.RecordBatch], bool]:
         """The next batches, and whether they are the last."""
@@ -37,20 +40,21 @@ class _Partitions:
             if batches and wanted_bytes <= 0:
                 return batches, False
             while self._idle:
-                stream = self._idle.pop()
-                self._reads[asyncio.create_task(_next_batch(stream))] = stream
+                number = self._idle.pop()
+                self._reads[anext(self._streams[number])] = number
             done, _ = await asyncio.wait(self._reads, return_when=asyncio.FIRST_COMPLETED)
             for read in done:
-                stream = self._reads.pop(read)
-                if (found := read.result()) is not None:
-                    self._idle.append(stream)
-                    if (batch := found.to_pyarrow()).num_rows:
+                number = self._reads.pop(read)
+                if not isinstance(read.exception(), StopAsyncIteration):
+                    self._idle.append(number)
+                    if (batch := read.result().to_pyarrow()).num_rows:
                         batches.append(batch)
                         wanted_bytes -= batch.get_total_buffer_size()
         return batches, True
 
     def abandon(self) -> None:
         """DataFusion stops working once nothing refers to its streams."""
+        self._streams.clear()
         self._idle.clear()
         for read in self._reads:
             if not read.cancel() and not read.cancelled():
@@ -58,15 +62,12 @@ class _Partitions:
         self._reads.clear()
 
 
-async def _next_batch(stream: RecordBatchStream) -> RecordBatch | None:
-    return await anext(stream, None)
-
-
 def read_batches(
     ctx: SessionContext, plan: ExecutionPlan, control: Control
 ) -> Iterator[pa.RecordBatch]:
     loop = _loop(os.getpid())
-    partitions = _Partitions([ctx.execute(plan, i) for i in range(plan.partition_count)])
+    partitions = _Partitions(list(map(partial(ctx.execute, plan), range(plan.partition_count))))
+    del plan  # it keeps its tasks running, and an error's traceback would keep it
     wanted_bytes = 0  # the first rows should come at once
     is_over = False
     control.uses_python = True

@@ -29,7 +29,7 @@ Rule = Callable[[Node], Node]
 class Optimizer:
     """`disabled` names rules to leave out; answers are the same without those in OPTIONAL_RULES.
 
-    Rules that add operators to save work apply from `least_rows` rows on; with 0, wherever they can.
+    Rules that add operators to save work apply from `least_rows` rows on; with 0, everywhere.
     """
 
     def __init__(self, evaluate: Evaluate, disabled: Set[str], least_rows: int) -> None:

@@ -34,6 +34,8 @@ _LIST_LENGTH = 5.0
 _EQUAL = 0.05  # the share of rows that equal a constant, where the number of values is unknown
 _RANGE = 0.33
 _OTHER = 0.5
+_MANY_PAIRS = 1e8
+_MANY_MATCHES = 1000
 _LEAST_KEPT = 0.1  # by an anti join
 
 
@@ -127,6 +129,16 @@ class Estimator:
         spreads = [(self.spread(a, join.left), self.spread(b, join.right)) for a, b in pairs]
         kept = self.selectivity(rest, join.left, join.right)
         return self.rows(join.right) * kept / self.key_space(spreads)
+
+    def may_explode(self, join: Join) -> bool:
+        """Whether each of many rows might meet very many others."""
+        left, right = map(self.rows, join.inputs)
+        if left * right < _MANY_PAIRS or min(left, right) < _MANY_MATCHES:
+            return False
+        pairs = join_keys(join)[0]
+        spreads = [(self.spread(a, join.left), self.spread(b, join.right)) for a, b in pairs]
+        measured = [pair for pair in spreads if any(spread.is_measured for spread in pair)]
+        return min(left, right) / self.key_space(measured) > _MANY_MATCHES
 
     def selectivity(self, terms: Iterable[Expr], *sources: Node) -> float:
         return _selectivity(terms, lambda expr: self.spread(expr, *sources))

@@ -18,6 +18,8 @@ _REMEMBERED_REQUESTS = 500_000
 _PART_OVERHEAD = 500
 # Reading the store needs Numba, whose import a scan of fewer rows would not pay for.
 WORTH_STARTING = 100_000
+# Small scans pay for it too, once so many have asked for columns that were read before.
+REPEATS_WORTH_STARTING = 100
 
 
 class Sized(Protocol):
@@ -41,6 +43,7 @@ class ColumnStore:
         self.capacity = capacity
         self.nbytes = 0
         self.least_rows = WORTH_STARTING
+        self._repeats = 0
         self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
         self._requests: OrderedDict[Hashable, int] = OrderedDict()
         self._queries = itertools.count(1)
@@ -97,7 +100,10 @@ class ColumnStore:
         self, missing: list[Hashable], sizes: Mapping[Hashable, int], rows: int, query: int
     ) -> bool:
         asked = [self._requests.get(key, query) for key in missing]
-        if query in asked or rows < self.least_rows or sum(sizes.values()) > self.capacity:
+        if query in asked or sum(sizes.values()) > self.capacity:
+            return False
+        self._repeats += 1
+        if rows < self.least_rows and self._repeats < REPEATS_WORTH_STARTING:
             return False
         lacking = self.nbytes + sum(sizes[key] for key in missing) - self.capacity
         since = min(asked)

@@ -1,0 +1,45 @@
+"""Each rule that saves work shows in the plan where it should, and leaves the answer DuckDB's."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+CASES = {
+    "SELECT name, sum(amount), avg(amount), count(*) FROM sales JOIN shops USING (shop) GROUP BY 1":
+        "count(*) by shop",
+    "SELECT (SELECT sum(amount) FROM sales WHERE day < 5), (SELECT max(shop) FROM sales WHERE day = 9)":
+        "fused aggregates",
+    "FROM (SELECT *, rank() OVER (PARTITION BY day % 1 ORDER BY id DESC) r FROM sales) WHERE r < 4":
+        "Window",
+    "FROM (SELECT *, rank() OVER (PARTITION BY day ORDER BY amount DESC) r FROM sales) WHERE r < 4":
+        "cut_off",
+    "SELECT day, shop, avg(amount), count(amount) FROM sales GROUP BY ROLLUP (day, shop)":
+        "Read groups",
+    "SELECT count(*) FROM sales s JOIN shops p ON s.shop = p.shop WHERE p.shop = 3":
+        "Scan sales columns=[shop] filter=(shop = 3)",
+    "SELECT count(*) FROM sales s, shops p"
+    " WHERE (s.shop = p.shop AND day = 1 AND name = 's1') OR (s.shop = p.shop AND day = 2 AND name = 's2')":
+        "filter=((day = 1) OR (day = 2))",
+    "WITH d AS (SELECT day, sum(amount) s FROM sales GROUP BY day)"
+    " SELECT a.s, b.s FROM d a, d b WHERE a.day = 1 AND b.day = 2":
+        "Scan sales columns=[day, amount] filter=(day IN (1, 2))",
+}  # fmt: skip
+
+
+@pytest.fixture
+def tables(both):
+    random = np.random.default_rng(7)
+    rows = 300_000
+    amounts = pa.array(random.integers(0, 10**5, rows), mask=random.random(rows) < 0.1)
+    sales = {"id": np.arange(rows), "shop": random.integers(0, 60, rows), "amount": amounts}
+    sales = {"day": random.integers(0, 10, rows), **sales}
+    # One shop is listed twice, so that its sales count twice.
+    shops = {"shop": [*range(50), 7], "name": [f"s{i % 20}" for i in range(51)]}
+    both.register(sales=pa.table(sales), shops=pa.table(shops))
+    return both
+
+
+@pytest.mark.parametrize(("sql", "sign"), CASES.items())
+def test_the_rule_applies_and_keeps_the_answer(tables, con, sql, sign):
+    assert sign in str(con.explain(sql))
+    tables.check(sql)
