@@ -87,6 +87,7 @@ CASES = [
     ("uuid_extract_timestamp(a::UUID)", UUIDS),
     *((f"parse_{part}(a, b)", PATHS, SEPARATORS) for part in ("dirname", "dirpath", "filename")),
     *((f"parse_path(a, {separator!r})", PATHS) for separator in SEPARATORS),
+    ("parse_path(a, b)", PATHS, ["both_slash"]),
     ("parse_dirname(a, NULL)", PATHS),
     ("parse_filename(a, b, c)", PATHS, [True, False], SEPARATORS),
     ("[parse_filename(a), parse_filename(a, true), parse_dirpath(a)]", PATHS),

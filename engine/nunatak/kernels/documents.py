@@ -4,6 +4,8 @@ It decides only what is plain. A row that is malformed, uses an extension such a
 number that must be respelt is marked UNDECIDED, for the full parser.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +16,10 @@ Integers = NDArray[np.int64]
 
 ABSENT, FOUND, UNDECIDED = range(3)
 CHECK, AS_JSON, AS_TEXT = range(3)
+
+# Numba would compile a function again for each constant or narrower integer that it is given.
+_int64: Any = np.int64
+_bool: Any = np.bool_
 
 _MAX_DEPTH = 62  # one bit for each level says whether it is an object
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _MINUS, _PLUS, _POINT, _SLASH = b'"\\,:-+./'
@@ -221,7 +227,7 @@ def _copy_value(data: Bytes, at: int, end: int, out: Bytes, size: int) -> int:
         after = at + 1
         if byte == _QUOTE:
             after = _skip_string(data, at, end)
-            size = _copy_string(data, at, after, out, size, np.bool_(True))
+            size = _copy_string(data, at, after, out, size, _bool(True))
             if size < 0:
                 return -1
         elif not _is_space(byte):
@@ -289,10 +295,10 @@ def extract(
 
     No value grows, so `out` needs the size of the documents.
     """
-    size = np.int64(0)
+    size = _int64(0)
     for row in range(len(offsets) - 1):
         out_offsets[row + 1], outcomes[row] = size, UNDECIDED
-        at, end = np.int64(offsets[row]), np.int64(offsets[row + 1])
+        at, end = _int64(offsets[row]), _int64(offsets[row + 1])
         stop = _skip_value(data, at, end)
         if stop < 0 or _skip_space(data, stop, end) < end:
             continue
@@ -303,7 +309,7 @@ def extract(
             elif data[at] == _ARRAY and steps[i, 3]:
                 at = _element(data, at, end, steps[i, 4])
             else:
-                at = np.int64(-1)
+                at = _int64(-1)
             if at < 0:
                 break
         if at == -1 or (at >= 0 and mode == AS_TEXT and data[at] == _N):
@@ -312,7 +318,7 @@ def extract(
             grown = size
             if mode == AS_TEXT and data[at] == _QUOTE:
                 stop = _skip_string(data, at, end)
-                grown = _copy_string(data, at + 1, stop - 1, out, size, np.bool_(False))
+                grown = _copy_string(data, at + 1, stop - 1, out, size, _bool(False))
             elif mode != CHECK:
                 grown = _copy_value(data, at, _skip_value(data, at, end), out, size)
             if grown >= 0:
@@ -324,7 +330,7 @@ def extract(
 def count_elements(data: Bytes, offsets: NDArray[np.int32], counts: Integers) -> None:
     """Of values without white space. Anything but an array has none."""
     for row in range(len(counts)):
-        at, end = np.int64(offsets[row]), np.int64(offsets[row + 1])
+        at, end = _int64(offsets[row]), _int64(offsets[row + 1])
         counts[row] = end - at > 2 and data[at] == _ARRAY
         depth = 0
         while counts[row] and 0 <= at < end:

@@ -178,7 +178,7 @@ class Step(NamedTuple):
 Path = tuple[Step, ...]
 
 _STEP = re.compile(
-    r"""\.(?P<deep>[*.]\*|\.(?=.))?
+    r"""\.(?P<deep>[*.]\*(?!\*)|\.(?=.))?
         (?:(?P<all>\*|"\*")|"(?P<quoted>(?:\\.|[^"\\])+)"|(?P<bare>[^.\["*][^.\[]*))?
       | \[(?:(?P<each>\*)|(?P<end>\#)|(?:\#(?=-))?(?P<position>-?[0-9]{1,19}))\]""",
     re.VERBOSE | re.DOTALL,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from nunatak_sql import types
+from nunatak_sql.functions.resolve import call
 from nunatak_sql.functions.signature import Args, Function, match_forms, scalar
 from nunatak_sql.plan.expressions import Call, Expr, Literal
 
@@ -21,7 +22,10 @@ def _part(name: str, description: str, *forms: str) -> Function:
     def bind(args: Args) -> Expr:
         args, result = match_forms(name, forms, args)
         trims = [_setting(args, _FALSE)] if name == "parse_filename" else []
-        return Call(name, (args[0], _setting(args, _BOTH), *trims), result)
+        separator = _setting(args, _BOTH)
+        if name == "parse_path":  # the only one in which a column's NULL does too
+            separator = call("coalesce", separator, _BOTH)
+        return Call(name, (args[0], separator, *trims), result)
 
     return scalar(name, description, *forms, bind=bind)
 
