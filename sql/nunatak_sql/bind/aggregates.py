@@ -10,6 +10,7 @@ from nunatak_sql.bind.constants import folded
 from nunatak_sql.bind.context import Allow, Context
 from nunatak_sql.bind.plans import columns_within
 from nunatak_sql.errors import BindError
+from nunatak_sql.functions.coercion import cast
 from nunatak_sql.functions.resolve import call, resolve_aggregate
 from nunatak_sql.parse.syntax import Syntax, parts
 from nunatak_sql.plan.expressions import Column, Expr, Literal, SortKey
@@ -42,6 +43,8 @@ def aggregate_arguments(name: str, args: Sequence[Syntax], context: Context) -> 
             raise BindError(f'There is no table "{".".join(table)}" in FROM.')
         return []
     bound = [context.bind(arg) for arg in args]
+    if name.startswith("histogram") and len(bound) == 2 and bound[0].type == types.VARCHAR:
+        bound[1] = cast(bound[1], types.list_of(types.VARCHAR))  # here, so that it is folded
     if name.startswith(_WITH_CONSTANT) or name in ("min", "max"):
         bound[1:] = [folded(arg, context) for arg in bound[1:]]
     elif name.startswith(_WITH_COUNT):

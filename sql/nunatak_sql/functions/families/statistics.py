@@ -11,7 +11,7 @@ from nunatak_sql.functions.families.aggregates import picked_count
 from nunatak_sql.functions.resolve import call, resolve_aggregate
 from nunatak_sql.functions.signature import Args, aggregate
 from nunatak_sql.plan.expressions import Call, Expr, Literal
-from nunatak_sql.types import Kind, SqlType
+from nunatak_sql.types import Kind
 
 _ONE = "DOUBLE -> DOUBLE"
 _TWO = "DOUBLE, DOUBLE -> DOUBLE"
@@ -35,22 +35,12 @@ def _histogram(name: str, args: Args) -> Expr:
         return Call(name, (value,), types.map_of(value.type, types.UBIGINT))
     if value.type.kind is Kind.DECIMAL:
         value = cast(value, types.DOUBLE)
-    bins = _each_cast(args[1], value.type)
+    bins = cast(args[1], types.list_of(value.type))
     if not isinstance(bins, Literal):
         raise NotSupportedError(f"The bins of {name} must be a constant list.")
     if bins.value is None or None in bins.value:
         raise BindError(f"The bins of {name} cannot be NULL.")
     return Call(name, (value, bins), types.map_of(value.type, types.UBIGINT))
-
-
-def _each_cast(items: Expr, type: SqlType) -> Expr:
-    """The list cast. A constant is cast member by member, so that it stays a constant."""
-    if isinstance(items, Literal) and items.type.is_list and items.value:
-        members = [cast(Literal(value, items.type.element), type) for value in items.value]
-        values = tuple(member.value for member in members if isinstance(member, Literal))
-        if len(values) == len(members):
-            return Literal(values, types.list_of(type))
-    return cast(items, types.list_of(type))
 
 
 def _top_k(args: Args) -> Expr:
