@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from fuzz.dice import Dice
-from fuzz.judge import FAULTS, SWITCHES, Judge, Outcome, Setting
+from fuzz.judge import SWITCHES, Judge, Outcome, Setting
 from fuzz.queries import Queries
 from fuzz.reports import Reports
 from fuzz.shrink import Case
@@ -36,7 +36,7 @@ def run(numbers: range, every_switch: bool = False) -> Iterator[tuple[int, Case,
         for switch in switches if case.verdict.outcome is Outcome.SAME else ():
             setting = replace(first, off=switch, cached=not first.cached)
             verdict = judge.check(query.text, setting)
-            if verdict.outcome in FAULTS:
+            if verdict.outcome is not Outcome.SAME:
                 case = Case(tables, query, setting, verdict)
                 break
         yield number, case, judge

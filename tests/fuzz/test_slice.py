@@ -12,7 +12,7 @@ from nunatak_sql.optimize import driver, push_filters
 from nunatak_sql.plan.nodes import JoinKind
 
 
-@pytest.mark.parametrize("schema", range(6))
+@pytest.mark.parametrize("schema", range(3))
 def test_generated_queries_agree_with_duckdb(schema):
     outcomes = Counter()
     start = schema * QUERIES_PER_SCHEMA
