@@ -16,14 +16,16 @@ from nunatak.iceberg.conversion import to_sql_type
 from nunatak.iceberg.faults import decoding
 from nunatak.iceberg.types import Field
 from nunatak.scan.description import DataFile
-from nunatak.scan.layouts import Footer, Layout, footer_of, side_by_side
+from nunatak.scan.layouts import Footer, Layout, file_version, footer_of, side_by_side
 from nunatak.scan.projection import Projection, Reading, Rows, arrow_type, per_file
 from nunatak.scan.readers import read_batches
 from nunatak.scan.table import IcebergTable
+from nunatak.storage import Storage
 from nunatak_sql.arrow import to_array
 
 # Threads only pay for many local footers, which are mostly in the page cache.
 _LOCAL_FOOTERS_PER_THREAD = 2_000
+_BYTES_PER_FILE = 1024
 # Control characters, what is not UTF-8, "." and ".." steps, and the names of unfinished uploads.
 _NOT_A_NATIVE_PATH = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]|/\.{0,2}/|#\d+$")
 
@@ -153,8 +155,28 @@ def group_files(
     table: IcebergTable, files: Sequence[DataFile], opens_natively: Callable[[str], bool]
 ) -> list[FileGroup]:
     """`opens_natively(path)` is asked about one Parquet file of each layout and writer."""
-    storage = table.storage
-    located = [(file, storage.resolve(file.path)) for file in files]
+    storage, files = table.storage, tuple(files)
+
+    def weigh(_: object) -> int:
+        return len(files) * _BYTES_PER_FILE
+
+    # Plans that keep the same files share them, so all but their versions is worked out once.
+    paths = storage.cache.get(
+        ("paths", files), lambda: [storage.resolve(file.path) for file in files], weigh
+    )
+    versions = tuple(map(partial(file_version, storage), files, paths))
+    groups = storage.cache.get(
+        (FileGroup, files, versions),
+        lambda: _sort_files(storage, list(zip(files, paths, strict=True)), opens_natively),
+        weigh,
+    )
+    return [FileGroup(table, *group) for group in groups]
+
+
+def _sort_files(
+    storage: Storage, located: Sequence[tuple[DataFile, str]], opens_natively: Callable[[str], bool]
+) -> list[tuple[Any, ...]]:
+    """Each group's traits, files, paths and footers."""
     share = _LOCAL_FOOTERS_PER_THREAD if all(os.path.isabs(path) for _, path in located) else 1
     footers = side_by_side(lambda pair: footer_of(storage, *pair), located, share)
     groups: dict[_Traits, list[tuple[DataFile, str, Footer]]] = {}
@@ -179,7 +201,7 @@ def group_files(
         )
         seen.add(path)
         groups.setdefault(traits, []).append((file, path, footer))
-    return [FileGroup(table, t, *zip(*members, strict=True)) for t, members in groups.items()]
+    return [(traits, *zip(*members, strict=True)) for traits, members in groups.items()]
 
 
 def _fallback_reason(file: DataFile, path: str, layout: Layout) -> str | None:

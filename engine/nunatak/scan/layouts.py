@@ -92,7 +92,7 @@ def footer_of(storage: Storage, file: File, path: str) -> Footer:
 
 def file_version(storage: Storage, file: File, path: str) -> tuple[int, ...] | None:
     """What `Storage.version` says, without resolving the path again: every scan asks."""
-    if not os.path.isabs(path):
+    if not (path.startswith("/") or os.path.isabs(path)):
         return None
     try:
         status = os.stat(path)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,6 +42,7 @@ class Pruned:
     selections: Sequence[Selection]
     deletes: DeleteIndex
     manifests_read: int
+    outcome: Hashable  # equal for conditions that come to the same files, deletes and verdicts
 
 
 def plan_scan(scan: Scan) -> ScanPlan:
@@ -68,7 +69,11 @@ def describe(
     group, start, step = selection.group, 0, 1024
     while start < len(selection.positions):
         positions = selection.positions[start : start + step]
-        entries = group.entries.select([*_DESCRIBED, "partition"]).take(positions)
+        # Taking rows first joins all the chunks, so only those that hold the rows are offered.
+        first, last = int(positions[0]), int(positions[-1])
+        entries = group.entries.select([*_DESCRIBED, "partition"]).slice(first, last - first + 1)
+        if len(entries) > len(positions):
+            entries = entries.take(positions - first)
         columns = (
             *(entries[name].to_pylist() for name in _DESCRIBED),
             partitions_of(entries, group.spec),
@@ -105,7 +110,7 @@ def _conditions(scan: Scan) -> tuple[Condition, Condition]:
 
 def _prune(files: SnapshotFiles, tested: Condition, hinted: Condition) -> Pruned:
     wanted = AllOf((tested, hinted))
-    selections, manifests_read = [], 0
+    selections, outcome, manifests_read = [], [], 0
     for manifests, kept in _kept_manifests(files.data, wanted):
         group = files.read(manifests, kept)
         manifests_read += len(group.manifests)
@@ -113,16 +118,20 @@ def _prune(files: SnapshotFiles, tested: Condition, hinted: Condition) -> Pruned
             continue
         positions = np.flatnonzero(might_match(wanted, group) & (group.rows > 0))
         if len(positions):
-            selections.append(Selection(group, positions, must_match(tested, group)[positions]))
+            all_match = must_match(tested, group)[positions]
+            selections.append(Selection(group, positions, all_match))
+            outcome.append((group.spec.id, *(a.tobytes() for a in (kept, positions, all_match))))
     # A delete applies within its partition, so it is needless where the partition is ruled out.
     # Those of an unpartitioned spec apply everywhere, and nothing rules them out.
     deletes = _kept_manifests(files.deletes, wanted) if selections else []
+    index_key = (DeleteIndex, *((group.spec.id, kept.tobytes()) for group, kept in deletes))
     index = files.remember(
-        (DeleteIndex, *((group.spec.id, kept.tobytes()) for group, kept in deletes)),
+        index_key,
         lambda: DeleteIndex(m for pair in deletes for m in files.read(*pair).manifests),
         lambda kept: kept.size * _BYTES_PER_FILE,
     )
-    return Pruned(selections, index, manifests_read + sum(int(kept.sum()) for _, kept in deletes))
+    manifests_read += sum(int(kept.sum()) for _, kept in deletes)
+    return Pruned(selections, index, manifests_read, (index_key, *outcome))
 
 
 def _kept_manifests(
@@ -136,8 +145,16 @@ def _plan(
     files: SnapshotFiles, pruned: Pruned, floats: Sequence[int], limit: int | None
 ) -> ScanPlan:
     kept = (file for s in pruned.selections for file in describe(s, pruned.deletes, floats))
-    chosen = tuple(kept) if limit is None else _enough(kept, limit)
+    chosen = files.remember(
+        (DataFile, pruned.outcome, *floats, ("limit", limit)),
+        lambda: tuple(kept) if limit is None else _enough(kept, limit),
+        lambda found: len(found) * _BYTES_PER_FILE + _verdict_bytes(pruned),
+    )
     return ScanPlan(chosen, len(files.manifests), pruned.manifests_read, files.file_count)
+
+
+def _verdict_bytes(pruned: Pruned) -> int:
+    return sum(s.positions.nbytes + s.all_match.nbytes for s in pruned.selections)
 
 
 def _enough(files: Iterator[DataFile], limit: int) -> tuple[DataFile, ...]:

@@ -48,6 +48,10 @@ class SnapshotFiles:
         counts = [self._count(file) for file in self.manifests]
         if snapshot and (shortfall := missing_files(snapshot, counts)):
             listing = snapshot.manifest_list and storage.resolve(snapshot.manifest_list)
+            # Without counts or a length to go by, a manifest that is cut off seems to be empty.
+            for file, (_, found, _) in zip(self.manifests, counts, strict=True):
+                if file.live_files is None and not found:
+                    raise corrupt("manifest", storage.resolve(file.path), shortfall)
             raise corrupt("list of manifests in", listing or metadata.file, shortfall)
         self.file_count = sum(files for content, files, _ in counts if content == layouts.DATA)
         self.listed_rows = sum(rows for content, _, rows in counts if content == layouts.DATA)
