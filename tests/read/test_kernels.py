@@ -89,3 +89,13 @@ def test_mark_live_agrees_with_sets():
 def test_mark_live_reads_nothing_out_of_bounds(file, position):
     byte = np.zeros(1, np.uint8)
     assert not mark_live(np.int32([file]), np.int64([position]), np.int64([0, 1]), byte, byte)
+
+
+@pytest.mark.parametrize("first", [0, 3, 8, 61, 200])
+@pytest.mark.parametrize("count", [1, 8, 13, 100])
+def test_a_run_of_rows_at_any_alignment(first, count):
+    deleted = np.random.default_rng(first).integers(0, 256, 20, np.uint8)
+    flags = np.concatenate([np.unpackbits(deleted[4:14], bitorder="little"), np.zeros(300)])
+    live, positions = np.empty((count + 7) // 8, np.uint8), np.arange(first, first + count)
+    assert mark_live(np.ones(count, np.int32), positions, np.array([0, 4, 14, 20]), deleted, live)
+    assert live.tolist() == np.packbits(flags[positions] == 0, bitorder="little").tolist()
