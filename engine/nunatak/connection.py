@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 if TYPE_CHECKING:
@@ -60,6 +62,18 @@ def connect(target: Location | None = None, **options: Unpack[Options]) -> Conne
     return Connection(target, **options)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Imports make many objects and little garbage, so collecting meanwhile only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Connection:
     """A session on one catalog. Threads may share it, and with it its settings and transaction.
 
@@ -72,7 +86,8 @@ class Connection:
 
     def __init__(self, target: Location | None = None, **options: Unpack[Options]) -> None:
         # Imported here, so that `import nunatak` does not load Arrow, DataFusion and sqlglot.
-        from nunatak.session.session import Session
+        with _collector_paused():
+            from nunatak.session.session import Session
 
         self._session: Session = Session(target, options, autocommit=self._autocommit)
         self._thread = threading.local()
