@@ -17,6 +17,7 @@ MAX_SUBQUERIES = 256  # in the expressions of one statement; each becomes a join
 MAX_VIEW_USES = 1000  # counting those inside views
 MAX_SORT_RUNS = 128  # stretches of an ORDER BY's keys that share a direction
 MAX_EXPRESSION_TERMS = 1_000_000  # in one expression, once shorthand like BETWEEN is written out
+MAX_REPEATED_LENGTH = 2**19  # characters of generated SQL that a function may write out again
 MAX_REUSED_TERMS = 50_000  # terms that reusing the aliases of select lists adds
 MAX_GROUPING_SETS = 4096
 MAX_PIVOT_COLUMNS = 10_000

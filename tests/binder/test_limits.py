@@ -37,6 +37,7 @@ _EXCESSIVE = {
     "joins": "FROM " + ", ".join(["range(1)"] * 2000),
     "except": " EXCEPT ".join(["SELECT 1"] * 2000),
     "many subqueries": "SELECT " + ", ".join(["(SELECT 1)"] * 300),
+    "repeated": "SELECT " + "upper(" * 400 + "range::VARCHAR" + ")" * 400 + " FROM range(2)",
     "types": "SELECT NULL::INT" + "[]" * 1000,
     "cube": "SELECT 1 FROM range(1) r(i) GROUP BY CUBE (" + ", ".join(["i"] * 40) + ")",
     "case": "SELECT " + "CASE " * 60 + "random()" + " WHEN 0 THEN 1 WHEN 1 THEN 0 END" * 60,

@@ -13,7 +13,7 @@ from nunatak_sql import limits
 depth = limits.MAX_EXPRESSION_DEPTH - 5
 chain = (limits.MAX_PLAN_DEPTH - 10) // 4
 statements = [
-    "SELECT " + "upper(" * depth + "range::VARCHAR" + ")" * depth + " FROM range(1)",
+    "SELECT " + " + ".join(["range"] * depth) + " FROM range(1)",
     "FROM range(1) WHERE " + " AND ".join(f"range * range <> {n}" for n in range(1, 5000)),
     "SELECT 0" + "".join(f" EXCEPT SELECT range + {n} FROM range(1, 2)" for n in range(chain)),
 ]

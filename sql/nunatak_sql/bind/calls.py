@@ -8,6 +8,7 @@ from sqlglot import exp
 from nunatak_sql import types
 from nunatak_sql.bind.aggregates import bind_aggregate, bind_grouping
 from nunatak_sql.bind.arguments import arguments
+from nunatak_sql.bind.constants import folded
 from nunatak_sql.bind.context import Context
 from nunatak_sql.bind.documents import TRANSFORMS, bind_transform
 from nunatak_sql.bind.names import clock_function
@@ -85,7 +86,7 @@ def _scalar_call(name: str, args: Sequence[Expr], context: Context) -> Expr:
     if found is None and name == "date" and len(args) == 1:
         found = cast(args[0], types.DATE)
     if found is None and name in TRANSFORMS:
-        found = bind_transform(name, args)
+        found = bind_transform(name, [*args[:1], *(folded(arg, context) for arg in args[1:])])
     if found is None and name in ("age", "ago") and len(args) == 1:
         found = from_now(name, args[0], context.environment.function("now", ()))
     found = found or bind_translation(name, args)

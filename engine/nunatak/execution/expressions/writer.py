@@ -29,6 +29,7 @@ from nunatak_sql import arrow
 from nunatak_sql.errors import InternalError
 from nunatak_sql.functions.ranges import derive_facts
 from nunatak_sql.functions.resolve import UserCall
+from nunatak_sql.limits import MAX_REPEATED_LENGTH, check_limit
 from nunatak_sql.plan.expressions import (
     AggregateCall,
     Call,
@@ -136,8 +137,16 @@ class ExpressionWriter:
             text = self._write(lowered)
         else:
             raise InternalError(f"A {type(lowered).__name__} cannot be written as SQL.")
+        self._check_growth(expr, text)
         self._texts[id(expr)] = expr, text
         return text
+
+    def _check_growth(self, expr: Expr, text: str) -> None:
+        """Some functions repeat their arguments, so nesting them grows exponentially."""
+        if len(text) > 2 * MAX_REPEATED_LENGTH:
+            given = sum(len(self._texts[id(c)][1]) for c in expr.children if id(c) in self._texts)
+            if len(text) >= 2 * given:
+                check_limit(given, MAX_REPEATED_LENGTH, "characters that nested functions repeat")
 
     def _lower(self, expr: Expr) -> Expr:
         """Rewrite the top of the expression until it is something that can be written."""
