@@ -103,6 +103,7 @@ def verdicts() -> dict[str, Verdict]:
         }
 
 
+@pytest.mark.slow
 def test_functions_agree_or_are_refused(verdicts: dict[str, Verdict]) -> None:
     missing = [name for name, verdict in verdicts.items() if not verdict.agrees]
     for name in missing:

@@ -121,6 +121,8 @@ def _subscript(args: Args) -> Expr:
     match args[0].type.kind:
         case Kind.STRUCT:
             return _struct_extract(args)
+        case Kind.NULL if args[1].type == types.VARCHAR:
+            return BARE_NULL
         case Kind.MAP:
             return call("map_extract_value", *args)
         case Kind.JSON | Kind.VARIANT:
