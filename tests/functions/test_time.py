@@ -200,6 +200,7 @@ def test_queries(both, query):
         ("strftime(DATE '12020-01-01', '%G')", NotSupportedError, "%G"),
         ("time_bucket(INTERVAL 0 DAY, DATE '2020-01-01')", DataError, "positive"),
         ("time_bucket(INTERVAL '1 month 1 day', DATE '2020-01-01')", DataError, "mix"),
+        ("d::TIMESTAMP FROM (VALUES (DATE '5000000-01-01'), (NULL)) t(d)", DataError, "range"),
         ("make_date(2021, 2, 30)", DataError, "2021-2-30"),
         ("year(TIMESTAMPTZ '0044-03-15 (BC)')", NotSupportedError, "before the year 1"),
         ("date_part('eon'::VARCHAR || '', DATE '2020-01-01')", DataError, "eon"),

@@ -14,6 +14,7 @@ from nunatak.execution.expressions.fragments import (
     by_row,
     case,
     condition,
+    fail_if,
     null,
     python,
     shared,
@@ -168,6 +169,24 @@ def _between_times(context: Context, value: Expr, target: SqlType, lenient: bool
         date = f"({{0}} / {DAY} - arrow_cast({{0}} % {DAY} < 0, 'Int64'))"
         pattern = date if clock_type == types.DATE else time
         return typed(pattern, target, arrow_cast(clock, types.BIGINT))
+    if clock.type == types.DATE != clock_type:
+        clock = _convertible_date(context, clock, clock_type, lenient)
     if clock.type != clock_type:
         clock = lossy_cast(clock, clock_type, lenient)
     return zones.to_instant(clock, context.time_zone) if zones.is_zoned(target) else clock
+
+
+def _convertible_date(context: Context, date: Expr, target: SqlType, lenient: bool) -> Expr:
+    """Arrow would not raise an error for a date that no timestamp holds."""
+    last = 2**63 // (DAY * 1000 if target == types.TIMESTAMP_NS else DAY)
+    known = context.facts(date)
+    if all(end is not None and abs(end) <= last for end in (known.lower, known.upper)):
+        return date
+
+    def build(value: Expr) -> Expr:
+        far = condition(f"abs({{0}}) > {last}", arrow_cast(value, types.BIGINT))
+        if lenient:
+            return case(far, null(value.type), value)
+        return fail_if(far, f"A date is out of range for {target}.", value)
+
+    return shared(build, date.type, date)

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 
 from nunatak.execution.expressions import calendar, zones
 from nunatak.execution.expressions.calendar import DAY
-from nunatak.execution.expressions.fragments import Context, null, pc
+from nunatak.execution.expressions.fragments import Context, pc
 from nunatak.execution.expressions.implementations import Implementation
 from nunatak.execution.expressions.intervals import Integers
 from nunatak.execution.expressions.numeric import over_numbers
 from nunatak.execution.expressions.text_casts import offset_texts
 from nunatak_sql import types
 from nunatak_sql.errors import NotSupportedError
-from nunatak_sql.functions.signature import constant_text
 from nunatak_sql.functions.time_formats import MONTHS, WEEKDAYS, format_pieces
-from nunatak_sql.plan.expressions import Call, Expr
+from nunatak_sql.plan.expressions import Call, Expr, Literal
 from nunatak_sql.types import SqlType
 
 
@@ -121,18 +120,27 @@ def _piece(piece: str, moments: _Moments) -> pa.Array | str:
     return moments.zone if letter == "Z" else "%"
 
 
+def _write(type: SqlType, zone: str, format: str, counts: Integers) -> pa.Array:
+    moments = _Moments(counts, type, zone)
+    parts = (_piece(piece, moments) for piece in format_pieces(format))
+    return pc.binary_join_element_wise(*parts, pa.repeat("", len(counts)))
+
+
 def _strftime(context: Context, call: Call) -> Expr:
     value, format = call.args
-    if format == null(types.VARCHAR):
-        return format
-    pieces, zone = format_pieces(constant_text(format, "format of strftime")), context.time_zone
+    write = partial(_write, value.type, context.time_zone)
+    if isinstance(format, Literal) and format.value is not None:
+        key = format_pieces(format.value)
+        return over_numbers("strftime", partial(write, format.value), call.type, value, key=key)
 
-    def write(counts: Integers) -> pa.Array:
-        moments = _Moments(counts, value.type, zone)
-        parts = (_piece(piece, moments) for piece in pieces)
-        return pc.binary_join_element_wise(*parts, pa.repeat("", len(counts)))
+    def write_each(counts: Integers, formats: pa.Array) -> pa.Array:
+        texts = pa.nulls(len(counts), pa.string())
+        for each in formats.unique():
+            rows = pc.equal(formats, each)
+            texts = pc.replace_with_mask(texts, rows, write(each.as_py(), counts[np.asarray(rows)]))
+        return texts
 
-    return over_numbers("strftime", write, call.type, value, key=pieces)
+    return over_numbers("strftime", write_each, call.type, value, format)
 
 
 SCALARS: dict[str, Implementation] = {"strftime": _strftime}

@@ -228,7 +228,9 @@ def _log(*args: Expr) -> Expr:
 
 
 def _factorial(n: int) -> int:
-    if not fits(product := math.factorial(min(max(n, 0), MAX_PRECISION)), types.HUGEINT):
+    if n < 0:
+        raise DataError("factorial is not defined for negative numbers.")
+    if not fits(product := math.factorial(min(n, MAX_PRECISION)), types.HUGEINT):
         raise DataError(f"The factorial of {n} overflows HUGEINT.")
     return product
 

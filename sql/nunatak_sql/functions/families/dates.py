@@ -306,7 +306,7 @@ FUNCTIONS = (
     ),
     scalar(
         "strftime",
-        "The date or timestamp as text, in a constant format.",
+        "The date or timestamp as text, in a format.",
         *_STRFTIME,
         bind=_strftime,
     ),

@@ -14,7 +14,8 @@ _SAFE = (
     "= <> < <= > >= not & | xor ~ >> pow exp cbrt atan atan2 sinh cosh tanh asinh acosh even sign "
     "floor ceil degrees radians isnan isinf isfinite signbit lower upper length trim ltrim rtrim "
     "replace reverse contains starts_with || struct_extract list_extract quarter month day hour "
-    "minute second week dayofweek dayofyear dayname monthname epoch strftime try_strptime"
+    "minute second week dayofweek dayofyear dayname monthname epoch strftime try_strptime "
+    "year"
 )
 # These never fail, but would hide a NULL that stands for a failure.
 _HIDE_NULL = (
