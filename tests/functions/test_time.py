@@ -68,6 +68,12 @@ def test_long_intervals(name):
     )
 
 
+@pytest.mark.parametrize("operator", ["=", "<"])
+def test_intervals_compare_without_borrowing(operator):
+    spec = "INTERVAL:1 month -1 day|29 days|1 day -1 hour|23 hours|-1 month|-720 hours"
+    check(f"a {operator} b", partial(call, operator), spec, spec)
+
+
 @pytest.mark.parametrize("unit", UNITS.split())
 def test_date_trunc(unit):
     for spec, zone in [*POINTS[1:], ("INTERVAL", "UTC")]:
@@ -175,6 +181,7 @@ def test_strptime_reads_what_duckdb_does_after_random_damage(both, format):
         "SELECT make_date({'year': 2020, 'month': 1, 'day': 2}), make_timestamp(1, 2, 3, 4, 5, .5)",
         "SELECT make_timestamptz(2020, 13, 32, 25, 61, 61.5), make_timestamptz(-1, 1, 1, 0, 0, 0)"
         "::VARCHAR, make_timestamptz(2024, 3, 31, 2, 30, 0, 'Asia/Tokyo')",
+        "SELECT date_sub(NULL, now(), now()), [INTERVAL '1 month -1 day'] > [INTERVAL '29 days']",
         "SELECT age(current_date - 40), ago('1 hour') < now()",
         "FROM generate_series(DATE '2020-01-31', DATE '2020-06-29', INTERVAL 1 MONTH)",
         "FROM range(TIMESTAMPTZ '2024-03-29 02:30:00', DATE '2024-04-03', INTERVAL 1 DAY)",

@@ -55,16 +55,17 @@ def truncated_divmod(values: Integers, divisor: Any) -> tuple[Integers, Integers
     return (values - remainder) // divisor, remainder
 
 
-def total_micros(interval: tuple[int, ...]) -> int:
+def carried(interval: tuple[Any, ...]) -> tuple[Any, Any, Any]:
+    """With 24 hours carried to a day and 30 days to a month. Intervals compare by these fields.
+
+    Nothing is borrowed, so `1 month -1 day` is more than `29 days`, as in DuckDB.
+    """
     months, days, micros = interval
-    return (months * 30 + days) * MICROS_PER_DAY + micros
+    whole_days, micros = truncated_divmod(micros, MICROS_PER_DAY)
+    whole_months, days = truncated_divmod(days + whole_days, 30)
+    return months + whole_months, days, micros
 
 
 def normalise(array: pa.Array) -> pa.Array:
-    """One spelling for each length of time, taking a month for 30 days, that sorts by field."""
-    months, days, micros = split(array)
-    carry, micros = np.divmod(micros, MICROS_PER_DAY)
-    days = months * 30 + days + carry
-    borrow = (days < 0) & (micros > 0)
-    months, days = truncated_divmod(days + borrow, 30)
-    return join(months, days, micros - borrow * MICROS_PER_DAY, nulls_of(array))
+    """One spelling for intervals that are equal, which sorts by field."""
+    return join(*carried(split(array)), nulls_of(array))

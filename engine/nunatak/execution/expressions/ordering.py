@@ -12,7 +12,7 @@ from typing import Any
 
 from nunatak.execution.expressions.flat_lists import canonical
 from nunatak.execution.expressions.fragments import Context, arrow_cast, python, sql
-from nunatak.execution.expressions.intervals import normalise, total_micros
+from nunatak.execution.expressions.intervals import carried, normalise
 from nunatak_sql import types
 from nunatak_sql.plan.expressions import Expr, Literal, SortKey, columns_in, is_volatile
 from nunatak_sql.types import Kind, SqlType
@@ -92,4 +92,4 @@ def rank(value: Any) -> Any:
         return (1,)
     if type(value) is tuple:
         return 0, tuple(map(rank, value))
-    return 0, total_micros(value) if isinstance(value, tuple) else value
+    return 0, carried(value) if isinstance(value, tuple) else value

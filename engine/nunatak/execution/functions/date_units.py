@@ -12,13 +12,12 @@ from nunatak.execution.expressions import calendar, zones
 from nunatak.execution.expressions.calendar import DAY, HOUR, month_number, month_start, require
 from nunatak.execution.expressions.fragments import Context, arrow_cast, shared, sql, text
 from nunatak.execution.expressions.implementations import Implementation
-from nunatak.execution.expressions.intervals import Integers, truncated_divmod
+from nunatak.execution.expressions.intervals import Integers, carried, truncated_divmod
 from nunatak.execution.expressions.numeric import Intervals, by_text, numeric, over_numbers
 from nunatak.execution.functions import date_arithmetic
 from nunatak.execution.functions.date_arithmetic import count_of, in_order, micros_of, zone_of
 from nunatak.execution.functions.dates import clock_since_christ, modulo
 from nunatak_sql import types
-from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.functions.coercion import cast
 from nunatak_sql.functions.resolve import call as bound
 from nunatak_sql.functions.signature import constant_text
@@ -113,8 +112,6 @@ def _date_sub(context: Context, call: Call) -> Expr:
     name = constant_text(call.args[0], "unit")
     unit, zone = _UNITS[name], zone_of(context, call.args[1])
     is_zoned = zones.is_zoned(call.args[1].type)
-    if is_zoned and name == "isoyear":
-        raise NotSupportedError('date_sub of TIMESTAMPTZ by "isoyear" is not supported.')
 
     def count(starts: Integers, ends: Integers) -> Integers:
         if unit.months and is_zoned:
@@ -151,12 +148,6 @@ def _age(zone: str, ends: Integers, starts: Integers) -> Intervals:
     months = last_month - month - (days < 0)
     days += (days < 0) * calendar.month_length(month)
     return Intervals(sign * months, sign * days, sign * micros)
-
-
-def _normalise(intervals: Intervals) -> Intervals:
-    carry, micros = truncated_divmod(intervals.micros, DAY)
-    months, days = truncated_divmod(intervals.days + carry, 30)
-    return Intervals(intervals.months + months, days, micros)
 
 
 def _time_bucket(_: Context, call: Call) -> Expr:
@@ -219,6 +210,6 @@ SCALARS: dict[str, Implementation] = {
     "age": lambda context, call: numeric(partial(_age, zone_of(context, call.args[0])))(
         context, call
     ),
-    "normalized_interval": numeric(_normalise),
+    "normalized_interval": numeric(carried),
     "time_bucket": _time_bucket,
 }

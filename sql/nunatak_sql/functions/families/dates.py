@@ -104,7 +104,8 @@ def _by_unit(name: str, forms: tuple[str, ...], args: Args) -> Expr:
     def build(part: str) -> Expr:
         unit = _UNIT_OF.get(part, part)
         converted, type = match_forms(name, forms, (_text(unit), *args[1:]))
-        known = unit in INTERVAL_UNITS or unit == "isoyear"
+        has_iso_years = (name, converted[1].type) != ("date_sub", types.TIMESTAMPTZ)
+        known = unit in INTERVAL_UNITS or (unit == "isoyear" and has_iso_years)
         if not known or (converted[1].type == types.TIME and not _is_clock_unit(unit)):
             raise NotSupportedError(f'{name} of {converted[1].type} by "{part}" is not supported.')
         return Call(name, converted, type)
