@@ -7,7 +7,7 @@ from collections.abc import Generator, Sequence
 import pyarrow as pa
 
 from nunatak.catalog.lookup import find_namespace
-from nunatak.catalog.protocol import DEFAULT_NAMESPACE, Namespace, TableName
+from nunatak.catalog.protocol import DEFAULT_NAMESPACE, CatalogTable, Namespace, TableName
 from nunatak.execution.control import Control
 from nunatak.execution.engine import Engine
 from nunatak.scan.frames import FrameTable
@@ -88,6 +88,15 @@ class StatementContext:
             return find_namespace(self.transaction, written)
         except NamespaceNotFoundError:
             return self.schema(written[1:]) if has_catalog else DEFAULT_NAMESPACE
+
+    def stored_table(self, name: Sequence[str]) -> CatalogTable:
+        """A table of the catalog, for a statement that changes it."""
+        if self.state.registry.table(name) is not None:
+            raise ProgrammingError(
+                f'"{name[0]}" is registered on this connection, so it is read-only. '
+                "For a catalog table of that name, put its schema in front."
+            )
+        return self.transaction.load_table(self.qualify(name))
 
     def default_and_comment(self, table: Table, position: int) -> Sequence[str | None]:
         return default_and_comment(table, position)

@@ -106,11 +106,14 @@ class StatementReader:
             raise self.expected("a name")
         return self._take().text
 
+    def label(self) -> str:
+        """A name where nothing else can stand, so that it may be a reserved word."""
+        return self._take().text if self.word() in _RESERVED else self.identifier()
+
     def name(self) -> Name:
         parts = [self.identifier()]
         while self.accept("."):
-            # After a dot, a reserved word can only be a name.
-            parts.append(self._take().text if self.word() in _RESERVED else self.identifier())
+            parts.append(self.label())
         return tuple(parts)
 
     def at_string(self) -> bool:

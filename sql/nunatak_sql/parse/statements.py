@@ -12,6 +12,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from nunatak_sql.errors import NotSupportedError, ParseError, suggestion
 from nunatak_sql.parse import (
+    call_statements,
     maintenance_statements,
     script,
     session_statements,
@@ -20,11 +21,11 @@ from nunatak_sql.parse import (
 )
 from nunatak_sql.parse.statement_reader import StatementReader
 from nunatak_sql.parse.syntax import Syntax
-from nunatak_sql.plan.statements import Explain, Reset, Select, Set, Statement
+from nunatak_sql.plan.statements import Explain, Name, Reset, Select, Set, Statement
 
 # Statements of DuckDB and Spark, which deserve a refusal by name rather than a syntax error.
 _UNSUPPORTED = frozenset(
-    {"ALTER", "ATTACH", "CACHE", "CALL", "CHECKPOINT", "COMMENT", "COPY", "CREATE"}
+    {"ALTER", "ATTACH", "CACHE", "CHECKPOINT", "COMMENT", "COPY", "CREATE"}
     | {"DEALLOCATE", "DELETE", "DETACH", "DROP", "EXECUTE", "EXPORT", "FORCE", "GRANT", "IMPORT"}
     | {"INSTALL", "LOAD", "MERGE", "MSCK", "OPTIMIZE", "PRAGMA", "PREPARE", "REFRESH", "RELEASE"}
     | {"REPLACE", "REVOKE", "SAVEPOINT", "TRUNCATE", "UNCACHE", "UPDATE", "VACUUM"}
@@ -72,6 +73,22 @@ def parse_type_name(text: str) -> Syntax:
     return script.parse_type(tokens, text)
 
 
+def parse_name(text: str) -> Name:
+    """A dotted name given as a string, such as a procedure's table. Backticks quote too.
+
+    >>> parse_name('db."a b"'), parse_name("`a.b`.c")
+    (('db', 'a b'), ('a.b', 'c'))
+    """
+    dialect = "spark" if "`" in text and '"' not in text else "duckdb"
+    tokens = script.tokenize(text, dialect)
+    if not tokens:
+        raise ParseError(f"{text!r} is not a name.")
+    reader = StatementReader(tokens, text, dialect)
+    name = reader.name()
+    reader.finish()
+    return name
+
+
 def _number_marks(tokens: list[Token], text: str) -> None:
     """One list of values serves the whole script, so its question marks count on through it."""
     earlier = seen = 0
@@ -115,6 +132,7 @@ def _explain(reader: StatementReader) -> Statement:
 
 _GRAMMAR: dict[str, Callable[[StatementReader], Statement]] = {
     **table_statements.GRAMMAR,
+    **call_statements.GRAMMAR,
     **session_statements.GRAMMAR,
     **view_statements.GRAMMAR,
     **maintenance_statements.GRAMMAR,

@@ -6,6 +6,7 @@ from typing import Any
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome
 from nunatak.session.statements import (
+    calls,
     control,
     inspection,
     maintenance,
@@ -17,7 +18,7 @@ from nunatak.session.statements import (
 from nunatak_sql.plan.statements import Statement
 
 _HANDLERS: dict[type[Statement], Callable[[StatementContext, Any], Outcome]] = {}
-for _family in (queries, schemas, tables, views, control, inspection, maintenance):
+for _family in (queries, calls, schemas, tables, views, control, inspection, maintenance):
     _HANDLERS.update(_family.HANDLERS)
 
 

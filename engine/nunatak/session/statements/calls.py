@@ -1,0 +1,31 @@
+"""CALL, and the list of procedures."""
+
+from importlib import import_module
+
+from nunatak.session.context import StatementContext
+from nunatak.session.outcome import Outcome
+from nunatak.session.procedures.procedure import Procedure
+from nunatak_sql.errors import NotSupportedError, suggestion
+from nunatak_sql.plan.call_statements import CallProcedure
+from nunatak_sql.tables import CATALOG_NAME
+
+# Modules of `procedures`, each imported when it is first called.
+PROCEDURES = (
+    "cherrypick_snapshot",
+    "fast_forward",
+    "rollback_to_snapshot",
+    "rollback_to_timestamp",
+    "set_current_snapshot",
+)
+
+
+def call(context: StatementContext, statement: CallProcedure) -> Outcome:
+    *place, name = (part.lower() for part in statement.name)
+    if name not in PROCEDURES or place not in ([], ["system"], [CATALOG_NAME, "system"]):
+        hint = suggestion(f"system.{name}", [f"system.{known}" for known in PROCEDURES])
+        raise NotSupportedError(f"The procedure {'.'.join(statement.name)} is not supported.{hint}")
+    procedure: Procedure = import_module(f"nunatak.session.procedures.{name}").PROCEDURE
+    return procedure.call(context, statement)
+
+
+HANDLERS = {CallProcedure: call}
