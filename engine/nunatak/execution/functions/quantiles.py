@@ -71,7 +71,7 @@ def _continuous(nth: Nth, sizes: Integers, fraction: float | Decimal, type: SqlT
 def _centred(nth: Nth, sizes: Integers, fraction: float | Decimal, type: SqlType) -> pa.Array:
     """Each value stands in the middle of its share, as in a t-digest that has merged nothing."""
     position = np.clip(sizes * float(fraction) - 0.5, 0, sizes - 1)
-    return _between(nth, sizes, position, type, lambda *args: _weighted(*args, rounding=np.rint))
+    return _between(nth, sizes, position, type, partial(_weighted, rounding=np.rint))
 
 
 def _between(

@@ -50,7 +50,7 @@ class _View:
         """How many rows come before this one."""
         if self.ranked is None:
             counts = running_total(self._kept(values))
-            return counts[:-1] - counts[self.frames.starts[0]]
+            return np.asarray(counts[:-1] - counts[self.frames.starts[0]])
         unique = places(self.ranked)
         return self.frames.below(unique, unique)
 
