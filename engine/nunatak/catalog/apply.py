@@ -15,6 +15,13 @@ from nunatak.iceberg.types import Json
 from nunatak_sql.errors import CommitConflictError, InternalError
 
 _DEFAULT_PREVIOUS_VERSIONS = 100
+_ASSERTED = {
+    "assert-current-schema-id": ("current-schema-id", "schema"),
+    "assert-last-assigned-field-id": ("last-column-id", "schema"),
+    "assert-default-spec-id": ("default-spec-id", "partitioning"),
+    "assert-last-assigned-partition-id": ("last-partition-id", "partitioning"),
+    "assert-default-sort-order-id": ("default-sort-order-id", "sort order"),
+}
 
 
 def check_requirements(
@@ -39,6 +46,10 @@ def _breach(document: Json | None, requirement: Requirement) -> str | None:
         head = refs_of(document).get(requirement["ref"], {}).get("snapshot-id")
         moved = head != requirement["snapshot-id"]
         return f"another writer has moved {requirement['ref']}" if moved else None
+    if kind in _ASSERTED:
+        stored, noun = _ASSERTED[kind]
+        same = document.get(stored) == requirement[kind.removeprefix("assert-")]
+        return None if same else f"another writer has changed its {noun}"
     raise InternalError(f"Unknown commit requirement {kind}.")
 
 

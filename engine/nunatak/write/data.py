@@ -4,16 +4,20 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nunatak.catalog.protocol import CatalogTable
 from nunatak.iceberg import types
 from nunatak.iceberg.arrays import whole
+from nunatak.iceberg.metadata import TableMetadata
+from nunatak.iceberg.schema import LAST_UPDATED_SEQUENCE_NUMBER, ROW_ID, Schema
 from nunatak.iceberg.transforms import VOID, Transform
 from nunatak.write.batching import split
 from nunatak.write.columns import StoredColumns
 from nunatak.write.distribution import Distributor, PartitionValues
 from nunatak.write.encoding import Encoder
-from nunatak.write.files import Entry, FileSet
+from nunatak.write.file_change import Entry
+from nunatak.write.files import FileSet
 from nunatak.write.locations import NewFiles
 from nunatak.write.options import FileOptions, Resources
 from nunatak.write.ordering import SortKey
@@ -26,12 +30,23 @@ _MAX_BUFFER_BYTES = 256 * 2**20
 
 
 def write_data_files(
-    table: CatalogTable, batches: Iterable[pa.RecordBatch], names: NewFiles, resources: Resources
+    table: CatalogTable,
+    batches: Iterable[pa.RecordBatch],
+    names: NewFiles,
+    resources: Resources,
+    settled: TableMetadata | None = None,
 ) -> list[Entry]:
-    """Write durable files under the current spec and sort order, and describe them."""
+    """Write durable files under the current spec and sort order, and describe them.
+
+    With `settled`, the table's committed version, the rows end in the two lineage columns.
+    """
     metadata = table.metadata
     options = FileOptions.of(metadata.properties)
-    columns = StoredColumns(str(table.name), metadata.schema)
+    schema = metadata.schema
+    if settled is not None:
+        schema = Schema((*schema.fields, ROW_ID, LAST_UPDATED_SEQUENCE_NUMBER))
+        batches = (_with_settled_lineage(batch, settled) for batch in batches)
+    columns = StoredColumns(str(table.name), schema)
     partition_values = _partition_values(table, columns)
     sort_keys = _sort_keys(table, columns)
     buffer_bytes = max(1, min(resources.memory_bytes // _BUFFER_SHARE, _MAX_BUFFER_BYTES))
@@ -53,6 +68,18 @@ def write_data_files(
             only.close()
         order_id = metadata.sort_order.id if sort_keys else 0
         return [{**entry, "sort_order_id": order_id} for entry in files.entries()]
+
+
+def _with_settled_lineage(batch: pa.RecordBatch, settled: TableMetadata) -> pa.RecordBatch:
+    """Numbers from the transaction's own snapshots may go to another writer: inherit anew."""
+    limits = {-2: settled.next_row_id, -1: settled.last_sequence_number + 1}
+    columns = batch.columns
+    for position, limit in limits.items():
+        column = columns[position].cast(pa.int64())
+        if (pc.max(column).as_py() or 0) >= limit:
+            column = pc.if_else(pc.less(column, limit), column, None)
+        columns[position] = column
+    return pa.RecordBatch.from_arrays(columns, batch.schema.names)
 
 
 def _partition_values(table: CatalogTable, columns: StoredColumns) -> PartitionValues:

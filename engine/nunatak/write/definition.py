@@ -20,7 +20,7 @@ from nunatak.iceberg.partitioning import (
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.transforms import IDENTITY, Transform
 from nunatak.iceberg.types import Field, Primitive, StructType, least_format_version
-from nunatak.write.options import FileOptions, RetryPolicy
+from nunatak.write.options import check_properties
 from nunatak_sql import types as sql
 from nunatak_sql.errors import (
     BindError,
@@ -54,8 +54,7 @@ def new_table(definition: TableDefinition) -> NewTable:
     schema = _schema(definition.columns)
     properties = {**_DEFAULT_PROPERTIES, **definition.properties}
     version = _format_version(schema, properties.pop(_VERSION, None))
-    FileOptions.of(properties)
-    RetryPolicy.of(properties)
+    check_properties(properties)
     if definition.location == "":
         raise BindError("A table's LOCATION cannot be empty.")
     return NewTable(

@@ -14,13 +14,12 @@ import pyarrow as pa
 from nunatak.storage import Storage
 from nunatak.write.batching import gather
 from nunatak.write.encoding import Encoder, RowGroup
+from nunatak.write.file_change import Entry
 from nunatak.write.locations import NewFiles
 from nunatak.write.metrics import ChunkMetrics, Leaf, file_metrics
 from nunatak.write.options import FileOptions, Resources
 from nunatak.write.stitching import Stitcher
 from nunatak_sql.errors import StorageError
-
-Entry = dict[str, Any]  # a manifest entry, by the specification's field names
 
 _MEMORY_PER_THREAD = 128 * 2**20
 _TASKS_PER_THREAD = 2

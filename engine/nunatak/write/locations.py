@@ -21,6 +21,9 @@ class NewFiles:
     def data_file(self) -> str:
         return self._new(self._data_folder, f"{uuid.uuid4()}.parquet")
 
+    def delete_file(self, extension: str) -> str:
+        return self._new(self._data_folder, f"{uuid.uuid4()}-deletes.{extension}")
+
     def manifest(self) -> str:
         return self._new(self._metadata_folder, f"{uuid.uuid4()}-m0.avro")
 

@@ -53,6 +53,37 @@ class RetryPolicy:
 
 
 @dataclass(frozen=True, slots=True)
+class MergePolicy:
+    """When a commit merges small manifests."""
+
+    enabled: bool
+    min_count: int
+    target_bytes: int
+
+    @classmethod
+    def of(cls, properties: Mapping[str, str]) -> "MergePolicy":
+        return cls(
+            _choice(properties, "commit.manifest-merge.enabled", "true", "false") == "true",
+            _integer(properties, "commit.manifest.min-count-to-merge", 100, least=0),
+            _integer(properties, "commit.manifest.target-size-bytes", 8 * _MB),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class RowPolicy:
+    """How one of the commands "delete", "update" and "merge" changes rows."""
+
+    merge_on_read: bool
+    serializable: bool
+
+    @classmethod
+    def of(cls, properties: Mapping[str, str], command: str) -> "RowPolicy":
+        mode = _choice(properties, f"write.{command}.mode", "copy-on-write", "merge-on-read")
+        level = _choice(properties, f"write.{command}.isolation-level", "serializable", "snapshot")
+        return cls(mode == "merge-on-read", level == "serializable")
+
+
+@dataclass(frozen=True, slots=True)
 class FileOptions:
     target_bytes: int
     row_group_bytes: int
@@ -101,6 +132,22 @@ class FileOptions:
                 for column, key in _per_column(properties, _METRICS + "column.").items()
             },
         )
+
+
+def check_properties(properties: Mapping[str, str]) -> None:
+    """Raise if a write could not honour one of them."""
+    FileOptions.of(properties)
+    RetryPolicy.of(properties)
+    MergePolicy.of(properties)
+    for command in ("delete", "update", "merge"):
+        RowPolicy.of(properties, command)
+
+
+def _choice(properties: Mapping[str, str], key: str, default: str, other: str) -> str:
+    chosen = str(properties.get(key, default)).strip().lower()
+    if chosen not in (default, other):
+        raise _invalid(properties, key, f"{default} or {other}")
+    return chosen
 
 
 def _invalid(properties: Mapping[str, str], key: str, expected: str) -> DataError:

@@ -1,37 +1,30 @@
 """One table's uncommitted changes."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
 from nunatak.catalog import changes
-from nunatak.catalog.apply import apply_updates
 from nunatak.catalog.protocol import Catalog, CatalogTable, TableCommit
-from nunatak.iceberg.metadata import MAIN, TableMetadata
+from nunatak.write.conflicts import Origin
+from nunatak.write.edit import Edit, updated
 from nunatak.write.locations import NewFiles
 from nunatak.write.options import Resources
-from nunatak.write.snapshots import Append
+from nunatak.write.snapshots import NewSnapshot
 from nunatak.write.statistics import NewStatistics
+from nunatak.write.steps import Step, requirements_for
 from nunatak_sql.errors import AlreadyExistsError, CommitConflictError, TableNotFoundError
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 
 class PendingTable:
-    """All of a transaction's appends to a table become one snapshot."""
+    """Steps in order, each on top of the one before. A run of appends is one snapshot."""
 
     def __init__(self, base: CatalogTable) -> None:
         """`base` is the version that the transaction first saw, or a staged table."""
         self.base = base
-        self._entries: list[dict[str, Any]] = []
-        self._view: CatalogTable | None = base
-        self._append: Append | None = None
+        self._steps: list[Step] = []
+        self._views = [base]  # after no step, one step, and so on, as far as they were asked for
         self._statistics: NewStatistics | None = None
         self._files: list[NewFiles] = []  # what the commit will refer to
-        self._view_files: NewFiles | None = None
+        self._view_files = NewFiles(base)
         self._attempt_files: NewFiles | None = None
 
     @property
@@ -40,26 +33,25 @@ class PendingTable:
 
     @property
     def has_changes(self) -> bool:
-        return self.is_new or bool(self._entries) or self._statistics is not None
+        return self.is_new or bool(self._steps) or self._statistics is not None
 
-    def write(
-        self, batches: Iterable[pa.RecordBatch], resources: Resources
-    ) -> tuple[list[dict[str, Any]], NewFiles]:
-        """Write data files, or leave none. They count for nothing until they are added."""
-        from nunatak.write.data import write_data_files  # readers need not load Parquet's writer
+    def edit(self, resources: Resources) -> Edit:
+        return Edit(Origin(self.view(), self.base.metadata), resources)
 
-        names = NewFiles(self.base)
-        try:
-            return write_data_files(self.base, batches, names, resources), names
-        except BaseException:
-            names.discard()
-            raise
+    def accept(self, edit: Edit) -> None:
+        self._files.append(edit.names)
+        for step in edit.steps:
+            if self._steps and (joined := _joined(self._steps[-1], step, edit.names)):
+                self._steps[-1] = joined
+                del self._views[len(self._steps) :]
+            else:
+                self._steps.append(step)
 
-    def add(self, entries: list[dict[str, Any]], names: NewFiles) -> None:
-        if entries:
-            self._view = None
-            self._files.append(names)
-            self._entries += entries
+    def apply(self, step: Step) -> None:
+        """Add a step, once it has proved to work on the transaction's view."""
+        view = self.view()
+        self._views.append(updated(view, step.updates(view, self._view_files)))
+        self._steps.append(step)
 
     def set_statistics(self, statistics: NewStatistics) -> None:
         """They are of the snapshot in `base`, and add to any that were set before."""
@@ -68,36 +60,27 @@ class PendingTable:
 
     def view(self) -> CatalogTable:
         """The table as it would be if the changes were committed on top of `base`."""
-        if self._view is None:
-            # Views get manifests and a snapshot id of their own, since both are keys of caches.
-            names = self._view_files = self._view_files or NewFiles(self.base)
-            updates = Append(self.base, self._entries, names).updates(self.base, names)
-            metadata = TableMetadata(apply_updates(self.base.metadata.json, None, updates, 0))
-            self._view = replace(self.base, metadata=metadata, metadata_location=None)
-        return self._view
+        for step in self._steps[len(self._views) - 1 :]:
+            view = self._views[-1]
+            self._views.append(updated(view, step.updates(view, self._view_files)))
+        return self._views[-1]
 
     def propose(self, catalog: Catalog) -> TableCommit:
         """The changes on top of the table's current version. An earlier proposal is given up."""
-        current = self._current(catalog)
-        metadata = current.metadata
-        if self.is_new:
-            requirements, updates = [changes.assert_create()], changes.create_like(metadata)
-        else:
-            head = metadata.current_snapshot
-            requirements, updates = [changes.assert_ref(MAIN, head.id if head else None)], []
-            if metadata.uuid is not None:  # version 1 may have none
-                requirements.insert(0, changes.assert_table_uuid(metadata.uuid))
+        table = current = self._current(catalog)
         if self._attempt_files is not None:
             self._attempt_files.discard()
-        self._attempt_files = NewFiles(current)
-        if self._statistics is not None:
-            updates.append(self._statistics.update(current, self._attempt_files))
-        if self._entries:
-            if self._append is None:
-                self._files.append(NewFiles(self.base))
-                self._append = Append(self.base, self._entries, self._files[-1])
-            updates += self._append.updates(current, self._attempt_files)
-        return TableCommit(self.base.name, requirements, updates)
+        names = self._attempt_files = NewFiles(current)
+        updates = [] if self._statistics is None else [self._statistics.update(current, names)]
+        latest: list[changes.Update] = []
+        for step in self._steps:
+            table = updated(table, latest) if latest else table
+            latest = step.updates(table, names)
+            updates += latest
+        if self.is_new:
+            creation = changes.create_like(current.metadata)
+            return TableCommit(self.base.name, [changes.assert_create()], creation + updates)
+        return TableCommit(self.base.name, requirements_for(current.metadata, updates), updates)
 
     def _current(self, catalog: Catalog) -> CatalogTable:
         if self.is_new:
@@ -124,7 +107,7 @@ class PendingTable:
             return current.metadata.uuid == self.base.metadata.uuid
         if self._statistics is not None and self._statistics.are_in(current.metadata):
             return True
-        return self._append is not None and self._append.snapshot_id in current.metadata.snapshots
+        return any(step.has_landed(current.metadata) for step in self._steps)
 
     def check_name_is_free(self, catalog: Catalog) -> None:
         if self._load(catalog) is not None:
@@ -136,3 +119,14 @@ class PendingTable:
         for names in (self._view_files, *doomed):
             if names is not None:
                 names.discard()
+
+
+def _joined(first: Step, second: Step, names: NewFiles) -> NewSnapshot | None:
+    """Two plain appends to a branch, as one."""
+    if not isinstance(first, NewSnapshot) or not isinstance(second, NewSnapshot):
+        return None
+    one, other = first.change, second.change
+    is_plain = all(c.operation == "append" and not c.guard and not c.summary for c in (one, other))
+    if not is_plain or one.branch != other.branch:
+        return None
+    return NewSnapshot(replace(one, added=[*one.added, *other.added]), first.origin, names)

@@ -1,94 +1,198 @@
-"""A snapshot that appends data files to a table's main branch."""
+"""Making snapshots: adding and removing data and delete files on a branch."""
 
 import secrets
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+
+import pyarrow as pa
 
 from nunatak.catalog import changes
 from nunatak.catalog.apply import refs_of
 from nunatak.catalog.protocol import CatalogTable
+from nunatak.iceberg import layouts
 from nunatak.iceberg.entries import entries_from_rows
-from nunatak.iceberg.manifest_list import read_manifest_list, write_manifest_list
-from nunatak.iceberg.manifest_writer import with_counts, write_manifest
-from nunatak.iceberg.metadata import ENGINE_NAME, MAIN, Snapshot, TableMetadata
+from nunatak.iceberg.manifest_list import ManifestFile, write_manifest_list
+from nunatak.iceberg.manifest_writer import write_manifest
+from nunatak.iceberg.metadata import TableMetadata
+from nunatak.iceberg.puffin import read_deletion_vector
+from nunatak.storage.paths import bare_path, same_file
+from nunatak.write.conflicts import Origin, check_change, conflict, head_of
+from nunatak.write.file_change import Entry, FileChange
 from nunatak.write.locations import NewFiles
+from nunatak.write.manifests import DeleteId, ManifestSet
+from nunatak.write.summary import Tally, summarize
 
-_TOTALS = (
-    "data-files",
-    "records",
-    "files-size",
-    "delete-files",
-    "position-deletes",
-    "equality-deletes",
-)
+_MANIFEST_ENTRIES = 50_000
 
 
-class Append:
-    """Writes its manifest once. Only the manifest list depends on what it is put on top of."""
+def new_snapshot_id() -> int:
+    return secrets.randbelow(2**63 - 1) + 1
 
-    def __init__(
-        self, table: CatalogTable, entries: Sequence[Mapping[str, Any]], names: NewFiles
-    ) -> None:
-        """`table` is the version that the entries' files were written for."""
-        metadata = table.metadata
-        self.snapshot_id = secrets.randbelow(2**63 - 1) + 1
-        self._added = {
-            "data-files": len(entries),
-            "records": sum(entry["record_count"] for entry in entries),
-            "files-size": sum(entry["file_size_in_bytes"] for entry in entries),
-        }
-        # By repr, since NaN differs from itself and 0.0 equals -0.0.
-        self._partitions = len({repr(entry["partition"]) for entry in entries})
-        rows = entries_from_rows(entries, metadata.partition_type(metadata.spec))
-        self._manifest = write_manifest(
-            table.storage, names.manifest(), metadata, metadata.spec, rows, self.snapshot_id
-        )
 
-    def updates(self, base: CatalogTable, names: NewFiles) -> list[changes.Update]:
-        """Write a manifest list on top of `base`, and return the updates that publish it."""
-        metadata, parent = base.metadata, base.metadata.current_snapshot
-        version = metadata.format_version
-        kept = read_manifest_list(base.storage, metadata, parent) if parent else ()
-        location = names.manifest_list(self.snapshot_id)
-        sequence_number = metadata.last_sequence_number + 1 if version >= 2 else 0
-        added_rows = write_manifest_list(
-            base.storage,
-            location,
-            [self._manifest, *(with_counts(base.storage, metadata, each) for each in kept)],
-            format_version=version,
-            snapshot_id=self.snapshot_id,
-            parent_id=parent.id if parent else None,
-            sequence_number=sequence_number,
-            first_row_id=metadata.next_row_id if version >= 3 else None,
-        )
-        snapshot = {
-            "snapshot-id": self.snapshot_id,
-            "timestamp-ms": _next_timestamp(metadata),
-            "manifest-list": location,
-            "summary": self._summary(parent),
-            "schema-id": metadata.schema.id,
-        }
-        if parent:
-            snapshot["parent-snapshot-id"] = parent.id
-        if version >= 2:
-            snapshot["sequence-number"] = sequence_number
-        if version >= 3:
-            snapshot |= {"first-row-id": metadata.next_row_id, "added-rows": added_rows}
+class NewSnapshot:
+    """The step for a FileChange. The manifests of its new data files serve every attempt."""
+
+    def __init__(self, change: FileChange, origin: Origin, names: NewFiles) -> None:
+        self.change = change
+        self.origin = origin
+        self.snapshot_id = new_snapshot_id()
+        self._names = names
+        self._added = self._numbered(change.added)
+        self._manifests: list[ManifestFile] | None = None
+
+    def has_landed(self, metadata: TableMetadata) -> bool:
+        return self.snapshot_id in metadata.snapshots
+
+    def updates(self, table: CatalogTable, names: NewFiles) -> list[changes.Update]:
+        change = self.change
+        check_change(change, self.origin, table)
+        parent = head_of(table.metadata, change.branch)
+        kept = ManifestSet(table, parent, self.snapshot_id, names)
+        deletes = self._take_away(table, kept, names) if change.takes_away else []
+        added = Tally()
+        data_tables, delete_tables = self._tables(self._added), self._tables(deletes)
+        for spec_id, entries in (*data_tables, *delete_tables):
+            added.add(spec_id, entries)
+        if self._manifests is None:
+            self._manifests = self._write(data_tables, self._names)
+        manifests = [*self._manifests, *self._write(delete_tables, names), *kept.finish()]
+        counts = summarize(parent, manifests, added, kept.removed)
+        summary = {"operation": change.operation, **counts, **change.summary}
+        return publish(table, names, change.branch, self.snapshot_id, manifests, summary)
+
+    def _numbered(self, entries: Sequence[Entry]) -> Sequence[Entry]:
+        read = head_of(self.origin.table.metadata, self.change.branch)
+        # The number of the transaction's own snapshot is not settled until it commits.
+        if not self.change.is_rewrite or read is None or self.origin.is_own(read.id):
+            return entries
+        return [{"sequence_number": read.sequence_number, **entry} for entry in entries]
+
+    def _take_away(
+        self, table: CatalogTable, kept: ManifestSet, names: NewFiles
+    ) -> Sequence[Entry]:
+        """Remove files from `kept`. Returns the entries of the new deletes."""
+        change, deletes = self.change, self.change.deletes
+        if missing := kept.remove_data(change.removed, deletes.targets):
+            raise conflict(table, f"removed or rewritten {min(missing)}")
+        named = {(delete.path, delete.content_offset) for delete in change.removed_deletes}
+        absorbed = {(delete.path, delete.content_offset) for delete in deletes.absorbed}
+        # A vector takes the place of all that its file had, and a removed file needs nothing.
+        vectored = deletes.targets if table.metadata.format_version >= 3 else ()
+        settled = {bare_path(file.path): file.path for file in (*change.removed, *vectored)}
+        unseen = set(named)
+
+        def is_doomed(id: DeleteId, target: str | None) -> bool:
+            unseen.discard(id)
+            if target is not None and same_file(target, settled.get(bare_path(target), "")):
+                return True
+            return id in named or id in absorbed
+
+        doomed = kept.remove_deletes(is_doomed)
+        if unseen:
+            raise conflict(table, f"removed or rewritten {min(path for path, _ in unseen)}")
+        if change.removed:
+            next_number = table.metadata.last_sequence_number + 1
+            numbers = (entry.get("sequence_number", next_number) for entry in self._added)
+            kept.remove_spent_deletes(min(numbers, default=next_number))
+        if not vectored:
+            return deletes.entries
+        return self._with_rival_vectors(table, doomed, absorbed | named, names)
+
+    def _with_rival_vectors(
+        self, table: CatalogTable, doomed: Sequence[pa.Table], known: set[DeleteId], names: NewFiles
+    ) -> Sequence[Entry]:
+        """A file has one vector, so ours must take in any that has appeared since it was made."""
+        from pyroaring import BitMap64
+
+        from nunatak.write.deletes import write_vectors
+
+        def read(entry: Entry) -> BitMap64:
+            place = entry["file_path"], entry["content_offset"], entry["content_size_in_bytes"]
+            return BitMap64.deserialize(read_deletion_vector(table.storage, *place))
+
+        deletes = self.change.deletes
+        entries = list(deletes.entries)
+        positions = {bare_path(file.path): at for at, file in enumerate(deletes.targets)}
+        unions: dict[int, BitMap64] = {}
+        for rival in (row for part in doomed for row in part.drop_columns("partition").to_pylist()):
+            at = positions.get(bare_path(rival["referenced_data_file"] or ""))
+            id = rival["file_path"], rival["content_offset"]
+            if at is not None and id[1] is not None and id not in known:
+                unions[at] = (unions.get(at) or read(entries[at])) | read(rival)
+        files = [deletes.targets[at] for at in unions]
+        merged = write_vectors(table, files, list(unions.values()), names)
+        for at, entry in zip(unions, merged, strict=True):
+            entries[at] = entry
+        return entries
+
+    def _tables(self, entries: Sequence[Entry]) -> list[tuple[int, pa.Table]]:
+        """The entries of each manifest, with its spec's id."""
+        metadata = self.origin.table.metadata
+        groups = defaultdict(list)
+        for entry in entries:
+            is_data = entry.get("content", layouts.DATA) == layouts.DATA
+            groups[entry.get("spec_id", metadata.spec.id), is_data].append(entry)
+        tables = []
+        for (spec_id, _), rows in groups.items():
+            type = metadata.partition_type(metadata.specs[spec_id])
+            for start in range(0, len(rows), _MANIFEST_ENTRIES):
+                part = rows[start : start + _MANIFEST_ENTRIES]
+                tables.append((spec_id, entries_from_rows(part, type)))
+        return tables
+
+    def _write(self, tables: Sequence[tuple[int, pa.Table]], names: NewFiles) -> list[ManifestFile]:
+        storage, metadata = self.origin.table.storage, self.origin.table.metadata
         return [
-            changes.add_snapshot(snapshot),
-            changes.move_branch(MAIN, self.snapshot_id, refs_of(metadata.json).get(MAIN)),
+            write_manifest(
+                storage, names.manifest(), metadata, metadata.specs[id], entries, self.snapshot_id
+            )
+            for id, entries in tables
         ]
 
-    def _summary(self, parent: Snapshot | None) -> dict[str, str]:
-        summary = {"operation": "append"}
-        summary |= {f"added-{name}": str(count) for name, count in self._added.items()}
-        summary["changed-partition-count"] = str(self._partitions)
-        for name in _TOTALS:
-            before = parent.total(f"total-{name}") if parent else 0
-            if before is not None:
-                summary[f"total-{name}"] = str(before + self._added.get(name, 0))
-        return summary | {"engine-name": ENGINE_NAME}
+
+def publish(
+    table: CatalogTable,
+    names: NewFiles,
+    branch: str,
+    snapshot_id: int,
+    manifests: Sequence[ManifestFile],
+    summary: Mapping[str, str],
+) -> list[changes.Update]:
+    """Write a manifest list, and return the updates that make it the head of a branch."""
+    metadata, version = table.metadata, table.metadata.format_version
+    if branch in metadata.refs and not metadata.refs[branch].is_branch:
+        raise conflict(table, f"made {branch} a tag")
+    parent = head_of(metadata, branch)
+    location = names.manifest_list(snapshot_id)
+    sequence_number = metadata.last_sequence_number + 1 if version >= 2 else 0
+    added_rows = write_manifest_list(
+        table.storage,
+        location,
+        manifests,
+        format_version=version,
+        snapshot_id=snapshot_id,
+        parent_id=parent.id if parent else None,
+        sequence_number=sequence_number,
+        first_row_id=metadata.next_row_id if version >= 3 else None,
+    )
+    snapshot = {
+        "snapshot-id": snapshot_id,
+        "timestamp-ms": _next_timestamp(metadata),
+        "manifest-list": location,
+        "summary": dict(summary),
+        "schema-id": metadata.schema.id,
+    }
+    if parent:
+        snapshot["parent-snapshot-id"] = parent.id
+    if version >= 2:
+        snapshot["sequence-number"] = sequence_number
+    if version >= 3:
+        snapshot |= {"first-row-id": metadata.next_row_id, "added-rows": added_rows}
+    return [
+        changes.add_snapshot(snapshot),
+        changes.move_branch(branch, snapshot_id, refs_of(metadata.json).get(branch)),
+    ]
 
 
 def _next_timestamp(metadata: TableMetadata) -> int:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -22,14 +22,18 @@ from nunatak.catalog.protocol import (
     TableName,
     dotted,
 )
+from nunatak.iceberg.metadata import MAIN
 from nunatak.storage import Storage
 from nunatak.write.cleanup import Cleanup
 from nunatak.write.commit import Commit
 from nunatak.write.definition import TableDefinition, new_table
+from nunatak.write.edit import Edit
+from nunatak.write.file_change import FileChange
 from nunatak.write.options import Resources
 from nunatak.write.pending import PendingTable
 from nunatak.write.purge import reachable_files
 from nunatak.write.statistics import NewStatistics
+from nunatak.write.steps import Step
 from nunatak_sql.errors import (
     AlreadyExistsError,
     NamespaceNotFoundError,
@@ -149,9 +153,11 @@ class Transaction:
         count = 0
         try:
             if rows is not None:
-                entries, names = table.write(rows, self.resources)
-                table.add(entries, names)
-                count = sum(entry["record_count"] for entry in entries)
+                edit = table.edit(self.resources)
+                try:
+                    count = _append(edit, rows, MAIN)
+                finally:
+                    table.accept(edit)
             with self._lock:
                 if state is not self._state:
                     raise _overtaken(name)
@@ -161,18 +167,31 @@ class Transaction:
             raise
         return count
 
-    def append(self, name: TableName, rows: Iterable[pa.RecordBatch]) -> int:
+    def append(self, name: TableName, rows: Iterable[pa.RecordBatch], branch: str = MAIN) -> int:
         """Add rows that have all the table's columns, by position, and return their count."""
+        with self.editing(name) as edit:
+            return _append(edit, rows, branch)
+
+    @contextmanager
+    def editing(self, name: TableName) -> Iterator[Edit]:
+        """Write files and make steps. They join the transaction if the block succeeds."""
         with self._lock:
             table = self._table(name)
-        # No lock is held here: producing the rows may take long, and may read through us.
-        entries, names = table.write(rows, self.resources)
+            edit = table.edit(self.resources)
+        try:
+            yield edit  # without the lock: producing rows may take long, and may read through us
+            with self._lock:
+                if self._state.tables.get(table.base.name) is not table:
+                    raise _overtaken(name)
+                table.accept(edit)
+        except BaseException:
+            edit.names.discard()
+            raise
+
+    def apply(self, name: TableName, step: Step) -> None:
+        """Make a step now, and again for the commit. One that fails now is not kept."""
         with self._lock:
-            if self._state.tables.get(table.base.name) is not table:
-                names.discard()
-                raise _overtaken(name)
-            table.add(entries, names)
-        return sum(entry["record_count"] for entry in entries)
+            self._table(name).apply(step)
 
     def set_statistics(self, name: TableName, statistics: NewStatistics) -> None:
         with self._lock:
@@ -249,6 +268,12 @@ class Transaction:
             self._state.dropped.append(table)
         if table is None or not table.is_new:
             self._state.ddl.append(DropTable(name, table.base.metadata.uuid if table else None))
+
+
+def _append(edit: Edit, rows: Iterable[pa.RecordBatch], branch: str) -> int:
+    entries = edit.write_data(rows)
+    edit.change_files(FileChange(added=entries, branch=branch))
+    return sum(entry["record_count"] for entry in entries)
 
 
 def _overtaken(name: TableName) -> OperationalError:
