@@ -181,14 +181,14 @@ def _even(x: Any) -> Any:
 
 
 def _gcd(left: Integers, right: Integers) -> Integers:
-    divisors = np.gcd(left, right)
+    divisors: Integers = np.gcd(left, right)
     require(divisors >= 0, "The result of gcd overflows BIGINT.")
     return divisors
 
 
 def _lcm(left: Integers, right: Integers) -> Integers:
     factors = right // np.where((divisors := np.gcd(left, right)) == 0, 1, divisors)
-    multiples = np.abs(left * factors)
+    multiples: Integers = np.abs(left * factors)
     exact = (multiples >= 0) & (np.abs(left * factors.astype(float)) <= 2.0**63)
     require(exact, "The result of lcm overflows BIGINT.")
     return multiples
