@@ -144,7 +144,7 @@ def _age(zone: str, ends: Integers, starts: Integers) -> Intervals:
     )
     month, last_month = month_number(day), month_number(last_day)
     borrowed, micros = np.divmod(last_time - time, DAY)
-    days: Integers = (last_day - month_start(last_month)) - (day - month_start(month)) + borrowed
+    days: Any = (last_day - month_start(last_month)) - (day - month_start(month)) + borrowed
     months = last_month - month - (days < 0)
     days += (days < 0) * calendar.month_length(month)
     return Intervals(sign * months, sign * days, sign * micros)
