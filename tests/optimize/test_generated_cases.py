@@ -39,6 +39,9 @@ QUERIES = [
     """(SELECT unnest([a]) AS x, unnest([a]) AS y FROM t GROUP BY a)
     UNION ALL (SELECT 1, 4 FROM t) ORDER BY y, x""",
     "(SELECT a AS x, a AS y FROM t) UNION ALL (SELECT 1, 4 FROM t) ORDER BY y, x",
+    # A filtered total over a total that DataFusion can answer from statistics.
+    "SELECT sum(n) FILTER (WHERE n > 1) AS v FROM (SELECT count(*) AS n FROM t) WHERE n < 9",
+    "SELECT 1 <> (SELECT count(*) AS n FROM t ORDER BY n LIMIT 1) AS v FROM t",
     # A bare integer that has met a NULL.
     "SELECT CASE WHEN a = 1 THEN 2 WHEN a = 2 THEN sign(a) END, coalesce(NULL, 2, sign(a)) FROM t",
 ]

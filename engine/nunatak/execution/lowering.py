@@ -50,6 +50,7 @@ from nunatak_sql.plan.nodes import (
     With,
     extend,
     one_row,
+    walk_plan,
 )
 from nunatak_sql.types import BOOLEAN, INTERVAL
 
@@ -266,11 +267,20 @@ class Lowering:
             items.append(_item(writer.aggregate(_ordered(call, rows.order), count), column))
         if not items:
             return self._values(one_row())
+        if not names and "FILTER" in "".join(items) and _holds_total(node.input):
+            # DataFusion would answer the inner total from statistics, and take that for this one.
+            # It does not look past a join.
+            unit = f"(SELECT true AS {self._stage.new_name('nothing')})"
+            rows = replace(rows, source=f"({unit} CROSS JOIN {rows.source})")
         return Rows(f"({rows.select(items)}{' GROUP BY ' * bool(names)}{', '.join(names)})")
 
 
 def _only_picks(projection: Project) -> bool:
     return all(column == expr for column, expr in projection.items)
+
+
+def _holds_total(plan: Node) -> bool:
+    return any(isinstance(node, Aggregate) and not node.keys for node in walk_plan(plan))
 
 
 def _item(text: str, column: Column) -> str:
