@@ -1,4 +1,5 @@
 """The column cache: the same answers, never stale, bounded, and free for a one-off query."""
+# ruff: noqa: E501
 
 import subprocess
 import sys

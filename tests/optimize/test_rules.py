@@ -1,4 +1,5 @@
 """Each rule that saves work shows in the plan where it should, and leaves the answer DuckDB's."""
+# ruff: noqa: E501
 
 import numpy as np
 import pyarrow as pa

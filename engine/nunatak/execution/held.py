@@ -1,6 +1,7 @@
 """The rows that one stage of a query made, held as a table for the later ones."""
 
 import tempfile
+import weakref
 from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
@@ -18,6 +19,7 @@ from nunatak_sql.tables import ColumnStatistics, KeyedTable, TableColumn
 from nunatak_sql.types import Kind
 
 _MOST_KEYS = 2_000_000
+_WITHOUT_VIEWS = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
 
 
 class HeldTable(KeyedTable):
@@ -81,38 +83,57 @@ class HeldTable(KeyedTable):
         return ColumnStatistics(lower, upper, nulls > 0, nulls / max(1, len(values)), domain)
 
 
-def gather(
-    batches: Iterable[pa.RecordBatch], columns: Sequence[Column], budget: int, folder: str | None
-) -> pa.Table:
-    """All the batches: in memory up to `budget` bytes, and past that in a mapped file."""
-    kept: list[pa.RecordBatch] = []
-    remaining = iter(batches)
-    for batch in remaining:
-        kept.append(batch)
-        budget -= batch.get_total_buffer_size()
-        if budget < 0:
-            return _spilled(kept, remaining, folder)
-    if kept:
-        return pa.Table.from_batches(kept)
-    fields = [(f"c{column.id}", physical_type(column.type)) for column in columns]
-    return pa.schema(fields or [("nothing", pa.bool_())]).empty_table()
+class Holder:
+    """Keeps a query's batches in memory up to a number of bytes, and past that in mapped files."""
 
+    def __init__(self, budget: int, folder: str | None) -> None:
+        self._budget = budget
+        self._folder = folder
+        # By address, as batches are often slices or copies that share their buffers.
+        self._tables: weakref.WeakKeyDictionary[HeldTable, dict[int, int]] = (
+            weakref.WeakKeyDictionary()
+        )
 
-def _spilled(
-    first: list[pa.RecordBatch], rest: Iterable[pa.RecordBatch], folder: str | None
-) -> pa.Table:
-    try:
-        with tempfile.NamedTemporaryFile(prefix="nunatak-", dir=folder) as file:
-            with pa.ipc.new_file(file.name, first[0].schema) as writer:
-                first.reverse()
-                while first:
-                    writer.write(first.pop())
-                for batch in rest:
-                    writer.write(batch)
-            # The mapping outlives the file's name.
-            return pa.ipc.open_file(pa.memory_map(file.name)).read_all()
-    except OSError as error:
-        raise StorageError(f"Rows could not be spilled to a temporary file: {error}") from None
+    def hold(
+        self,
+        name: str,
+        columns: Sequence[Column],
+        batches: Iterable[pa.RecordBatch],
+        domains: Sequence[float | None] = (),
+    ) -> HeldTable:
+        known = {at: size for sizes in list(self._tables.values()) for at, size in sizes.items()}
+        room = self._budget - sum(known.values())
+        kept: list[pa.RecordBatch] = []
+        own: dict[int, int] = {}
+        remaining = iter(batches)
+        for batch in remaining:
+            kept.append(batch)
+            for buffer in (b for column in batch.columns for b in column.buffers() if b):
+                if buffer.address not in own:
+                    own[buffer.address] = buffer.size
+                    room -= 0 if buffer.address in known else buffer.size
+            if room < 0:
+                return HeldTable(name, columns, self._spilled(kept, remaining), domains)
+        fields = [(f"c{column.id}", physical_type(column.type)) for column in columns]
+        schema = kept[0].schema if kept else pa.schema(fields or [("nothing", pa.bool_())])
+        table = HeldTable(name, columns, pa.Table.from_batches(kept, schema), domains)
+        self._tables[table] = own
+        return table
+
+    def _spilled(self, first: list[pa.RecordBatch], rest: Iterable[pa.RecordBatch]) -> pa.Table:
+        # A batch of views would be written with all the text that it shares with the others.
+        schema = pa.schema(f.with_type(_WITHOUT_VIEWS.get(f.type, f.type)) for f in first[0].schema)
+        try:
+            with tempfile.NamedTemporaryFile(prefix="nunatak-", dir=self._folder) as file:
+                with pa.ipc.new_file(file.name, schema) as writer:
+                    while first:
+                        writer.write(first.pop(0).cast(schema))
+                    for batch in rest:
+                        writer.write(batch.cast(schema))
+                # The mapping outlives the file's name.
+                return pa.ipc.open_file(pa.memory_map(file.name)).read_all()
+        except OSError as error:
+            raise StorageError(f"Rows could not be spilled to a temporary file: {error}") from None
 
 
 def lower_held(scan: Scan, stage: Stage) -> LoweredScan:

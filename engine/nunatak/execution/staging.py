@@ -8,7 +8,7 @@ from collections.abc import Generator, Hashable, Sequence
 
 import pyarrow as pa
 
-from nunatak.execution.held import HeldTable, gather
+from nunatak.execution.held import HeldTable, Holder
 from nunatak.execution.runner import Runner
 from nunatak.scan.metadata_answers import answer_from_metadata
 from nunatak_sql.arrow import conform, physical_type, to_literal
@@ -59,13 +59,13 @@ class StagedQuery:
         self.optimizer = Optimizer(self.evaluate, disabled_rules, worth_staging)
         self._ctes: dict[int, HeldTable] = {}
         self._inputs: dict[Hashable, HeldTable] = {}
-        self._budget = runner.memory.held_bytes
+        self._holder = Holder(runner.memory.held_bytes, runner.options.temp_directory)
         self._stages = 0
 
     def evaluate(self, exprs: Sequence[Expr]) -> list[Literal]:
         """The values of expressions that read no column."""
         plan = Project(one_row(), tuple((Column.new("constant", e.type), e) for e in exprs))
-        return _first_row(self._gather(plan, ""), plan.columns)
+        return _first_row(pa.Table.from_batches(list(self._runner.run(plan, ""))), plan.columns)
 
     def batches(self, plan: Node) -> Generator[pa.RecordBatch, None, None]:
         """The rows of a normalised plan."""
@@ -88,22 +88,14 @@ class StagedQuery:
             plan = hold_small_inputs(plan, self._hold_input, self._worth_staging)
         return self.finish(plan)
 
-    def _gather(self, plan: Node, title: str) -> pa.Table:
-        folder = self._runner.options.temp_directory
-        return gather(self._runner.run(plan, title), plan.columns, self._budget, folder)
-
     def _hold(self, plan: Node, name: str) -> HeldTable:
         plan = self._prepare(plan)
         self._stages += 1
         title = f"stage {self._stages} ({name})"
-        rows = self._gather(plan, title)
-        if (size := rows.get_total_buffer_size()) <= self._budget:
-            self._budget -= size
         estimator = Estimator()
         spreads = [estimator.spread(column, plan) for column in plan.columns]
-        return HeldTable(
-            title, plan.columns, rows, [s.domain if s.is_measured else None for s in spreads]
-        )
+        domains = [spread.domain if spread.is_measured else None for spread in spreads]
+        return self._holder.hold(title, plan.columns, self._runner.run(plan, title), domains)
 
     def _run_shared(self, node: Node, substituted: list[Node]) -> Node:
         """Run CTEs, recursions and one-row subqueries. `substituted` collects those replaced."""
@@ -140,11 +132,11 @@ class StagedQuery:
         while True:
             if node.distinct:
                 plan = _unseen(plan, HeldTable("rows so far", node.outputs, found))
-            stages, budget = self._stages, self._budget
+            stages = self._stages
             latest = self._hold(plan, "recursion")
             if not latest.max_rows():
                 return HeldTable(latest.name, node.outputs, found)
-            self._stages, self._budget = stages, budget
+            self._stages = stages
             found = _appended(found, latest.rows, self._runner.options.memory_limit)
             self._ctes[node.id] = latest
             plan = node.step

@@ -3,7 +3,8 @@
     SELECT name, sum(amount) FROM sales JOIN shops USING (shop) GROUP BY name
 
 first sums the sales by `shop`, a narrow key, and then joins and sums the sums. A group that meets
-several rows is counted once for each, exactly as its rows would have been.
+several rows is counted once for each, exactly as its rows would have been. Calls with many
+filters likewise group by the filters' columns first, and then filter the groups.
 """
 
 from collections.abc import Callable, Iterator, Set
@@ -11,7 +12,7 @@ from dataclasses import replace
 
 from nunatak_sql.optimize.estimates import Estimator
 from nunatak_sql.optimize.order_joins import width
-from nunatak_sql.optimize.partial_aggregates import Split, split_aggregates
+from nunatak_sql.optimize.partial_aggregates import Calls, Split, split_aggregates
 from nunatak_sql.optimize.predicates import cannot_fail
 from nunatak_sql.plan.expressions import Column, Expr, columns_in, is_volatile, substitute
 from nunatak_sql.plan.nodes import (
@@ -26,12 +27,15 @@ from nunatak_sql.plan.nodes import (
     map_inputs,
     passed,
 )
+from nunatak_sql.types import INTERVAL
 
 # Costs of a row, in the units of join ordering.
 _GROUP = 1.5
 _PER_KEY_WORD = 0.8
 _NEW_GROUP = 4.0
 _JOIN = 1.5
+_FILTER = 1.0
+_CALL = 0.3
 _WORTHWHILE = 0.8  # of the cost without the rewrite
 
 
@@ -42,7 +46,7 @@ def aggregate_early(plan: Node, least_rows: int) -> Node:
         if isinstance(node, With | Recursion):
             estimator.define(node.id, node.inputs[0])
         node = map_inputs(node, rewrite)
-        if isinstance(node, Aggregate) and node.keys and node.grouping_sets is None:
+        if isinstance(node, Aggregate) and node.grouping_sets is None:
             return _cheapest(node, estimator, least_rows)
         return node
 
@@ -51,30 +55,47 @@ def aggregate_early(plan: Node, least_rows: int) -> Node:
 
 def _cheapest(aggregate: Aggregate, estimator: Estimator, least_rows: int) -> Node:
     flat = _over_projections(aggregate)
-    split = isinstance(flat.input, Join | Filter) and split_aggregates(flat.aggregates)
+    split = split_aggregates(flat.aggregates)
     if not split or any(map(is_volatile, flat.expressions)):
         return aggregate
-    arguments = Aggregate(flat.input, (), split.partials).expressions
     keys = columns_in(*(expr for _, expr in flat.keys))
-    finally_grouping = _grouping_cost(tuple(column for column, _ in flat.keys))
-    total = estimator.rows(flat.input) * finally_grouping
+    total = estimator.rows(flat.input) * _grouping_cost(
+        flat.columns[: len(flat.keys)], split.partials
+    )
+    ways = [(split.partials, split.merge([column for column, _ in split.partials]))]
+    if any(call.filter for _, call in split.partials):
+        ways.append(split.with_filters_last())
     best, best_saving = None, 0.0
-    for node, needed, joining in _places(flat.input, columns_in(*arguments), keys, estimator):
-        rows = estimator.rows(node)
-        # Rows that a join would have dropped must not make an argument fail.
-        is_safe = all(cannot_fail(argument, estimator.facts, node) for argument in arguments)
-        if rows < least_rows or not needed or not is_safe:
-            continue
-        groups = estimator.groups(needed, node)
-        before = joining + total
-        after = before * groups / rows + rows * _grouping_cost(needed) + groups * _NEW_GROUP
-        if (after < _WORTHWHILE * before and before - after > best_saving) or not least_rows:
-            best, best_saving = (node, needed), before - after
+    for partials, merges in ways:
+        arguments = Aggregate(flat.input, (), partials).expressions
+        tested = columns_in(*(call.filter for _, call in merges if call.filter))
+        places = list(_places(flat.input, columns_in(*arguments), keys | tested, estimator))
+        if tested:
+            places.append((flat.input, tuple(sorted(keys | tested, key=hash)), 0.0))
+        for node, needed, joining in places:
+            rows = estimator.rows(node)
+            # Rows that a join or a filter would have dropped must not make an argument fail.
+            is_safe = all(cannot_fail(argument, estimator.facts, node) for argument in arguments)
+            # Grouping makes one value of 0.0 and -0.0, or of 30 days and a month.
+            if rows < least_rows or not needed or not is_safe or not all(map(_is_exact, needed)):
+                continue
+            groups = estimator.groups(needed, node)
+            before = joining + total
+            grouping = rows * _grouping_cost(needed, partials) + groups * _NEW_GROUP
+            after = before * groups / rows + grouping
+            if (after < _WORTHWHILE * before and before - after > best_saving) or not least_rows:
+                early = Aggregate(node, passed(needed), partials)
+                best, best_saving = (early, merges), before - after
     return _pushed(flat, split, *best, estimator) if best else aggregate
 
 
-def _grouping_cost(keys: tuple[Column, ...]) -> float:
-    return _GROUP + _PER_KEY_WORD * width(keys)
+def _is_exact(column: Column) -> bool:
+    return not (column.type.is_floating or column.type.is_nested or column.type == INTERVAL)
+
+
+def _grouping_cost(keys: tuple[Column, ...], calls: Calls) -> float:
+    hashing = _GROUP + _PER_KEY_WORD * width(keys) if keys else 0.0
+    return hashing + sum(_CALL + _FILTER * bool(call.filter) for _, call in calls)
 
 
 def _over_projections(aggregate: Aggregate) -> Aggregate:
@@ -111,18 +132,17 @@ def _places(
 
 
 def _pushed(
-    aggregate: Aggregate, split: Split, place: Node, keys: tuple[Column, ...], estimator: Estimator
+    aggregate: Aggregate, split: Split, early: Aggregate, merges: Calls, estimator: Estimator
 ) -> Node:
     def rebuild(node: Node) -> Node:
-        if node is place:
-            return Aggregate(place, passed(keys), split.partials)
+        if node is early.input:
+            return early
         rebuilt = map_inputs(node, rebuild) if isinstance(node, Join | Filter) else node
         if isinstance(rebuilt, Join) and rebuilt is not node:
             left, right = map(estimator.rows, rebuilt.inputs)
             return replace(rebuilt, build_left=left < right)
         return rebuilt
 
-    merges = split.merge([column for column, _ in split.partials])
     merged = Aggregate(rebuild(aggregate.input), aggregate.keys, merges)
     results = split.finish([column for column, _ in merges])
     return Project(merged, passed(column for column, _ in aggregate.keys) + results)

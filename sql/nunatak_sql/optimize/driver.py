@@ -12,6 +12,7 @@ from nunatak_sql.optimize.aggregate_early import aggregate_early
 from nunatak_sql.optimize.cut_before_ranking import cut_before_ranking
 from nunatak_sql.optimize.expand_grouping_sets import expand_grouping_sets
 from nunatak_sql.optimize.fuse_aggregates import fuse_aggregates
+from nunatak_sql.optimize.ignore_duplicates import ignore_duplicates
 from nunatak_sql.optimize.inline_aliases import inline_aliases
 from nunatak_sql.optimize.inline_ctes import inline_ctes
 from nunatak_sql.optimize.order_joins import order_joins
@@ -41,7 +42,8 @@ class Optimizer:
         """A plan of plain joins, in which filters and columns are pushed down."""
         plan = self._apply(plan, (unnest_subqueries, rewrite_set_operations, inline_ctes))
         ranking = partial(cut_before_ranking, least_rows=self._least_rows)
-        rules = (fuse_aggregates, ranking, expand_grouping_sets, inline_ctes, prune_columns)
+        semi = partial(ignore_duplicates, is_ordered=False)
+        rules = (fuse_aggregates, ranking, expand_grouping_sets, inline_ctes, prune_columns, semi)
         return self._apply(self.tighten(plan), rules)
 
     def tighten(self, plan: Node) -> Node:
@@ -52,7 +54,8 @@ class Optimizer:
     def choose(self, plan: Node) -> Node:
         """The cheapest way to run a normalised plan."""
         early = partial(aggregate_early, least_rows=self._least_rows)
-        return self._apply(plan, (order_joins, early, prune_columns, push_limits))
+        semi = partial(ignore_duplicates, is_ordered=True)
+        return self._apply(plan, (order_joins, semi, early, prune_columns, push_limits))
 
     def _apply(self, plan: Node, rules: Iterable[Rule]) -> Node:
         for rule in rules:
@@ -75,5 +78,6 @@ OPTIONAL_RULES = (
     "push_limits",
     "aggregate_early",
     "fuse_aggregates",
+    "ignore_duplicates",
     "cut_before_ranking",
 )

@@ -1,11 +1,12 @@
 """Aggregates in parts: states for groups of rows, which merge, and then give the result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nunatak_sql.functions.coercion import cast
 from nunatak_sql.functions.resolve import call, resolve_aggregate
-from nunatak_sql.plan.expressions import AggregateCall, Column, Expr, Literal, substitute
+from nunatak_sql.optimize.predicates import cannot_fail
+from nunatak_sql.plan.expressions import AggregateCall, Call, Column, Expr, Literal, substitute
 from nunatak_sql.plan.nodes import Assignment
 from nunatak_sql.types import BIGINT, DOUBLE
 
@@ -34,6 +35,20 @@ class Split:
         ]
         return tuple((Column.new(s.name, c.type), c) for s, c in zip(states, calls, strict=True))
 
+    def with_filters_last(self) -> tuple[Calls, Calls]:
+        """States of all rows, and merges that filter whole groups. Filters must read keys only."""
+        states: dict[AggregateCall, Column] = {}
+        for column, partial in self.partials:
+            states.setdefault(replace(partial, filter=None), column)
+        merges = self.merge([states[replace(p, filter=None)] for _, p in self.partials])
+        filtered = zip(merges, self.partials, strict=True)
+        return (
+            tuple((column, partial) for partial, column in states.items()),
+            tuple(
+                (c, replace(merge, filter=partial.filter)) for (c, merge), (_, partial) in filtered
+            ),
+        )
+
     def finish(self, states: Sequence[Column]) -> tuple[Assignment, ...]:
         """Each aggregate's value, from partial or merged states."""
         values = {
@@ -47,7 +62,13 @@ def split_aggregates(aggregates: Calls) -> Split | None:
     partials: dict[AggregateCall, Column] = {}
 
     def state(function: str, of: AggregateCall) -> Column:
-        partial = resolve_aggregate(function, of.args, filter=of.filter)
+        args, condition = of.args, of.filter
+        match args:
+            case (Call("case", (test, value, Literal(None))),) if (
+                cannot_fail(value) and not condition
+            ):
+                args, condition = (value,), test
+        partial = resolve_aggregate(function, args, filter=condition)
         return partials.setdefault(partial, Column.new(function, partial.type))
 
     results: list[Assignment] = []

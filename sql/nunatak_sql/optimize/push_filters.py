@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from nunatak_sql.optimize.predicates import implied, rejects_nulls, transferred
 from nunatak_sql.optimize.simplify import filter_terms, simplified
+from nunatak_sql.plan.copying import copy_plan
 from nunatak_sql.plan.expressions import (
     FALSE,
     Call,
@@ -36,6 +37,7 @@ from nunatak_sql.plan.nodes import (
     Values,
     Window,
     With,
+    extend,
     is_empty,
     map_inputs,
     select,
@@ -159,6 +161,11 @@ class _Pusher:
     def _join(self, join: Join, terms: Terms) -> Node:
         kind, left, right = _strongest(join, terms)
         own = filter_terms(join.condition)
+        if kind is JoinKind.LEFT and any(_keeps_unmatched(term, right, own) for term in terms):
+            nulls = [(column, Literal(None, column.type)) for column in right.columns]
+            twin, twins = copy_plan(right)
+            unmatched = Join(JoinKind.ANTI, left, twin, substitute(join.condition, twins))
+            return self.push(select(extend(unmatched, nulls), join.columns), terms)
         if kind is JoinKind.INNER:
             own, terms = own + terms, []
             own += transferred(own, own)
@@ -178,6 +185,14 @@ class _Pusher:
             return _nothing(join)
         joined = Join(kind, left, right, all_of(dict.fromkeys(own)))
         return select(where(joined, dict.fromkeys(terms)), join.columns)
+
+
+def _keeps_unmatched(term: Expr, right: Node, condition: Terms) -> bool:
+    """Whether the term asks for NULL in a column of `right` that no matching row has NULL in."""
+    match term:
+        case Call("is_null", (Column() as column,)) if column in right.column_set:
+            return any(rejects_nulls(part, {column}) for part in condition)
+    return False
 
 
 def _partitions_all(window: Window, column: Column) -> bool:
