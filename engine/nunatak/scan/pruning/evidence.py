@@ -35,9 +35,6 @@ class Span:
     def only_where(self, trusted: Mask) -> Span:
         return Span(self.lower, self.upper, self.has_lower & trusted, self.has_upper & trusted)
 
-    def is_point(self) -> Mask:
-        return self.has_lower & self.has_upper & ~_less(self.lower, self.upper)
-
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
