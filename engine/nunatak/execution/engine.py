@@ -72,7 +72,7 @@ class Engine:
                 pass
         else:
             with deep_recursion():
-                reports = [runner.describe(staged.finish(plan), "Result")]
+                reports = [runner.describe(staged.finish(staged.optimizer.cut(plan)), "Result")]
         with deep_recursion():
             return explain_stages(reports, runner.metrics, analyze)
 

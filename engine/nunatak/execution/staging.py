@@ -86,6 +86,8 @@ class StagedQuery:
             plan = self.optimizer.tighten(plan)
         if "stage_dimensions" not in self._disabled:
             plan = hold_small_inputs(plan, self._hold_input, self._worth_staging)
+        if (cut := self.optimizer.cut(plan)) is not plan:
+            plan = self._run_shared(cut, [])
         return self.finish(plan)
 
     def _hold(self, plan: Node, name: str) -> HeldTable:

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from nunatak_sql.optimize.estimates import Estimator
 from nunatak_sql.optimize.order_joins import width
-from nunatak_sql.optimize.partial_aggregates import Calls, Split, split_aggregates
+from nunatak_sql.optimize.partial_aggregates import Calls, Split, groups_exactly, split_aggregates
 from nunatak_sql.optimize.predicates import cannot_fail
 from nunatak_sql.plan.expressions import Column, Expr, columns_in, is_volatile, substitute
 from nunatak_sql.plan.nodes import (
@@ -27,7 +27,6 @@ from nunatak_sql.plan.nodes import (
     map_inputs,
     passed,
 )
-from nunatak_sql.types import INTERVAL
 
 # Costs of a row, in the units of join ordering.
 _GROUP = 1.5
@@ -76,8 +75,12 @@ def _cheapest(aggregate: Aggregate, estimator: Estimator, least_rows: int) -> No
             rows = estimator.rows(node)
             # Rows that a join or a filter would have dropped must not make an argument fail.
             is_safe = all(cannot_fail(argument, estimator.facts, node) for argument in arguments)
-            # Grouping makes one value of 0.0 and -0.0, or of 30 days and a month.
-            if rows < least_rows or not needed or not is_safe or not all(map(_is_exact, needed)):
+            if (
+                rows < least_rows
+                or not needed
+                or not is_safe
+                or not all(map(groups_exactly, needed))
+            ):
                 continue
             groups = estimator.groups(needed, node)
             before = joining + total
@@ -87,10 +90,6 @@ def _cheapest(aggregate: Aggregate, estimator: Estimator, least_rows: int) -> No
                 early = Aggregate(node, passed(needed), partials)
                 best, best_saving = (early, merges), before - after
     return _pushed(flat, split, *best, estimator) if best else aggregate
-
-
-def _is_exact(column: Column) -> bool:
-    return not (column.type.is_floating or column.type.is_nested or column.type == INTERVAL)
 
 
 def _grouping_cost(keys: tuple[Column, ...], calls: Calls) -> float:

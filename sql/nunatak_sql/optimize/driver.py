@@ -41,15 +41,18 @@ class Optimizer:
     def normalize(self, plan: Node) -> Node:
         """A plan of plain joins, in which filters and columns are pushed down."""
         plan = self._apply(plan, (unnest_subqueries, rewrite_set_operations, inline_ctes))
-        ranking = partial(cut_before_ranking, least_rows=self._least_rows)
         semi = partial(ignore_duplicates, is_ordered=False)
-        rules = (fuse_aggregates, ranking, expand_grouping_sets, inline_ctes, prune_columns, semi)
+        rules = (fuse_aggregates, expand_grouping_sets, inline_ctes, prune_columns, semi)
         return self._apply(self.tighten(plan), rules)
 
     def tighten(self, plan: Node) -> Node:
         """Push down again, after constants have taken the place of parts of the plan."""
         rules = (inline_aliases, self._simplify, push_filters, inline_aliases, prune_columns)
         return self._apply(plan, rules)
+
+    def cut(self, plan: Node) -> Node:
+        """Thin out the input of windows. It needs true sizes, and adds CTEs of its own."""
+        return self._apply(plan, (partial(cut_before_ranking, least_rows=self._least_rows),))
 
     def choose(self, plan: Node) -> Node:
         """The cheapest way to run a normalised plan."""

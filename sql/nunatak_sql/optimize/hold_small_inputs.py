@@ -8,9 +8,11 @@ from collections.abc import Callable
 
 from nunatak_sql.optimize.estimates import Estimator
 from nunatak_sql.optimize.join_graph import is_reorderable, join_graph
+from nunatak_sql.optimize.partial_aggregates import groups_exactly
 from nunatak_sql.optimize.push_hints import push_hints
 from nunatak_sql.plan.expressions import TRUE, Column, InKeys, conjuncts, predicate
 from nunatak_sql.plan.nodes import (
+    Aggregate,
     CteRef,
     Filter,
     Join,
@@ -21,6 +23,7 @@ from nunatak_sql.plan.nodes import (
     Scan,
     Values,
     map_inputs,
+    passed,
     walk_plan,
 )
 from nunatak_sql.tables import KeyedTable
@@ -34,7 +37,7 @@ _SELECTIVE = 0.3
 
 def hold_small_inputs(plan: Node, hold: Hold, least_rows: int) -> Node:
     """`hold` runs a part of the plan, and returns a scan of its rows."""
-    if volume(plan) < least_rows or not any(isinstance(node, Join) for node in walk_plan(plan)):
+    if volume(plan) < least_rows or not _has_join(plan):
         return plan
     plan = push_hints(_hold_inputs(plan, hold, least_rows, _DIMENSION))
     held = _hold_inputs(plan, hold, least_rows, 1.0)
@@ -54,7 +57,9 @@ def _hold_inputs(plan: Node, hold: Hold, least_rows: int, share: float) -> Node:
     def visit(node: Node) -> Node:
         if not is_reorderable(node):
             return map_inputs(node, visit)
-        sizes = {relation.node: volume(relation.node) for relation in join_graph(node).relations}
+        relations = join_graph(node).relations
+        sizes = {relation.node: volume(relation.node) for relation in relations}
+        only_tested = {r.node for r in relations if r.join and r.join.kind is not JoinKind.LEFT}
         largest = max(sizes.values())
 
         def replace_input(part: Node) -> Node:
@@ -62,6 +67,8 @@ def _hold_inputs(plan: Node, hold: Hold, least_rows: int, share: float) -> Node:
                 return map_inputs(part, replace_input)
             if largest >= least_rows and sizes[part] < largest * share:
                 reduced = _with_keys_applied(part, estimator)
+                if part in only_tested and _has_join(part) and _can_group(part):
+                    reduced = Aggregate(reduced, passed(reduced.columns))
                 if _is_filtered(reduced) and estimator.rows(reduced) <= _MOST_HELD_ROWS:
                     return hold(reduced)
             return visit(part)
@@ -69,6 +76,14 @@ def _hold_inputs(plan: Node, hold: Hold, least_rows: int, share: float) -> Node:
         return replace_input(node)
 
     return visit(plan)
+
+
+def _can_group(plan: Node) -> bool:
+    return bool(plan.columns) and all(map(groups_exactly, plan.columns))
+
+
+def _has_join(plan: Node) -> bool:
+    return any(isinstance(node, Join) for node in walk_plan(plan))
 
 
 def _is_filtered(plan: Node) -> bool:

@@ -8,7 +8,7 @@ from nunatak_sql.functions.resolve import call, resolve_aggregate
 from nunatak_sql.optimize.predicates import cannot_fail
 from nunatak_sql.plan.expressions import AggregateCall, Call, Column, Expr, Literal, substitute
 from nunatak_sql.plan.nodes import Assignment
-from nunatak_sql.types import BIGINT, DOUBLE
+from nunatak_sql.types import BIGINT, DOUBLE, INTERVAL
 
 Calls = tuple[tuple[Column, AggregateCall], ...]
 
@@ -55,6 +55,11 @@ class Split:
             c: cast(state, c.type) for (c, _), state in zip(self.partials, states, strict=True)
         }
         return tuple((column, substitute(expr, values)) for column, expr in self.results)
+
+
+def groups_exactly(column: Column) -> bool:
+    """False where grouping makes one value of two, such as 0.0 and -0.0, or 30 days and a month."""
+    return not (column.type.is_floating or column.type.is_nested or column.type == INTERVAL)
 
 
 def split_aggregates(aggregates: Calls) -> Split | None:
