@@ -36,7 +36,7 @@ TABLE = "CREATE TABLE t (a INTEGER NOT NULL DEFAULT 7, b VARCHAR DEFAULT 'it''s'
         TABLE + "INSERT INTO t (a) VALUES (1), (2) UNION ALL SELECT 3",
         TABLE + "WITH q AS (SELECT 5) INSERT INTO t (a) SELECT * FROM q",
         TABLE + "WITH q AS (SELECT 5) INSERT INTO t (a) VALUES ((FROM q))",
-        "CREATE TABLE t (a INT DEFAULT NULL NULL); INSERT INTO t DEFAULT VALUES",
+        "CREATE TABLE t (a INT DEFAULT 1 NULL); INSERT INTO t DEFAULT VALUES",
         TABLE + "INSERT INTO t (a) WITH q AS (SELECT 5) SELECT * FROM q",
         TABLE + "INSERT INTO t (a) VALUES (1); INSERT INTO t SELECT a + 1, b, c FROM t",
         TABLE + "INSERT INTO t SELECT 1, 'x', 1 WHERE false",
@@ -138,6 +138,11 @@ def test_sparks_spelling_of_types(dialect, timestamp):
             (f"STRUCT(a BIGINT, b {timestamp})", "YES"),
             (timestamp, "YES"),
         ]
+
+
+def test_null_as_a_default_and_as_an_option(con):
+    con.sql("CREATE TABLE t (a INT DEFAULT NULL NULL); INSERT INTO t DEFAULT VALUES")
+    assert rows(con, "FROM t") == [(None,)]
 
 
 def test_defaults_of_every_kind(con):

@@ -29,7 +29,7 @@ from nunatak_sql import arrow
 from nunatak_sql.errors import InternalError
 from nunatak_sql.functions.ranges import derive_facts
 from nunatak_sql.functions.resolve import UserCall
-from nunatak_sql.limits import MAX_REPEATED_LENGTH, check_limit
+from nunatak_sql.limits import MAX_SHARED_DEPTH, check_limit
 from nunatak_sql.plan.expressions import (
     AggregateCall,
     Call,
@@ -47,6 +47,7 @@ from nunatak_sql.plan.expressions import (
 from nunatak_sql.tables import ColumnStatistics
 
 # Longer text is bound to a variable rather than repeated, so nesting cannot blow it up.
+_SHARING = "array_transform(make_array"
 _MAX_REPEATED_TEXT = 1000
 _PLACEHOLDER = re.compile(r"\{(\d+)\}")
 
@@ -137,16 +138,8 @@ class ExpressionWriter:
             text = self._write(lowered)
         else:
             raise InternalError(f"A {type(lowered).__name__} cannot be written as SQL.")
-        self._check_growth(expr, text)
         self._texts[id(expr)] = expr, text
         return text
-
-    def _check_growth(self, expr: Expr, text: str) -> None:
-        """Some functions repeat their arguments, so nesting them grows exponentially."""
-        if len(text) > 2 * MAX_REPEATED_LENGTH:
-            given = sum(len(self._texts[id(c)][1]) for c in expr.children if id(c) in self._texts)
-            if len(text) >= 2 * given:
-                check_limit(given, MAX_REPEATED_LENGTH, "characters that nested functions repeat")
 
     def _lower(self, expr: Expr) -> Expr:
         """Rewrite the top of the expression until it is something that can be written."""
@@ -180,6 +173,8 @@ class ExpressionWriter:
         args, bindings = list(fragment.args), []
         for i in positions:
             if not self._can_repeat(value := args[i]):
+                depth = _shared_depth(self._write(value))
+                check_limit(depth, MAX_SHARED_DEPTH, "nested calls that reuse an argument")
                 args[i] = variable = Column.new("shared", value.type)
                 self._variables[variable] = self.facts(value)
                 bindings.append((variable, value))
@@ -222,6 +217,22 @@ class ExpressionWriter:
         key = (call.name, call.key, by_row, call.type, *(arg.type for arg in call.args))
         name = self._stage.add_function(key, run, arg_types, result, by_row)
         return f"{name}({', '.join(texts)})"
+
+
+def _shared_depth(text: str) -> int:
+    """How many of `_share`'s lambdas are inside each other. DataFusion plans those slowly."""
+    if _SHARING not in text:
+        return 0
+    deepest, depths = 0, [0]
+    for token in re.findall(rf"'[^']*'|{re.escape(_SHARING)}(?=\()|[()]", text):
+        if token == ")":
+            depths.pop()
+        elif token == "(":
+            depths.append(depths[-1])
+        elif token == _SHARING:
+            depths.append(depths[-1] + 1)
+        deepest = max(deepest, depths[-1])
+    return deepest
 
 
 def _fill(pattern: str, texts: Sequence[str]) -> str:

@@ -26,7 +26,7 @@ _UNCHANGED = frozenset(
         BitwiseOr BitwiseNot Distinct DataTypeParam Unnest
     """.split()  # noqa: SIM905
 )
-_OPERATORS = {
+_OPERATORS: dict[type[exp.Expr], str] = {
     exp.Add: "+",
     exp.Sub: "-",
     exp.Div: "/",
