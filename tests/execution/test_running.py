@@ -95,3 +95,10 @@ stream.read_next_batch()
 """
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
     assert (ended.returncode, ended.stderr) == (0, b"")
+
+
+def test_an_answer_from_metadata_still_tells_of_its_table(star):
+    sql = "SELECT count(*), max(day) FROM facts"
+    assert list(star.sql(sql).to_pylist()[0].values()) == [300000, 29]
+    assert (star.last_metrics.files_read, star.last_metrics.files_total) == (0, 3)
+    assert "files: 0/3" in str(star.explain(sql))

@@ -9,7 +9,7 @@ from nunatak.scan import statistics
 from nunatak.scan.metadata_answers import answer_from_metadata
 from nunatak.scan.planning import plan_scan
 from nunatak_sql.plan.expressions import TRUE, AggregateCall, Column
-from nunatak_sql.plan.nodes import Aggregate, Scan, Values, walk_plan
+from nunatak_sql.plan.nodes import Aggregate, Scan, walk_plan
 from nunatak_sql.tables import ColumnStatistics
 from nunatak_sql.types import BIGINT
 from support.sketch import Sketch, equality, file, vector
@@ -27,9 +27,10 @@ def answer(t, *calls, where=TRUE):
     before = Aggregate(t.scan(where), (), tuple(aggregates))
     after = answer_from_metadata(before)
     assert after.columns == before.columns
-    if isinstance(after, Values):
-        return [cell.value for cell in after.rows[0]]
     scan = next(node for node in walk_plan(after) if isinstance(node, Scan))
+    if scan.table.only_files is not None and not scan.table.only_files:
+        assert not plan_scan(scan).files
+        return [value.args[1].value for _, value in after.items]
     return {found.path for found in plan_scan(scan).files}
 
 

@@ -11,6 +11,7 @@ import cramjam
 import pytest
 
 from nunatak.iceberg import avro
+from nunatak.iceberg.manifest_list import missing_files
 from nunatak.iceberg.metadata import TableMetadata, parse_metadata
 from nunatak.iceberg.puffin import read_deletion_vector, read_footer
 from nunatak.scan.table import IcebergTable
@@ -177,3 +178,11 @@ def test_puffin(tmp_path, compressed):
             assert read_deletion_vector(storage, str(path), 4, len(blob)) == b"bitmap"
         with suppress(Error):
             read_footer(storage, str(path))
+
+
+def test_an_append_without_counts_cannot_be_empty(tmp_path):
+    t = Sketch(tmp_path, x="int")
+    t.commit(file("a"))
+    snapshot = replace(t.metadata.current_snapshot, summary={"operation": "append"})
+    assert "names no manifest" in missing_files(snapshot, [])
+    assert missing_files(replace(snapshot, summary={"operation": "delete"}), []) is None

@@ -95,6 +95,10 @@ def missing_files(
 
     An Avro file that is cut between two blocks looks whole, so only the summary can tell.
     """
+    # Writers that append nothing say so with counts of zero.
+    has_counts = any(key.startswith(("total-", "added-")) for key in snapshot.summary)
+    if not counts and not has_counts and snapshot.summary.get("operation") == "append":
+        return f"it names no manifest, but snapshot {snapshot.id} is an append"
     for content, noun in ((layouts.DATA, "data"), (layouts.DELETES, "delete")):
         files = _sum([files for kind, files, _ in counts if kind == content])
         rows = _sum([rows for kind, _, rows in counts if kind == content])

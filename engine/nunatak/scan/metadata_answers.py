@@ -27,7 +27,7 @@ from nunatak_sql.plan.expressions import (
     any_of,
     predicate,
 )
-from nunatak_sql.plan.nodes import Aggregate, Node, Project, Scan, Values, transform_plan
+from nunatak_sql.plan.nodes import Aggregate, Node, Project, Scan, transform_plan
 
 _UNKNOWN = -1
 
@@ -85,11 +85,21 @@ def _answer_node(node: Node) -> Node:
         answers[column] = answer
     known = {column: a.value for column, a in answers.items() if a.value is not None}
     if len(known) == len(answers):
-        return Values(node.columns, (tuple(known.values()),))
+        return _from_no_files(node, replace(scan, table=scan.table.restricted_to([])), known)
     hint = any_of(answer.hint for answer in answers.values() if answer.value is None)
     rest = tuple(pair for pair in node.aggregates if pair[0] not in known)
     narrowed = Aggregate(replace(scan, hint=all_of((scan.hint, hint))), (), rest)
     return Project(narrowed, tuple((column, known.get(column, column)) for column in node.columns))
+
+
+def _from_no_files(node: Aggregate, scan: Scan, known: dict[Column, Literal]) -> Node:
+    """Constants, over a scan that stays in the plan so that EXPLAIN and the metrics tell of it."""
+    calls = tuple((column.fresh(), call) for column, call in node.aggregates)
+    values = [
+        Call("+" if call.function == "count" else "coalesce", (none, known[column]), column.type)
+        for column, (none, call) in zip(node.columns, calls, strict=True)
+    ]
+    return Project(Aggregate(scan, (), calls), tuple(zip(node.columns, values, strict=True)))
 
 
 def _count_in_part(

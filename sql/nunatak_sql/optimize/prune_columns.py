@@ -78,6 +78,13 @@ class _Pruner:
                     return self._prune(node.input, needed)
             case Join() if _adds_nothing(node, needed):
                 return self._prune(node.left, needed)
+            case Join(kind=JoinKind.SEMI | JoinKind.ANTI):
+                tested = columns_in(node.condition)
+                right = self.exactly(
+                    node.right, tuple(c for c in node.right.columns if c in tested)
+                )
+                left = self._prune(node.left, (needed | tested) & node.left.column_set)
+                return node.with_inputs((left, right))
         read = needed | columns_in(*node.expressions)
         return map_inputs(node, lambda source: self._prune(source, read & source.column_set))
 
