@@ -141,7 +141,9 @@ class Queries:
             # Sorted by values that it need not give.
             top = optional(" ORDER BY ", make.total_order(scope), f" LIMIT {dice.one(1, 2, 4)}")
             return Relation(sql("FROM (SELECT ", items, *clauses, top, ")"), columns)
-        if len(columns) > 1 and dice.chance(0.04):
+        # Under DISTINCT ON, DuckDB loses the row that a correlated total makes out of no input.
+        is_correlated_total = outer and any(c.text.startswith(" GROUP BY ()") for c in clauses)
+        if len(columns) > 1 and dice.chance(0.04) and not is_correlated_total:
             first, order = next(iter(columns)), listed(tagged(name, name) for name in columns)
             text = sql(f"SELECT DISTINCT ON ({first}) ", items, *clauses, " ORDER BY ", order)
             return Relation(sql("FROM (", text, ")"), columns)

@@ -53,6 +53,11 @@ def test_agrees_with_duckdb(both, sql):
     both.check(sql)
 
 
+def test_true_in_a_condition_that_was_not_simplified():
+    tables = [Table("t", {"id": "INTEGER"}, [(1,)])]
+    assert_agrees(tables, "FROM t SEMI JOIN t u ON true AND true", Setting(off="simplify"))
+
+
 def test_input_smaller_than_the_keys_that_filter_it_is_held_once():
     columns = {"id": "INTEGER", "k": "INTEGER"}
     tables = [
@@ -64,6 +69,14 @@ def test_input_smaller_than_the_keys_that_filter_it_is_held_once():
         WHERE f.id = r.id AND r.k = s.id AND r.id <> 7
     """
     assert_agrees(tables, sql, Setting(staged=True))
+
+
+def test_correlated_total_keeps_its_row_under_distinct_on(both):
+    """DuckDB loses that row, but only while the subquery is correlated."""
+    both.register(t=ROWS)
+    total = "SELECT DISTINCT ON (m) max(a) AS m, 1 AS c FROM t WHERE a = {} ORDER BY m, c"
+    ours = both.con.sql(f"SELECT l.* FROM t o, LATERAL ({total.format('o.id')}) l ORDER BY o.id")
+    assert rows_of(ours) == [both.duck.sql(total.format(id)).fetchone() for id in range(4)]
 
 
 def test_correlated_empty_grouping_set_makes_a_row_out_of_none(both):

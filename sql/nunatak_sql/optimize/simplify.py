@@ -92,7 +92,7 @@ def simplified(expr: Expr) -> Expr:
 
 def filter_terms(condition: Expr) -> list[Expr]:
     """The conjuncts of a simplified condition, where NULL is as good as FALSE."""
-    terms = [part for term in conjuncts(condition) for part in factor(term)]
+    terms = [part for term in conjuncts(condition) for part in factor(term) if part != TRUE]
     return [FALSE] if any(isinstance(term, Literal) for term in terms) else terms
 
 
