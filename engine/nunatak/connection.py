@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -34,6 +34,7 @@ class Options(TypedDict, total=False):
     read_only: bool | None
     progress: bool | None
     time_zone: str | None
+    partition_overwrite_mode: str | None
     cluster: object
 
 
@@ -54,6 +55,8 @@ def connect(target: Location | None = None, **options: Unpack[Options]) -> Conne
         read_only: refuse every write. SQL cannot undo this.
         progress: show long statements' progress on standard error.
         time_zone: the zone in which TIMESTAMPTZ values are read and shown. By default, "UTC".
+        partition_overwrite_mode: "static", or "dynamic" for INSERT OVERWRITE to replace only
+            the partitions that it fills.
 
     >>> with connect(memory_limit="1GB") as con:
     ...     con.sql("CREATE TABLE t AS SELECT * FROM range(3)").to_pylist()
@@ -128,6 +131,35 @@ class Connection:
         self._thread.metrics = outcome.metrics
         assert outcome.explanation is not None
         return outcome.explanation
+
+    def write(
+        self,
+        name: str,
+        data: object,
+        mode: Literal["append", "replace", "upsert"] = "append",
+        *,
+        on: str | Sequence[str] | None = None,
+    ) -> int:
+        """Write a data frame or a stream to a table, by column name, and return its row count.
+
+        "append" adds the rows and "replace" puts them in the place of all others; both create
+        a table that is missing. "upsert" updates the rows that have the same keys and adds the
+        rest. The keys are the columns in `on`, or else the table's identifier fields.
+
+        >>> import pyarrow as pa
+        >>> con = connect()
+        >>> con.write("t", pa.table({"id": [1, 2], "x": ["a", "b"]}))
+        2
+        >>> con.write("t", pa.table({"id": [2, 3], "x": ["B", "C"]}), "upsert", on="id")
+        2
+        >>> con.sql("SELECT x FROM t ORDER BY id")["x"].to_pylist()
+        ['a', 'B', 'C']
+        """
+        self._thread.metrics = None
+        with self._session.progress():
+            outcome = self._session.write(name, data, mode, on)
+        self._thread.metrics = outcome.metrics
+        return outcome.written or 0
 
     def register(self, name: str, data: object) -> None:
         """Give Arrow, pandas or Polars data a table name, on this connection only.

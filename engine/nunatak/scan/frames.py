@@ -104,6 +104,21 @@ class FrameTable:
                 return
             yield batch.num_rows, [self._convert(batch.column(p), p) for p in positions]
 
+    def read_once(self, positions: Sequence[int], query: object) -> Iterator[pa.RecordBatch]:
+        """Some columns as they came, for a reader that needs none of a stream's batches again."""
+        if self._rows is not None:
+            yield from self._rows.select(positions).to_batches()
+            return
+        with _taking:
+            self.check_unread(query)
+            replay, self._unread = self._unread, None
+            assert replay is not None
+            replay.take(None, keep=False)
+        for index in count():
+            if (batch := replay.batch(index)) is None:
+                return
+            yield batch.select(positions)
+
     def _convert(self, values: Any, position: int) -> Any:
         column = self.columns[position]
         try:
@@ -121,6 +136,7 @@ class _Replay:
         self._name = name
         self._reader = reader
         self._is_taken = False
+        self._keeps = True
         self._failure: Error | None = None
         self._folder: str | None = None
         self._held: list[pa.RecordBatch] = []
@@ -135,9 +151,9 @@ class _Replay:
         """Whether the reader's rows went to another registration of it."""
         return not self._is_taken and self._reader in _taken
 
-    def take(self, folder: str | None) -> None:
+    def take(self, folder: str | None, keep: bool = True) -> None:
         _taken.add(self._reader)
-        self._is_taken, self._folder = True, folder
+        self._is_taken, self._folder, self._keeps = True, folder, keep
 
     def batch(self, index: int) -> pa.RecordBatch | None:
         with self._lock:
@@ -154,7 +170,8 @@ class _Replay:
             raise self._failure
         try:
             batch = self._reader.read_next_batch()
-            self._keep(batch)
+            if self._keeps:
+                self._keep(batch)
         except StopIteration:
             self._ended = True
             return None

@@ -15,6 +15,7 @@ from nunatak.iceberg import schema
 from nunatak.iceberg.conversion import to_sql_type
 from nunatak.iceberg.faults import decoding
 from nunatak.iceberg.types import Field
+from nunatak.scan.addresses import ADDRESS, AddressedTable
 from nunatak.scan.description import DataFile
 from nunatak.scan.layouts import Footer, Layout, file_version, footer_of, side_by_side
 from nunatak.scan.projection import Projection, Reading, Rows, arrow_type, per_file
@@ -111,6 +112,13 @@ class FileGroup:
     def _metadata_reading(self, field: Field) -> Reading:
         if field.id == schema.POS.id:
             return Reading(pa.int64(), lambda _, rows: rows.positions, needs_positions=True)
+        if isinstance(table := self.table, AddressedTable) and field == ADDRESS:
+            starts = np.array([table.starts[file.path] for file in self.files], np.int64)
+
+            def address(_: None, rows: Rows) -> pa.Array:
+                return pa.array(starts[rows.files.to_numpy()] + rows.positions.to_numpy())
+
+            return Reading(pa.int64(), address, needs_positions=True)
         if field.id in (schema.ROW_ID.id, schema.LAST_UPDATED_SEQUENCE_NUMBER.id):
             return self._lineage_reading(field)
 

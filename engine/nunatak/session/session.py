@@ -18,7 +18,8 @@ from nunatak.session.statements.handlers import execute
 from nunatak.session.statements.tables import insert_many
 from nunatak_sql.errors import Error, InterfaceError, NotSupportedError, ProgrammingError
 from nunatak_sql.limits import deep_recursion
-from nunatak_sql.parse.statements import Script, parse_script
+from nunatak_sql.parse.statements import Script, parse_name, parse_script
+from nunatak_sql.plan.row_statements import ChangeRows, Upsert, WriteData
 from nunatak_sql.plan.statements import DropTable, Explain, Insert, Statement
 
 
@@ -51,13 +52,20 @@ class Session:
         with self._call() as activity:
             script, parse_seconds = self._parse(sql)
             statement = _only_statement(script, "executemany")
-            if not isinstance(statement, Insert):
-                raise NotSupportedError("executemany supports only INSERT.")
+            if not isinstance(statement, Insert | ChangeRows | Upsert):
+                raise NotSupportedError(
+                    "executemany supports only INSERT, UPDATE, DELETE and MERGE."
+                )
             if not isinstance(parameter_sets, Iterable):
                 raise ProgrammingError("executemany needs a sequence of parameter sets.")
             argument_sets = [match_parameters(script.parameters, one) for one in parameter_sets]
             with self._context(statement, activity, {}) as context:
-                outcome = insert_many(context, statement, argument_sets)
+                if isinstance(statement, Insert):
+                    outcome = insert_many(context, statement, argument_sets)
+                else:
+                    state, scope = self._state, context.scope
+                    each = (StatementContext(state, scope, activity, one) for one in argument_sets)
+                    outcome = count(sum(execute(one, statement).written or 0 for one in each))
             _timed(outcome, context).metrics.planning_seconds += parse_seconds
             return outcome
 
@@ -72,6 +80,24 @@ class Session:
             outcome = self._execute(Explain(statement, analyze), activity, arguments)
             outcome.metrics.planning_seconds += parse_seconds
             return outcome
+
+    def write(self, name: object, data: object, mode: object, on: object) -> Outcome:
+        with self._call() as activity:
+            keys = (on,) if isinstance(on, str) else () if on is None else on
+            if not isinstance(name, str):
+                raise ProgrammingError(f"A table's name must be a string, not {name!r}.")
+            if mode not in ("append", "replace", "upsert"):
+                raise ProgrammingError(
+                    f"mode must be 'append', 'replace' or 'upsert', not {mode!r}."
+                )
+            if not isinstance(keys, list | tuple) or not all(isinstance(key, str) for key in keys):
+                raise ProgrammingError(
+                    f"on must be a column's name or a list of names, not {on!r}."
+                )
+            if on is not None and (mode != "upsert" or not keys):
+                raise ProgrammingError("on names one or more keys, and only for mode='upsert'.")
+            statement = WriteData(parse_name(name), data, str(mode), tuple(keys))
+            return self._execute(statement, activity, {})
 
     def register_frame(self, name: str, data: object) -> None:
         with self._call():

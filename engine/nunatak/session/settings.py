@@ -67,6 +67,7 @@ class Settings:
     read_only: bool = False
     progress: bool = False
     time_zone: str = "UTC"
+    partition_overwrite_mode: str = "static"
 
     @property
     def cache_bytes(self) -> int:
@@ -103,6 +104,12 @@ def setting_name(option: str) -> str:
 
 def _invalid(name: str, value: object, expected: str) -> ProgrammingError:
     return ProgrammingError(f"{name} must be {expected}, not {value!r}.")
+
+
+def _overwrite_mode(name: str, value: object) -> str:
+    if str(value).lower() not in ("static", "dynamic"):
+        raise _invalid(name, value, "'static' or 'dynamic'")
+    return str(value).lower()
 
 
 def _threads(name: str, value: object) -> int:
@@ -171,6 +178,7 @@ def _time_zone(name: str, value: object) -> str:
 
 _READERS: dict[str, Callable[[str, object], object]] = {
     "threads": _threads,
+    "partition_overwrite_mode": _overwrite_mode,
     "memory_limit": _memory_limit,
     "cache_size": _size,
     "temp_directory": _directory,
@@ -181,6 +189,7 @@ _READERS: dict[str, Callable[[str, object], object]] = {
 }
 _ALIASES = {
     "timezone": "time_zone",
+    "spark.sql.sources.partitionoverwritemode": "partition_overwrite_mode",
     "worker_threads": "threads",
     "max_memory": "memory_limit",
     "enable_progress_bar": "progress",

@@ -59,6 +59,23 @@ def check_change(change: FileChange, origin: Origin, table: CatalogTable) -> Non
             _Rival(origin, table, snapshot).check(change)
 
 
+def check_missing(change: FileChange, origin: Origin, table: CatalogTable, paths: set[str]) -> None:
+    """Raise for files that the change touches and that are gone, unless both only delete."""
+    paths = set(paths)
+    if change.operation == "delete":
+        for snapshot in _commits_since(origin, table, change.branch):
+            parent = table.metadata.snapshots.get(snapshot.parent_id or -1)
+            if parent and snapshot.summary.get("operation") == "delete":
+                paths -= _paths(table, parent) - _paths(table, snapshot)
+    if paths:
+        raise conflict(table, f"removed or rewritten {min(paths)}")
+
+
+def _paths(table: CatalogTable, snapshot: Snapshot) -> set[str]:
+    files = SnapshotFiles.of(table.storage, table.metadata, snapshot, table.metadata.schema)
+    return {path for group in files.all_data() for path in group.entries["file_path"].to_pylist()}
+
+
 def _check_definition(change: FileChange, seen: TableMetadata, table: CatalogTable) -> None:
     now = table.metadata
     if change.branch in seen.refs and change.branch not in now.refs:
@@ -67,6 +84,9 @@ def _check_definition(change: FileChange, seen: TableMetadata, table: CatalogTab
         raise conflict(table, "upgraded its format version")
     if not change.added or now.schema.id == seen.schema.id:
         return
+    old, new = ({field.id for field in each.schema.fields} for each in (seen, now))
+    if old - new and new - old:
+        raise conflict(table, "replaced its columns")
     for id, (*above, field) in now.schema.paths.items():
         if field.required and all(parent.id in seen.schema.paths for parent in above):
             before = seen.schema.find(id)

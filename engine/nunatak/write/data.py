@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -44,7 +45,7 @@ def write_data_files(
     options = FileOptions.of(metadata.properties)
     schema = metadata.schema
     if settled is not None:
-        schema = Schema((*schema.fields, ROW_ID, LAST_UPDATED_SEQUENCE_NUMBER))
+        schema = _with_lineage_fields(schema)
         batches = (_with_settled_lineage(batch, settled) for batch in batches)
     columns = StoredColumns(str(table.name), schema)
     partition_values = _partition_values(table, columns)
@@ -68,6 +69,16 @@ def write_data_files(
             only.close()
         order_id = metadata.sort_order.id if sort_keys else 0
         return [{**entry, "sort_order_id": order_id} for entry in files.entries()]
+
+
+def _with_lineage_fields(schema: Schema) -> Schema:
+    """Readers find them by id, so a name that the table has taken can be varied."""
+    taken, fields = {field.name.lower() for field in schema.fields}, []
+    for field in (ROW_ID, LAST_UPDATED_SEQUENCE_NUMBER):
+        while field.name in taken:
+            field = replace(field, name=f"{field.name}_")
+        fields.append(field)
+    return Schema((*schema.fields, *fields))
 
 
 def _with_settled_lineage(batch: pa.RecordBatch, settled: TableMetadata) -> pa.RecordBatch:

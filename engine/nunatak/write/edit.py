@@ -62,6 +62,12 @@ class Edit:
     def add(self, step: Step) -> None:
         self.steps.append(step)
 
+    def redefine(self, step: Step) -> None:
+        """Add a step that writes no files, before any are written, and go on from its result."""
+        table = updated(self.table, step.updates(self.table, self.names))
+        self.origin, self.names = Origin(table, self.origin.committed), NewFiles(table)
+        self.add(step)
+
 
 def updated(table: CatalogTable, updates: list[Update]) -> CatalogTable:
     """The uncommitted version that some updates lead to."""

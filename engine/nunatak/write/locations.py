@@ -1,6 +1,7 @@
 """Names for a write's new files, remembered so that they can be removed again."""
 
 import uuid
+from collections.abc import Iterable
 
 from nunatak.catalog.metadata_files import delete_quietly, metadata_folder
 from nunatak.catalog.protocol import CatalogTable
@@ -36,6 +37,9 @@ class NewFiles:
     def _new(self, folder: str, name: str) -> str:
         self._locations.append(location := paths.join(folder, name))
         return location
+
+    def adopt(self, locations: Iterable[str]) -> None:
+        self._locations += locations
 
     def discard(self) -> None:
         while self._locations:

@@ -41,7 +41,9 @@ class PendingTable:
     def accept(self, edit: Edit) -> None:
         self._files.append(edit.names)
         for step in edit.steps:
-            if self._steps and (joined := _joined(self._steps[-1], step, edit.names)):
+            last = self._steps[-1] if self._steps else None
+            if isinstance(last, NewSnapshot) and (joined := _joined(last, step, edit.names)):
+                self._view_files.adopt(last.manifest_locations)
                 self._steps[-1] = joined
                 del self._views[len(self._steps) :]
             else:
@@ -121,9 +123,9 @@ class PendingTable:
                 names.discard()
 
 
-def _joined(first: Step, second: Step, names: NewFiles) -> NewSnapshot | None:
+def _joined(first: NewSnapshot, second: Step, names: NewFiles) -> NewSnapshot | None:
     """Two plain appends to a branch, as one."""
-    if not isinstance(first, NewSnapshot) or not isinstance(second, NewSnapshot):
+    if not isinstance(second, NewSnapshot):
         return None
     one, other = first.change, second.change
     is_plain = all(c.operation == "append" and not c.guard and not c.summary for c in (one, other))

@@ -17,7 +17,7 @@ from nunatak.iceberg.manifest_writer import write_manifest
 from nunatak.iceberg.metadata import TableMetadata
 from nunatak.iceberg.puffin import read_deletion_vector
 from nunatak.storage.paths import bare_path, same_file
-from nunatak.write.conflicts import Origin, check_change, conflict, head_of
+from nunatak.write.conflicts import Origin, check_change, check_missing, conflict, head_of
 from nunatak.write.file_change import Entry, FileChange
 from nunatak.write.locations import NewFiles
 from nunatak.write.manifests import DeleteId, ManifestSet
@@ -40,6 +40,10 @@ class NewSnapshot:
         self._names = names
         self._added = self._numbered(change.added)
         self._manifests: list[ManifestFile] | None = None
+
+    @property
+    def manifest_locations(self) -> list[str]:
+        return [manifest.path for manifest in self._manifests or ()]
 
     def has_landed(self, metadata: TableMetadata) -> bool:
         return self.snapshot_id in metadata.snapshots
@@ -74,7 +78,7 @@ class NewSnapshot:
         """Remove files from `kept`. Returns the entries of the new deletes."""
         change, deletes = self.change, self.change.deletes
         if missing := kept.remove_data(change.removed, deletes.targets):
-            raise conflict(table, f"removed or rewritten {min(missing)}")
+            check_missing(change, self.origin, table, missing)
         named = {(delete.path, delete.content_offset) for delete in change.removed_deletes}
         absorbed = {(delete.path, delete.content_offset) for delete in deletes.absorbed}
         # A vector takes the place of all that its file had, and a removed file needs nothing.
@@ -95,9 +99,10 @@ class NewSnapshot:
             next_number = table.metadata.last_sequence_number + 1
             numbers = (entry.get("sequence_number", next_number) for entry in self._added)
             kept.remove_spent_deletes(min(numbers, default=next_number))
-        if not vectored:
-            return deletes.entries
-        return self._with_rival_vectors(table, doomed, absorbed | named, names)
+        entries = deletes.entries
+        if vectored:
+            entries = self._with_rival_vectors(table, doomed, absorbed | named, names)
+        return [entry for entry in entries if entry["referenced_data_file"] not in missing]
 
     def _with_rival_vectors(
         self, table: CatalogTable, doomed: Sequence[pa.Table], known: set[DeleteId], names: NewFiles

@@ -32,6 +32,7 @@ from nunatak.write.file_change import FileChange
 from nunatak.write.options import Resources
 from nunatak.write.pending import PendingTable
 from nunatak.write.purge import reachable_files
+from nunatak.write.replacement import Replacement
 from nunatak.write.statistics import NewStatistics
 from nunatak.write.steps import Step
 from nunatak_sql.errors import (
@@ -166,6 +167,17 @@ class Transaction:
             table.release(keep_changes=False)
             raise
         return count
+
+    def replace_table(
+        self,
+        name: TableName,
+        definition: TableDefinition,
+        rows: Iterable[pa.RecordBatch] | None = None,
+    ) -> int:
+        """Like `create_table`, for one that exists. Its earlier snapshots stay."""
+        with self.editing(name) as edit:
+            edit.redefine(Replacement(definition, edit.table.metadata))
+            return 0 if rows is None else _append(edit, rows, MAIN)
 
     def append(self, name: TableName, rows: Iterable[pa.RecordBatch], branch: str = MAIN) -> int:
         """Add rows that have all the table's columns, by position, and return their count."""

@@ -20,7 +20,7 @@ from nunatak_sql.plan.nodes import Query
 def bind_query(node: Syntax, environment: Environment, keep_null_type: bool = False) -> Query:
     """A column of bare NULLs is INTEGER, unless it is kept for a cast that follows (INSERT's)."""
     with limits.deep_recursion():
-        query = _root(environment).bind_query(node)
+        query = root_context(environment).bind_query(node)
         check_depth(query.plan)
     if keep_null_type:
         return query
@@ -31,10 +31,10 @@ def bind_query(node: Syntax, environment: Environment, keep_null_type: bool = Fa
 def bind_expression(node: Syntax, environment: Environment) -> Expr:
     """An expression that stands alone, with no column in scope."""
     with limits.deep_recursion():
-        return _root(environment).bind(node)
+        return root_context(environment).bind(node)
 
 
-def _root(environment: Environment) -> Context:
+def root_context(environment: Environment) -> Context:
     return Context(Binder(environment, bind_scalar, _query))
 
 

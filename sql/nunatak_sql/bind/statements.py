@@ -40,17 +40,17 @@ def bind_create_table(
         query = bind_query(statement.query, environment)
         columns = _columns_of(query, [clause.name for clause in statement.columns])
     else:
-        columns = tuple(_bind_column(clause, environment) for clause in statement.columns)
+        columns = tuple(bind_column(clause, environment) for clause in statement.columns)
         if statement.query is None:
             return columns, None
         query = bind_query(statement.query, environment, keep_null_type=True)
-        _check_width(len(columns), len(query.names))
+        check_width(len(columns), len(query.names))
     return columns, _arrange(query.plan, range(len(columns)), columns)
 
 
 def _columns_of(query: Query, renamed: Sequence[str]) -> tuple[ColumnDefinition, ...]:
     if len(renamed) > len(query.names):
-        _check_width(len(renamed), len(query.names))
+        check_width(len(renamed), len(query.names))
     columns, taken = [], set[str]()
     for name, column in zip(
         (*renamed, *query.names[len(renamed) :]), query.plan.columns, strict=True
@@ -64,7 +64,7 @@ def _columns_of(query: Query, renamed: Sequence[str]) -> tuple[ColumnDefinition,
     return tuple(columns)
 
 
-def _bind_column(clause: ColumnClause, environment: Environment) -> ColumnDefinition:
+def bind_column(clause: ColumnClause, environment: Environment) -> ColumnDefinition:
     if clause.type is None:
         raise BindError(f'Column "{clause.name}" needs a type.')
     type = bind_type(clause.type)
@@ -120,7 +120,7 @@ def bind_insert(
         return bind_insert_values(statement, statement.source, columns, [environment])
     query = bind_query(statement.source, environment, keep_null_type=True)
     targets = _targets(query.names if statement.by_name else statement.columns, columns)
-    _check_width(len(targets), len(query.names))
+    check_width(len(targets), len(query.names))
     return _arrange(query.plan, targets, columns)
 
 
@@ -134,10 +134,10 @@ def bind_insert_values(
     targets = _targets(statement.columns, columns)
     filled = [columns[target] for target in targets]
     for row in values.rows:
-        _check_width(len(targets), len(row))
+        check_width(len(targets), len(row))
     rows = [
         tuple(
-            _default(column) if cell is None else bind_expression(cell, environment)
+            default_of(column) if cell is None else bind_expression(cell, environment)
             for cell, column in zip(row, filled, strict=True)
         )
         for environment in environments
@@ -148,7 +148,7 @@ def bind_insert_values(
         for i, column in enumerate(filled)
     )
     typed = tuple(
-        tuple(_convert(cell, c.type, c.name) for cell, c in zip(row, outputs, strict=True))
+        tuple(convert(cell, c.type, c.name) for cell, c in zip(row, outputs, strict=True))
         for row in rows
     )
     return _arrange(Values(outputs, typed), targets, columns)
@@ -166,18 +166,18 @@ def _arrange(plan: Node, targets: Iterable[int], columns: Sequence[ColumnDefinit
     items = tuple(
         (
             Column.new(column.name, column.type),
-            _convert(given[i], column.type, column.name) if i in given else _default(column),
+            convert(given[i], column.type, column.name) if i in given else default_of(column),
         )
         for i, column in enumerate(columns)
     )
     return Query(Project(plan, items), tuple(column.name for column in columns))
 
 
-def _default(column: ColumnDefinition) -> Literal:
+def default_of(column: ColumnDefinition) -> Literal:
     return column.default or Literal(None, column.type)
 
 
-def _convert(expr: Expr, type: SqlType, column: str) -> Expr:
+def convert(expr: Expr, type: SqlType, column: str) -> Expr:
     if isinstance(expr, Literal) and expr.value is None:
         return Literal(None, type)
     try:
@@ -190,13 +190,13 @@ def _targets(names: Sequence[str] | None, columns: Sequence[ColumnDefinition]) -
     if names is None:
         return list(range(len(columns)))
     exact = {column.name: i for i, column in enumerate(columns)}
-    targets = [exact[name] if name in exact else _position(name, columns) for name in names]
+    targets = [exact[name] if name in exact else position_of(name, columns) for name in names]
     if len(set(targets)) < len(targets):
         _check_distinct(names, "INSERT")
     return targets
 
 
-def _position(name: str, columns: Sequence[ColumnDefinition]) -> int:
+def position_of(name: str, columns: Sequence[ColumnDefinition]) -> int:
     matches = [i for i, column in enumerate(columns) if column.name.lower() == name.lower()]
     if not matches:
         hint = suggestion(name, (column.name for column in columns))
@@ -214,7 +214,7 @@ def _check_distinct(names: Iterable[str], statement: str) -> None:
         seen.add(name.lower())
 
 
-def _check_width(columns: int, values: int) -> None:
+def check_width(columns: int, values: int) -> None:
     if columns != values:
         raise BindError(
             f"Each row needs {columns} value{'s' * (columns != 1)}, one for each column, "

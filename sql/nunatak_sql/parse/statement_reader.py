@@ -180,7 +180,7 @@ class StatementReader:
     def expression(self, *followers: str) -> Syntax:
         """An expression that runs to a comma, a closing bracket, or one of the phrases."""
         start = self.position
-        for _ in self._outermost():
+        for _ in self._outside_cases():
             if self.word() == "," or (self.position > start and self.at(*followers)):
                 break
         if self.position == start:
@@ -211,6 +211,40 @@ class StatementReader:
                 return
         self.position = start
 
+    def ctes(self) -> Syntax | None:
+        """The WITH clause that was stepped over, around a query that means nothing."""
+        if not self._ctes:
+            return None
+        return script.parse_query([*self._ctes, *self._made("SELECT 1")], self._text, self.dialect)
+
+    def part_before(self, *phrases: str, last: bool = False) -> "StatementReader":
+        """Split off all up to the first or the last of the phrases, or else to the end."""
+        start = self.position
+        found = (self.position for _ in self._outside_cases() if self.at(*phrases))
+        end = max(found, default=self.position) if last else next(found, None)
+        self.position = len(self._tokens) if end is None else end
+        part = StatementReader(self._tokens[: self.position], self._text, self.dialect)
+        part.position, part._ctes = start, self._ctes
+        return part
+
+    def sources(self) -> Syntax:
+        """Tables as FROM takes them, to the end of the statement."""
+        if self.done:
+            raise self.expected("a table")
+        tokens = [*self._made("SELECT * FROM"), *self._tokens[self.position :]]
+        query = script.parse_query(tokens, self._text, self.dialect)
+        if {key for key, value in query.args.items() if value} != {"expressions", "from_"}:
+            raise self.expected("only tables and joins")
+        self.position = len(self._tokens)
+        source: Syntax = query.args["from_"]
+        return source
+
+    def _made(self, words: str) -> list[Token]:
+        """Tokens that stand where the last one that was read does."""
+        at = self._tokens[self.position - 1]
+        made = script.tokenize(words)
+        return [Token(t.token_type, t.text, at.line, at.col, at.start, at.end) for t in made]
+
     @property
     def has_ctes(self) -> bool:
         return bool(self._ctes)
@@ -221,6 +255,17 @@ class StatementReader:
         for _ in self._outermost():
             self.refuse(context, *phrases)
         self.position = start
+
+    def _outside_cases(self) -> Iterator[None]:
+        """Like `_outermost`, but for CASE ... END and the keywords that begin no clause."""
+        cases = 0
+        for _ in self._outermost():
+            word, before = self.word(), self.word(-1) if self.position else ""
+            if before == "." or (before, word) == ("DISTINCT", "FROM"):
+                continue
+            if not cases:
+                yield
+            cases += (word == "CASE") - (word == "END" and cases > 0)
 
     def _outermost(self) -> Iterator[None]:
         """Pause at each token outside brackets, up to a closing bracket or the end."""

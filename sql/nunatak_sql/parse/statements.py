@@ -14,6 +14,7 @@ from nunatak_sql.errors import NotSupportedError, ParseError, suggestion
 from nunatak_sql.parse import (
     call_statements,
     maintenance_statements,
+    row_statements,
     script,
     session_statements,
     table_statements,
@@ -26,9 +27,9 @@ from nunatak_sql.plan.statements import Explain, Name, Reset, Select, Set, State
 # Statements of DuckDB and Spark, which deserve a refusal by name rather than a syntax error.
 _UNSUPPORTED = frozenset(
     {"ALTER", "ATTACH", "CACHE", "CHECKPOINT", "COMMENT", "COPY", "CREATE"}
-    | {"DEALLOCATE", "DELETE", "DETACH", "DROP", "EXECUTE", "EXPORT", "FORCE", "GRANT", "IMPORT"}
-    | {"INSTALL", "LOAD", "MERGE", "MSCK", "OPTIMIZE", "PRAGMA", "PREPARE", "REFRESH", "RELEASE"}
-    | {"REPLACE", "REVOKE", "SAVEPOINT", "TRUNCATE", "UNCACHE", "UPDATE", "VACUUM"}
+    | {"DEALLOCATE", "DETACH", "DROP", "EXECUTE", "EXPORT", "FORCE", "GRANT", "IMPORT"}
+    | {"INSTALL", "LOAD", "MSCK", "OPTIMIZE", "PRAGMA", "PREPARE", "REFRESH", "RELEASE"}
+    | {"REPLACE", "REVOKE", "SAVEPOINT", "UNCACHE", "VACUUM"}
 )
 _OBJECT_WORDS = (
     *("OR REPLACE", "TEMPORARY", "TEMP", "GLOBAL", "LOCAL", "EXTERNAL", "MATERIALIZED", "UNIQUE"),
@@ -103,7 +104,7 @@ def _number_marks(tokens: list[Token], text: str) -> None:
 def _statement(reader: StatementReader) -> Statement:
     if reader.done:
         raise reader.expected("a statement")
-    reader.defer_ctes("INSERT")
+    reader.defer_ctes("INSERT", "DELETE", "UPDATE", "MERGE")
     if reader.word() in _FIRST_WORDS and (opening := reader.accept(*_GRAMMAR)):
         return _GRAMMAR[opening](reader)
     if reader.at_query():
@@ -132,6 +133,7 @@ def _explain(reader: StatementReader) -> Statement:
 
 _GRAMMAR: dict[str, Callable[[StatementReader], Statement]] = {
     **table_statements.GRAMMAR,
+    **row_statements.GRAMMAR,
     **call_statements.GRAMMAR,
     **session_statements.GRAMMAR,
     **view_statements.GRAMMAR,

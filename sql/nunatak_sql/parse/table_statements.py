@@ -12,12 +12,10 @@ from nunatak_sql.plan.statements import (
     CreateTable,
     DropSchema,
     DropTable,
-    Insert,
     Properties,
     SortClause,
     Statement,
     TransformClause,
-    ValueRows,
 )
 
 _CONSTRAINTS = ("PRIMARY KEY", "UNIQUE", "CHECK", "REFERENCES", "FOREIGN KEY", "CONSTRAINT")
@@ -39,10 +37,10 @@ def _create_schema(reader: StatementReader) -> Statement:
     properties: list[tuple[str, str]] = []
     while clause := reader.accept("COMMENT", "LOCATION", "WITH DBPROPERTIES", "WITH PROPERTIES"):
         if clause.startswith("WITH"):
-            properties += reader.bracketed(_property)
+            properties += reader.bracketed(key_value)
         else:
             properties.append((clause.lower(), reader.string()))
-    return CreateSchema(name, if_not_exists, _distinct(reader, properties))
+    return CreateSchema(name, if_not_exists, distinct_keys(reader, properties))
 
 
 def _drop_schema(reader: StatementReader) -> Statement:
@@ -60,10 +58,10 @@ def _drop_table(reader: StatementReader) -> Statement:
     return DropTable(name, if_exists, purge=bool(reader.accept("PURGE")))
 
 
-def _create_table(reader: StatementReader) -> Statement:
+def create_table(reader: StatementReader) -> CreateTable:
     if_not_exists = bool(reader.accept("IF NOT EXISTS"))
     name = reader.name()
-    columns = reader.bracketed(_column) if reader.at("(") else ()
+    columns = reader.bracketed(column_clause) if reader.at("(") else ()
     clauses = _table_clauses(reader)
     query = None
     if reader.accept("AS"):
@@ -79,7 +77,7 @@ def _create_table(reader: StatementReader) -> Statement:
         if_not_exists,
         clauses.get("partitioned_by", ()),
         clauses.get("sorted_by", ()),
-        _distinct(reader, [*clauses.get("properties", ()), *comment]),
+        distinct_keys(reader, [*clauses.get("properties", ()), *comment]),
         clauses.get("location"),
     )
 
@@ -103,31 +101,36 @@ def _table_clauses(reader: StatementReader) -> dict[str, Any]:
     return clauses
 
 
-def _column(reader: StatementReader) -> ColumnClause:
+def column_clause(reader: StatementReader) -> ColumnClause:
     reader.refuse("The constraint {}", *_CONSTRAINTS)
     reader.refuse("CREATE TABLE ... ({} ...)", "LIKE")
     name = reader.identifier()
     if reader.at(",", ")"):
         return ColumnClause(name)
+    return column_options(reader, name)
+
+
+def column_options(reader: StatementReader, name: str, *followers: str) -> ColumnClause:
+    """A column's type and what follows it, up to one of the phrases."""
     reader.refuse("A generated column", "AS", "GENERATED")
-    type = reader.type("NULL", *_COLUMN_OPTIONS)
+    type = reader.type("NULL", *_COLUMN_OPTIONS, *followers)
     options: dict[str, Any] = {}
     while phrase := reader.accept("NOT NULL", "NULL", "DEFAULT", "COMMENT"):
         key = "nullable" if phrase.endswith("NULL") else phrase.lower()
         if key in options:
             raise reader.error(f'{phrase} repeats or contradicts an earlier option of "{name}"')
         if phrase == "DEFAULT":
-            options[key] = _default(reader)
+            options[key] = default_value(reader, *followers)
         else:
             options[key] = reader.string() if phrase == "COMMENT" else phrase == "NULL"
     reader.refuse("{} on a column", *_UNSUPPORTED_COLUMN_OPTIONS)
     return ColumnClause(name, type, **options)
 
 
-def _default(reader: StatementReader) -> Syntax:
+def default_value(reader: StatementReader, *followers: str) -> Syntax:
     # In `DEFAULT 1 NULL`, NULL is an option. After an operator it is a part of the value.
     ends_in_option = reader.word(1) == "NULL" and reader.word() not in ("(", "[", "-", "+", "NOT")
-    return reader.expression(*_COLUMN_OPTIONS, *["NULL"] * ends_in_option)
+    return reader.expression(*_COLUMN_OPTIONS, *followers, *["NULL"] * ends_in_option)
 
 
 def _table_format(reader: StatementReader) -> None:
@@ -138,7 +141,7 @@ def _table_format(reader: StatementReader) -> None:
         )
 
 
-def _transform(reader: StatementReader) -> TransformClause:
+def transform(reader: StatementReader) -> TransformClause:
     if reader.word(1) != "(":
         return TransformClause(reader.name())
     function = reader.word().lower()
@@ -172,26 +175,30 @@ def _transform_size(reader: StatementReader) -> int:
     return int(digits)
 
 
-def _partition_term(reader: StatementReader) -> TransformClause:
-    term = _transform(reader)
+def partition_term(reader: StatementReader) -> TransformClause:
+    term = transform(reader)
     alias = reader.identifier() if reader.accept("AS") else None
     return TransformClause(term.column, term.transform, alias)
 
 
 def _sort_term(reader: StatementReader) -> SortClause:
-    term = _transform(reader)
+    term = transform(reader)
     descending = reader.accept("ASC", "DESC") == "DESC"
     nulls = reader.accept("NULLS FIRST", "NULLS LAST")
     # As in Spark, NULL is the smallest value unless the clause says otherwise.
     return SortClause(term, descending, nulls == "NULLS FIRST" if nulls else not descending)
 
 
-def _sort_order(reader: StatementReader) -> tuple[SortClause, ...]:
+def sort_order(reader: StatementReader) -> tuple[SortClause, ...]:
     return reader.bracketed(_sort_term) if reader.at("(") else reader.separated(_sort_term)
 
 
-def _property(reader: StatementReader) -> tuple[str, str]:
-    key = reader.string() if reader.at_string() else ".".join(reader.name())
+def property_key(reader: StatementReader) -> str:
+    return reader.string() if reader.at_string() else ".".join(reader.name())
+
+
+def key_value(reader: StatementReader) -> tuple[str, str]:
+    key = property_key(reader)
     reader.accept("=")
     if switch := reader.accept("TRUE", "FALSE"):
         return key, switch.lower()
@@ -200,7 +207,7 @@ def _property(reader: StatementReader) -> tuple[str, str]:
     return key, reader.number() if reader.at_number() else reader.string()
 
 
-def _distinct(reader: StatementReader, properties: list[tuple[str, str]]) -> Properties:
+def distinct_keys(reader: StatementReader, properties: list[tuple[str, str]]) -> Properties:
     seen = set()
     for key, _ in properties:
         if key in seen:
@@ -209,53 +216,12 @@ def _distinct(reader: StatementReader, properties: list[tuple[str, str]]) -> Pro
     return tuple(properties)
 
 
-def _insert(reader: StatementReader) -> Statement:
-    reader.refuse("INSERT {}", "OVERWRITE", "OR REPLACE", "OR IGNORE")
-    reader.expect("INTO")
-    reader.accept("TABLE")
-    table = reader.name()
-    reader.refuse("INSERT ... {}", "PARTITION", "REPLACE WHERE", "AS")
-    reader.refuse_ahead("INSERT ... {}", "ON CONFLICT", "RETURNING")
-    by_name = reader.accept("BY NAME", "BY POSITION") == "BY NAME"
-    if not by_name and reader.accept("DEFAULT VALUES"):
-        return Insert(table, ValueRows(((),)), columns=())
-    columns = None
-    if not by_name and _at_column_list(reader):
-        columns = reader.bracketed(StatementReader.identifier)
-    rows = None if by_name or reader.has_ctes else _value_rows(reader)
-    return Insert(table, rows or reader.query(), columns, by_name)
-
-
-def _at_column_list(reader: StatementReader) -> bool:
-    return reader.at("(") and (reader.word(2) in (",", ")") or not reader.at_query())
-
-
-def _value_rows(reader: StatementReader) -> ValueRows | None:
-    """The rest of the statement, if it is a VALUES list and nothing more."""
-    start = reader.position
-    if reader.accept("VALUES"):
-        rows = [reader.bracketed(_cell)]
-        while reader.accept(",") and not reader.done:
-            rows.append(reader.bracketed(_cell))
-        if reader.done:
-            return ValueRows(tuple(rows))
-    reader.position = start
-    return None
-
-
-def _cell(reader: StatementReader) -> Syntax | None:
-    if reader.word() == "DEFAULT" and reader.word(1) in (",", ")"):
-        reader.position += 1
-        return None
-    return reader.expression()
-
-
 _TABLE_CLAUSES: dict[str, tuple[str, Callable[[StatementReader], object]]] = {
     "USING": ("format", _table_format),
-    "PARTITIONED BY": ("partitioned_by", lambda reader: reader.bracketed(_partition_term)),
-    "SORTED BY": ("sorted_by", _sort_order),
-    "WRITE ORDERED BY": ("sorted_by", _sort_order),
-    "TBLPROPERTIES": ("properties", lambda reader: reader.bracketed(_property)),
+    "PARTITIONED BY": ("partitioned_by", lambda reader: reader.bracketed(partition_term)),
+    "SORTED BY": ("sorted_by", sort_order),
+    "WRITE ORDERED BY": ("sorted_by", sort_order),
+    "TBLPROPERTIES": ("properties", lambda reader: reader.bracketed(key_value)),
     "LOCATION": ("location", StatementReader.string),
     "COMMENT": ("comment", StatementReader.string),
 }
@@ -264,7 +230,6 @@ _SCHEMA_WORDS = ("SCHEMA", "NAMESPACE", "DATABASE")
 GRAMMAR: dict[str, Callable[[StatementReader], Statement]] = {
     **{f"CREATE {word}": _create_schema for word in _SCHEMA_WORDS},
     **{f"DROP {word}": _drop_schema for word in _SCHEMA_WORDS},
-    "CREATE TABLE": _create_table,
+    "CREATE TABLE": create_table,
     "DROP TABLE": _drop_table,
-    "INSERT": _insert,
 }

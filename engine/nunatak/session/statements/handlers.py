@@ -23,4 +23,9 @@ for _family in (queries, calls, schemas, tables, views, control, inspection, mai
 
 
 def execute(context: StatementContext, statement: Statement) -> Outcome:
+    if type(statement) not in _HANDLERS:
+        from nunatak.session.statements import frames, rows  # which readers need not load
+
+        _HANDLERS.update(rows.HANDLERS)
+        _HANDLERS.update(frames.HANDLERS)
     return _HANDLERS[type(statement)](context, statement)

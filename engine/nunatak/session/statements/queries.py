@@ -4,11 +4,12 @@ from contextlib import ExitStack
 
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome, listing
-from nunatak.session.statements.tables import target_columns
+from nunatak.session.rows.target import find_destination
 from nunatak_sql.bind.query import bind_query
 from nunatak_sql.bind.statements import bind_create_table, bind_insert
 from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.plan.nodes import Query
+from nunatak_sql.plan.row_statements import ChangeRows, InsertInto, ReplaceTable, Upsert
 from nunatak_sql.plan.statements import CreateTable, Explain, Insert, Select, Statement
 from nunatak_sql.types import VARCHAR
 
@@ -43,11 +44,18 @@ def _query_of(context: StatementContext, statement: Statement) -> Query:
         case Select():
             query = bind_query(statement.query, context)
         case Insert():
-            query = bind_insert(statement, target_columns(context, statement.table), context)
+            columns = find_destination(context, statement.table).columns
+            query = bind_insert(statement, columns, context)
+        case ChangeRows() | InsertInto() | Upsert():
+            from nunatak.session.statements.rows import query_of  # which readers need not load
+
+            query = query_of(context, statement)
+        case ReplaceTable():
+            _, query = bind_create_table(statement.create, context)
         case CreateTable():
             _, query = bind_create_table(statement, context)
     if query is None:
-        raise NotSupportedError("EXPLAIN supports only queries, INSERT and CREATE TABLE AS.")
+        raise NotSupportedError("EXPLAIN supports only queries, and statements that write rows.")
     return query
 
 
