@@ -82,12 +82,14 @@ class Expressions:
                     operand = self.literal(wanted)
                 else:
                     operand = self.value(wanted, scope, self._dice.randint(0, depth))
+                if kind == "decimal" and "NULL::" in operand.text:
+                    # DuckDB gives decimal arithmetic on a constant NULL no type.
+                    operand = sql(forms.LITERALS[wanted][0])
                 parts.append(operand)
                 operands += [operand] if wanted == kind else []
         return sql(*parts).or_else(forms.LITERALS[kind][0], *operands)
 
     def literal(self, kind: str) -> Sql:
-        # DuckDB gives arithmetic on a constant NULL decimal no type.
         if kind != "decimal" and self._dice.chance(0.05):
             return sql(f"NULL::{forms.TYPE_NAMES[kind]}")
         return sql(self._dice.choice(forms.LITERALS[kind]))
