@@ -9,12 +9,13 @@ from typing import Any
 
 from nunatak.catalog.changes import LAST_ADDED, Requirement, Update
 from nunatak.iceberg.metadata import MAIN
-from nunatak.iceberg.partitioning import FIRST_PARTITION_FIELD_ID
+from nunatak.iceberg.partitioning import FIRST_PARTITION_FIELD_ID, PartitionSpec, SortOrder
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.types import Json
 from nunatak_sql.errors import CommitConflictError, InternalError
 
 _DEFAULT_PREVIOUS_VERSIONS = 100
+_REDEFINING = ("upgrade-format-version", "add-schema", "add-spec", "add-sort-order")
 _ASSERTED = {
     "assert-current-schema-id": ("current-schema-id", "schema"),
     "assert-last-assigned-field-id": ("last-column-id", "schema"),
@@ -70,6 +71,8 @@ def apply_updates(
     for update in updates:
         if (action := _ACTIONS.get(update["action"])) is None:
             raise InternalError(f"Unknown table update {update['action']}.")
+        if update["action"] in _REDEFINING:
+            draft.spell_out()
         action(draft, update)
     if document is not None and location is not None:
         draft.log_previous(location, document["last-updated-ms"])
@@ -84,6 +87,7 @@ class _Draft:
         # Readers refuse logs that run backwards, so a slow clock must not show.
         self._updated_ms: int = max(now_ms, self._document["last-updated-ms"])
         self._last_added: dict[str, int] = {}
+        self._selected: set[str] = set()
         self._new_snapshot_times: dict[int, int] = {}
 
     def _append(self, key: str, item: Json) -> None:
@@ -95,6 +99,26 @@ class _Draft:
     def _select(self, key: str, id_key: str, update: Update) -> None:
         chosen = update[id_key]
         self._document[key] = self._last_added[id_key] if chosen == LAST_ADDED else chosen
+        self._selected.add(id_key)
+
+    def spell_out(self) -> None:
+        """Add what early version 1 left implied, and what later versions require."""
+        document = self._document
+        if document["format-version"] > 1 or "location" not in document:
+            return
+        if not document.get("schemas"):
+            document["schemas"] = [{"schema-id": 0, **document["schema"]}]
+        if document.get("current-schema-id") is None:
+            document["current-schema-id"] = document["schema"].get("schema-id", 0)
+        listed = document.get("partition-specs") or [{"fields": document["partition-spec"]}]
+        specs = [PartitionSpec.from_json(spec) for spec in listed]
+        ids = [FIRST_PARTITION_FIELD_ID - 1, *(f.field_id for spec in specs for f in spec.fields)]
+        if "last-partition-id" not in document or not document.get("partition-specs"):
+            document["partition-specs"] = [spec.to_json() for spec in specs]
+        self._raise_to("last-partition-id", ids)
+        document.setdefault("default-spec-id", 0)
+        document["sort-orders"] = document.get("sort-orders") or [SortOrder().to_json()]
+        document.setdefault("default-sort-order-id", 0)
 
     def assign_uuid(self, update: Update) -> None:
         self._document["table-uuid"] = update["uuid"]
@@ -103,6 +127,8 @@ class _Draft:
         version = self._document["format-version"] = update["format-version"]
         if version >= 2:
             self._document.setdefault("last-sequence-number", 0)
+            self._document.pop("schema", None)
+            self._document.pop("partition-spec", None)
         if version >= 3:
             self._document.setdefault("next-row-id", 0)
 
@@ -128,8 +154,10 @@ class _Draft:
         self._select("default-spec-id", "spec-id", update)
 
     def add_sort_order(self, update: Update) -> None:
-        self._append("sort-orders", update["sort-order"])
-        self._last_added["sort-order-id"] = update["sort-order"]["order-id"]
+        order = update["sort-order"]
+        if order not in (self._document.get("sort-orders") or ()):
+            self._append("sort-orders", order)
+        self._last_added["sort-order-id"] = order["order-id"]
 
     def set_default_sort_order(self, update: Update) -> None:
         self._select("default-sort-order-id", "sort-order-id", update)
@@ -161,12 +189,23 @@ class _Draft:
 
     def set_snapshot_ref(self, update: Update) -> None:
         name, snapshot_id = update["ref-name"], update["snapshot-id"]
+        if all(each["snapshot-id"] != snapshot_id for each in self._document["snapshots"][::-1]):
+            raise CommitConflictError(f"Another commit has expired snapshot {snapshot_id}.")
         ref = {key: value for key, value in update.items() if key not in ("action", "ref-name")}
         self._document["refs"] = {**refs_of(self._document), name: ref}
         if name == MAIN and self._document.get("current-snapshot-id") != snapshot_id:
             self._document["current-snapshot-id"] = snapshot_id
             when = self._new_snapshot_times.get(snapshot_id, self._updated_ms)
+            for last in (self._document.get("snapshot-log") or ())[-1:]:
+                when = max(when, last["timestamp-ms"] + 1)  # or time travel would miss one
+            self._updated_ms = max(self._updated_ms, when)
             self._append("snapshot-log", {"snapshot-id": snapshot_id, "timestamp-ms": when})
+
+    def remove_snapshot_ref(self, update: Update) -> None:
+        refs = self._document["refs"] = refs_of(self._document)
+        refs.pop(update["ref-name"], None)
+        if update["ref-name"] == MAIN:
+            self._document["current-snapshot-id"] = -1
 
     def set_statistics(self, update: Update) -> None:
         file, files = update["statistics"], self._document.get("statistics") or ()
@@ -183,10 +222,10 @@ class _Draft:
         document = self._document
         document["last-updated-ms"] = self._updated_ms
         # Version 1 also spells the current schema and spec out.
-        if document["format-version"] == 1 and "schema-id" in self._last_added:
+        if document["format-version"] == 1 and "schema-id" in self._selected:
             current = document["current-schema-id"]
             document["schema"] = next(s for s in document["schemas"] if s["schema-id"] == current)
-        if document["format-version"] == 1 and "spec-id" in self._last_added:
+        if document["format-version"] == 1 and "spec-id" in self._selected:
             specs = {spec["spec-id"]: spec["fields"] for spec in document["partition-specs"]}
             document["partition-spec"] = specs[document["default-spec-id"]]
         return document
@@ -220,5 +259,6 @@ _ACTIONS: dict[str, Callable[[_Draft, Update], None]] = {
     "remove-properties": _Draft.remove_properties,
     "add-snapshot": _Draft.add_snapshot,
     "set-snapshot-ref": _Draft.set_snapshot_ref,
+    "remove-snapshot-ref": _Draft.remove_snapshot_ref,
     "set-statistics": _Draft.set_statistics,
 }

@@ -31,13 +31,51 @@ def add_snapshot(snapshot: Json) -> Update:
 
 def move_branch(branch: str, snapshot_id: int, previous: Json | None = None) -> Update:
     """Point a branch at a snapshot. The update replaces the ref, so its retention is repeated."""
-    return {
-        **(previous or {}),
-        "action": "set-snapshot-ref",
-        "ref-name": branch,
-        "type": "branch",
-        "snapshot-id": snapshot_id,
-    }
+    return set_ref(branch, "branch", snapshot_id, previous or {})
+
+
+def set_ref(name: str, kind: str, snapshot_id: int, retention: Json) -> Update:
+    ref = {"ref-name": name, "type": kind, "snapshot-id": snapshot_id}
+    return {**retention, "action": "set-snapshot-ref", **ref}
+
+
+def remove_ref(name: str) -> Update:
+    return {"action": "remove-snapshot-ref", "ref-name": name}
+
+
+def assign_uuid(uuid: str) -> Update:
+    return {"action": "assign-uuid", "uuid": uuid}
+
+
+def upgrade_format_version(version: int) -> Update:
+    return {"action": "upgrade-format-version", "format-version": version}
+
+
+def set_location(location: str) -> Update:
+    return {"action": "set-location", "location": location}
+
+
+def set_schema(schema: Json) -> list[Update]:
+    return [
+        {"action": "add-schema", "schema": schema},
+        {"action": "set-current-schema", "schema-id": LAST_ADDED},
+    ]
+
+
+def add_spec(spec: Json) -> Update:
+    return {"action": "add-spec", "spec": spec}
+
+
+def set_default_spec(spec_id: int) -> Update:
+    return {"action": "set-default-spec", "spec-id": spec_id}
+
+
+def add_sort_order(order: Json) -> Update:
+    return {"action": "add-sort-order", "sort-order": order}
+
+
+def set_default_sort_order(order_id: int) -> Update:
+    return {"action": "set-default-sort-order", "sort-order-id": order_id}
 
 
 def set_properties(properties: Mapping[str, str]) -> Update:
@@ -79,14 +117,13 @@ def build_table(
 ) -> list[Update]:
     """The updates that make a whole, empty table out of nothing."""
     return [
-        {"action": "assign-uuid", "uuid": uuid},
-        {"action": "upgrade-format-version", "format-version": format_version},
-        {"action": "add-schema", "schema": schema},
-        {"action": "set-current-schema", "schema-id": LAST_ADDED},
-        {"action": "add-spec", "spec": spec},
-        {"action": "set-default-spec", "spec-id": LAST_ADDED},
-        {"action": "add-sort-order", "sort-order": sort_order},
-        {"action": "set-default-sort-order", "sort-order-id": LAST_ADDED},
-        {"action": "set-location", "location": location},
+        assign_uuid(uuid),
+        upgrade_format_version(format_version),
+        *set_schema(schema),
+        add_spec(spec),
+        set_default_spec(LAST_ADDED),
+        add_sort_order(sort_order),
+        set_default_sort_order(LAST_ADDED),
+        set_location(location),
         set_properties(properties),
     ]

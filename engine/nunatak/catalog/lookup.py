@@ -14,7 +14,7 @@ def find_namespace(catalog: Listing, namespace: Namespace) -> Namespace:
     found: Namespace = ()
     for level in namespace:
         known = [child[-1] for child in catalog.list_namespaces(found)]
-        if (match := _match(level, known)) is None:
+        if (match := match_name(level, known)) is None:
             raise NamespaceNotFoundError(
                 f"Schema {dotted(namespace)} does not exist.{suggestion(level, known)}"
             )
@@ -40,7 +40,7 @@ def find_table(catalog: Listing, name: TableName) -> TableName:
         hint = "" if str(error).endswith("?") else _elsewhere(catalog, name)
         raise TableNotFoundError(f"Table {name} does not exist. {error}{hint}") from None
     known = [table.name for table in catalog.list_tables(namespace)]
-    if (match := _match(name.name, known)) is None:
+    if (match := match_name(name.name, known)) is None:
         hint = _elsewhere(catalog, name) or suggestion(name.name, known)
         raise TableNotFoundError(f"Table {name} does not exist.{hint}")
     return TableName(namespace, match)
@@ -57,7 +57,7 @@ def _elsewhere(catalog: Listing, name: TableName) -> str:
     return ""
 
 
-def _match(name: str, known: Sequence[str]) -> str | None:
+def match_name(name: str, known: Sequence[str]) -> str | None:
     if name in known:
         return name
     matches = [candidate for candidate in known if candidate.lower() == name.lower()]

@@ -6,18 +6,21 @@ import uuid
 from contextlib import suppress
 
 from nunatak.iceberg.metadata import TableMetadata
+from nunatak.iceberg.views import ViewMetadata
 from nunatak.storage import Storage, paths
 from nunatak_sql.errors import DataError, StorageError
 
 _CODEC = "write.metadata.compression-codec"
 
 
-def metadata_folder(metadata: TableMetadata) -> str:
+def metadata_folder(metadata: TableMetadata | ViewMetadata) -> str:
     chosen = metadata.properties.get("write.metadata.path")
     return chosen or paths.join(metadata.location, "metadata")
 
 
-def write_metadata(storage: Storage, metadata: TableMetadata, previous: str | None) -> str:
+def write_metadata(
+    storage: Storage, metadata: TableMetadata | ViewMetadata, previous: str | None
+) -> str:
     """Write the version that follows the file `previous`, and return its location."""
     numbered = re.match(r"v?([0-9]+)[-.]", (previous or "").rpartition("/")[2])
     version = int(numbered[1]) + 1 if numbered else 0

@@ -7,6 +7,7 @@ from typing import Protocol
 from nunatak.catalog.changes import Requirement, Update
 from nunatak.iceberg.metadata import TableMetadata
 from nunatak.iceberg.types import Json
+from nunatak.iceberg.views import ViewMetadata
 from nunatak.storage import Storage
 from nunatak_sql.types import quote_name
 
@@ -40,6 +41,12 @@ class CatalogTable:
 
 
 @dataclass(frozen=True, slots=True)
+class CatalogView:
+    name: TableName
+    metadata: ViewMetadata
+
+
+@dataclass(frozen=True, slots=True)
 class NewTable:
     """A table to create, in the specification's JSON. No `location` lets the catalog choose."""
 
@@ -67,6 +74,38 @@ class DropTable:
 
 
 @dataclass(frozen=True, slots=True)
+class RenameTable:
+    """With a `uuid`, any other table is a conflict."""
+
+    name: TableName
+    new_name: TableName
+    uuid: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ViewCommit:
+    """Applied to the view as it then is. `create` and `replace` say if it may be absent, or not."""
+
+    name: TableName
+    create: bool
+    replace: bool
+    definition: tuple[Json, Json] | None  # a schema and a version, both without ids
+    properties: Mapping[str, str]
+    removals: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class RenameView:
+    name: TableName
+    new_name: TableName
+
+
+@dataclass(frozen=True, slots=True)
+class DropView:
+    name: TableName
+
+
+@dataclass(frozen=True, slots=True)
 class CreateNamespace:
     namespace: Namespace
     properties: Mapping[str, str]
@@ -79,7 +118,16 @@ class DropNamespace:
     namespace: Namespace
 
 
-Change = TableCommit | DropTable | CreateNamespace | DropNamespace
+Change = (
+    TableCommit
+    | DropTable
+    | RenameTable
+    | ViewCommit
+    | RenameView
+    | DropView
+    | CreateNamespace
+    | DropNamespace
+)
 
 
 class Listing(Protocol):
@@ -94,6 +142,12 @@ class Catalog(Listing, Protocol):
     """Threads may share a catalog."""
 
     def load_table(self, name: TableName) -> CatalogTable:
+        """The current version. Raises TableNotFoundError."""
+
+    def list_views(self, namespace: Namespace) -> list[TableName]:
+        """Like `list_tables`. A table and a view never share a name."""
+
+    def load_view(self, name: TableName) -> CatalogView:
         """The current version. Raises TableNotFoundError."""
 
     def stage_table(self, name: TableName, table: NewTable) -> CatalogTable:

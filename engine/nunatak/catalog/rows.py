@@ -8,6 +8,7 @@ from nunatak_sql.errors import ProgrammingError
 
 Execute = Callable[[str, Sequence[str]], Sequence[Any]]
 
+TABLE, VIEW = "TABLE", "VIEW"
 _CATALOG = "default"
 _ONE_TABLE = "catalog_name = ? AND table_namespace = ? AND table_name = ?"
 _ADD_PROPERTY = """
@@ -49,18 +50,19 @@ class CatalogRows:
             (_CATALOG, ".".join(namespace)),
         )
 
-    def names(self, namespace: Namespace, *, with_views: bool = False) -> list[str]:
+    def names(self, namespace: Namespace, kind: str | None = TABLE) -> list[str]:
+        """The tables or the views, or with None both."""
         rows = self._execute(
             "SELECT * FROM iceberg_tables WHERE catalog_name = ? AND table_namespace = ?",
             (_CATALOG, ".".join(namespace)),
         )
-        listed = (row["table_name"] for row in rows if with_views or _is_table(row))
+        listed = (row["table_name"] for row in rows if kind in (None, _kind(row)))
         return sorted(listed) if _is_storable(namespace) else []
 
-    def pointer(self, name: TableName) -> str | None:
-        """The location of a table's current metadata; None if there is no such table."""
+    def pointer(self, name: TableName, kind: str = TABLE) -> str | None:
+        """The location of a table's or a view's current metadata; None if there is none."""
         rows = self._execute(f"SELECT * FROM iceberg_tables WHERE {_ONE_TABLE}", _key(name))
-        found = rows and _is_table(rows[0]) and _is_storable(name.namespace)
+        found = rows and _kind(rows[0]) == kind and _is_storable(name.namespace)
         return rows[0]["metadata_location"] if found else None
 
     def insert_table(self, name: TableName, location: str) -> None:
@@ -69,6 +71,21 @@ class CatalogRows:
             "INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, "
             "metadata_location) VALUES (?, ?, ?, ?)",
             (*_key(name), location),
+        )
+
+    def insert_view(self, name: TableName, location: str) -> None:
+        self.insert_table(name, location)
+        (row,) = self._execute(f"SELECT * FROM iceberg_tables WHERE {_ONE_TABLE}", _key(name))
+        if "iceberg_type" not in dict(row):  # the JDBC catalog upgrades itself in the same way
+            self._execute("ALTER TABLE iceberg_tables ADD COLUMN iceberg_type VARCHAR(5)", ())
+        self._execute(
+            f"UPDATE iceberg_tables SET iceberg_type = ? WHERE {_ONE_TABLE}", (VIEW, *_key(name))
+        )
+
+    def rename(self, name: TableName, new_name: TableName) -> None:
+        self._execute(
+            f"UPDATE iceberg_tables SET table_namespace = ?, table_name = ? WHERE {_ONE_TABLE}",
+            (*_key(new_name)[1:], *_key(name)),
         )
 
     def move_pointer(self, name: TableName, location: str) -> None:
@@ -86,8 +103,8 @@ def _key(name: TableName) -> tuple[str, str, str]:
     return _CATALOG, ".".join(name.namespace), name.name
 
 
-def _is_table(row: Any) -> bool:
-    return dict(row).get("iceberg_type") in (None, "TABLE")
+def _kind(row: Any) -> str:
+    return dict(row).get("iceberg_type") or TABLE
 
 
 def _is_storable(namespace: Namespace) -> bool:

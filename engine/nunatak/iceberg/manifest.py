@@ -112,6 +112,22 @@ def read_manifest(
     return storage.cache.get((_KIND, path, file, partition_type), load, lambda kept: kept.nbytes)
 
 
+def read_deleted(
+    storage: Storage, metadata: TableMetadata, file: ManifestFile, schema: Schema
+) -> Manifest:
+    """The entries that record a file's removal, which no scan needs."""
+    path, spec = storage.resolve(file.path), spec_of(storage, metadata, file)
+    data = storage.read(file.path)
+    with decoding(_KIND, path):
+        stored = decode_entries(AvroFile(data), spec, metadata.partition_type(spec, schema))
+        deleted = stored.filter(pa.array(arrays.integers(stored["status"]) == layouts.DELETED))
+        inherited = {
+            "content": _filled(deleted["content"], layouts.DATA, True),
+            "snapshot_id": _filled(deleted["snapshot_id"], file.added_snapshot_id, True),
+        }
+        return Manifest(path, spec, with_columns(deleted, **inherited))
+
+
 def entry_count(file: ManifestFile) -> int:
     """About how many entries there are to decode."""
     if file.live_files is None:

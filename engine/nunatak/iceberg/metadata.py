@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gzip
 import json as jsonlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -101,6 +101,13 @@ class TableMetadata:
     @property
     def current_snapshot(self) -> Snapshot | None:
         return self.snapshots[self.refs[MAIN].snapshot_id] if MAIN in self.refs else None
+
+    def ancestors(self, snapshot: Snapshot | None) -> Iterator[Snapshot]:
+        """The snapshot, then its parent and so on, as far as they have not expired."""
+        unvisited = dict(self.snapshots)  # so that a cycle in a faulty file ends
+        while snapshot is not None and unvisited.pop(snapshot.id, None):
+            yield snapshot
+            snapshot = None if snapshot.parent_id is None else unvisited.get(snapshot.parent_id)
 
     @cached_property
     def snapshot_log(self) -> list[tuple[int, int]]:

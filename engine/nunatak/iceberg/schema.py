@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,8 @@ from nunatak.iceberg.types import (
     STRING,
     Field,
     Json,
+    ListType,
+    MapType,
     StructType,
     expect,
     type_from_json,
@@ -76,6 +78,21 @@ class Schema:
     @property
     def highest_field_id(self) -> int:
         return max(self.paths, default=0)
+
+
+def all_optional(fields: Sequence[Field]) -> tuple[Field, ...]:
+    """The fields as they must be to read rows from before one of them became required."""
+    relaxed = []
+    for field in fields:
+        type = field.type
+        if isinstance(type, StructType):
+            type = StructType(all_optional(type.fields))
+        elif isinstance(type, ListType):
+            type = ListType(*all_optional(type.fields))
+        elif isinstance(type, MapType):
+            type = MapType(type.key, *all_optional([type.value]))
+        relaxed.append(replace(field, type=type, required=False))
+    return tuple(relaxed)
 
 
 def _walk(fields: Sequence[Field], above: tuple[Field, ...]) -> Iterator[tuple[Field, ...]]:

@@ -32,12 +32,14 @@ class IcebergTable:
         name: str,
         metadata: TableMetadata,
         storage: Storage,
-        pinned: tuple[Snapshot, Schema] | None = None,
+        pinned: tuple[Snapshot | None, Schema] | None = None,
     ) -> None:
         self.name = name
         self.metadata = metadata
         self.storage = storage
         self.snapshot, self.schema = pinned or (metadata.current_snapshot, metadata.schema)
+        self.metadata_location: str | None = None  # where known, and committed
+        self.is_pinned = pinned is not None
         self.only_files: Sequence[str] | None = None
         self._statistics: dict[int, ColumnStatistics] = {}
 
@@ -46,10 +48,13 @@ class IcebergTable:
         name: str, location: str, storage: Storage, moved_to: str | None = None
     ) -> IcebergTable:
         """From a metadata file or a table's folder. With `moved_to`, its files are found there."""
-        metadata = read_metadata(storage, find_metadata_file(storage, location))
+        file = find_metadata_file(storage, location)
+        metadata = read_metadata(storage, file)
         if moved_to is not None:
             storage = storage.rerooted(metadata.location, storage.resolve(moved_to))
-        return IcebergTable(name, metadata, storage)
+        table = IcebergTable(name, metadata, storage)
+        table.metadata_location = file
+        return table
 
     def at_version(self, version: int | str) -> IcebergTable:
         """A snapshot by id, or a tag, with the schema of its time; a branch, with today's."""

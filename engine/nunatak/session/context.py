@@ -2,7 +2,8 @@
 
 import copy
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import suppress
 
 import pyarrow as pa
 
@@ -11,6 +12,7 @@ from nunatak.catalog.protocol import DEFAULT_NAMESPACE, CatalogTable, Namespace,
 from nunatak.execution.control import Control
 from nunatak.execution.engine import Engine
 from nunatak.scan.frames import FrameTable
+from nunatak.scan.inspection.tables import VERSIONED, MetadataTable
 from nunatak.scan.table import IcebergTable
 from nunatak.session.forks import claim_threads
 from nunatak.session.information_schema import default_and_comment, information_table
@@ -19,9 +21,14 @@ from nunatak.session.parameters import Arguments
 from nunatak.session.registry import CATALOG_FUNCTIONS, CLOCK_FUNCTIONS, OwnStream, TemporaryView
 from nunatak.session.settings import setting_name
 from nunatak.session.state import Scope, SessionState
+from nunatak.session.stored_views import StoredView, stored_view
+from nunatak.session.table_changes import table_changes
+from nunatak.session.table_parts import is_part, part_of
+from nunatak.write.upkeep.meter import Meter
 from nunatak_sql import types
 from nunatak_sql.arrow import to_values
 from nunatak_sql.bind.environment import AsOf, View
+from nunatak_sql.bind.query import bind_query
 from nunatak_sql.errors import (
     BindError,
     NamespaceNotFoundError,
@@ -30,11 +37,12 @@ from nunatak_sql.errors import (
     suggestion,
 )
 from nunatak_sql.functions.resolve import resolve_user
+from nunatak_sql.parse.script import parse_query, tokenize
 from nunatak_sql.plan.expressions import Expr, Literal
 from nunatak_sql.plan.nodes import Query
 from nunatak_sql.tables import CATALOG_NAME, Table, temporary_name
 
-Readable = FrameTable | IcebergTable | TemporaryView
+Readable = FrameTable | IcebergTable | TemporaryView | StoredView
 
 _INFORMATION_SCHEMAS = [f"{name}information_schema" for name in ("", "system.", f"{CATALOG_NAME}.")]
 
@@ -45,6 +53,7 @@ class Activity:
     def __init__(self) -> None:
         self.control = Control()
         self.rows = 0  # that its queries have produced so far
+        self.meter = Meter(self.control.check)
 
 
 class StatementContext:
@@ -59,11 +68,18 @@ class StatementContext:
         self.settings = state.settings
         self.namespace = state.namespace
         self.control = activity.control
+        self.meter = activity.meter
         self._activity = activity
         self._arguments = arguments
         self._started = time.perf_counter()
         self._current: dict[tuple[str, ...], Readable] = {}
         self._past: dict[tuple[IcebergTable, AsOf], IcebergTable] = {}
+        self._changes: list[OwnStream] = []
+
+    @property
+    def commits_alone(self) -> bool:
+        """Whether a statement that writes has its transaction to itself."""
+        return not self.state.is_shared(self.scope)
 
     def with_arguments(self, arguments: Arguments) -> "StatementContext":
         self.control.check()
@@ -89,30 +105,66 @@ class StatementContext:
         except NamespaceNotFoundError:
             return self.schema(written[1:]) if has_catalog else DEFAULT_NAMESPACE
 
+    def has_schema(self, name: Sequence[str]) -> bool:
+        with suppress(NamespaceNotFoundError):
+            return bool(find_namespace(self.transaction, self.schema(name)))
+        return ".".join(name).lower() in _INFORMATION_SCHEMAS
+
+    def beside(self, table: TableName, name: Sequence[str]) -> TableName:
+        """A new name for the table, which keeps its schema unless it gives one."""
+        return self.qualify(name) if len(name) > 1 else TableName(table.namespace, name[0])
+
     def stored_table(self, name: Sequence[str]) -> CatalogTable:
         """A table of the catalog, for a statement that changes it."""
+        self.refuse_registered(name)
+        return self.transaction.load_table(self.qualify(name))
+
+    def refuse_registered(self, name: Sequence[str]) -> None:
         if self.state.registry.table(name) is not None:
             raise ProgrammingError(
                 f'"{name[0]}" is registered on this connection, so it is read-only. '
                 "For a catalog table of that name, put its schema in front."
             )
-        return self.transaction.load_table(self.qualify(name))
 
     def default_and_comment(self, table: Table, position: int) -> Sequence[str | None]:
         return default_and_comment(table, position)
 
-    def table(self, name: Sequence[str], as_of: AsOf | None) -> Table | View:
+    def table(
+        self, name: Sequence[str], as_of: AsOf | None, temporary: bool = True
+    ) -> Table | View:
+        """Without `temporary`, what the connection has registered is out of sight."""
         key = tuple(name)
-        if key not in self._current:
-            self._current[key] = self._find(key)
-        table = self._current[key]
+        if not temporary:
+            table = self._stored(key, temporary)
+        elif key in self._current:
+            table = self._current[key]
+        else:
+            table = self._current[key] = self._find(key)
         if as_of is None:
             return table
+        if isinstance(table, MetadataTable) and table.kind in VERSIONED:
+            return MetadataTable(_travel(table.source, as_of), table.kind)
+        if isinstance(table, IcebergTable) and table.is_pinned:
+            raise BindError(f"{'.'.join(name)} names a version already, so AS OF cannot follow.")
         if not isinstance(table, IcebergTable):
             raise BindError(f'"{table.name}" is not an Iceberg table, so it has no other versions.')
         if (table, as_of) not in self._past:
             self._past[table, as_of] = _travel(table, as_of)
         return self._past[table, as_of]
+
+    def changes(self, name: Sequence[str], start: AsOf | None, end: AsOf | None) -> Table:
+        table = self.table(name, None)
+        if not isinstance(table, IcebergTable):
+            raise BindError(f"{'.'.join(name)} is not an Iceberg table, so it has no changes.")
+        first = start and _travel(table, start).snapshot
+        last = (_travel(table, end) if end else table).snapshot
+        self._changes.append(table_changes(table, first, last, self._run_over))
+        return self._changes[-1]
+
+    def _run_over(self, sql: str, tables: Mapping[str, IcebergTable]) -> Outcome:
+        inner = copy.copy(self)
+        inner._current, inner._changes = {(name,): table for name, table in tables.items()}, []
+        return inner.stream(bind_query(parse_query(tokenize(sql), sql), inner))
 
     def _find(self, name: tuple[str, ...]) -> Readable:
         registered = self.state.registry.table(name)
@@ -121,10 +173,8 @@ class StatementContext:
         if registered is not None:
             pinned = self.scope.outside_tables
             return pinned.get(registered) or pinned.setdefault(registered, registered.current())
-        if ".".join(name[:-1]).lower() in _INFORMATION_SCHEMAS:
-            return information_table(name[-1].lower(), self.state, self.transaction)
         try:
-            table = self.transaction.load_table(self.qualify(name))
+            return self._stored(name, temporary=True)
         except TableNotFoundError as error:
             if temporary_name(name) and self.state.registry.table(name[-1:]):
                 return self._find(name[-1:])
@@ -132,6 +182,22 @@ class StatementContext:
                 raise
             hint = suggestion(name[0], self.state.registry.table_names())
             raise TableNotFoundError(f"{error}{hint}") from None
+
+    def _stored(self, name: tuple[str, ...], temporary: bool) -> Readable:
+        """A table or a view of the catalog, or else a part of a table, such as `t.snapshots`."""
+        if ".".join(name[:-1]).lower() in _INFORMATION_SCHEMAS:
+            return information_table(name[-1].lower(), self.state, self.transaction)
+        try:
+            table = self.transaction.load_table(self.qualify(name))
+        except TableNotFoundError:
+            if view := self.transaction.find_view(self.qualify(name)):
+                return stored_view(self, view)
+            if len(name) > 1 + (not temporary) and is_part(name[-1]):
+                with suppress(TableNotFoundError):
+                    whole = self.table(name[:-1], None, temporary)
+                    if isinstance(whole, IcebergTable) and not whole.is_pinned:
+                        return part_of(whole, name[-1])
+            raise
         # Another spelling must give the same version, though a thread may have written since.
         exact = (*table.name.namespace, table.name.name)
         return self._current.get(exact) or self._current.setdefault(
@@ -181,7 +247,7 @@ class StatementContext:
 
     def read_own_streams(self) -> None:
         """Finish the queries that feed this statement, before its own query starts."""
-        for table in list(self._current.values()):
+        for table in [*self._current.values(), *self._changes]:
             if isinstance(table, OwnStream):
                 table.read_ahead(self.settings.temp_directory, self.control.check)
 

@@ -7,13 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 import pyarrow as pa
 
 from nunatak.catalog.protocol import Listing, Namespace
+from nunatak.iceberg.conversion import to_sql_type
+from nunatak.iceberg.types import Field
+from nunatak.iceberg.views import ViewMetadata
 from nunatak.scan.frames import FrameTable
 from nunatak.scan.table import IcebergTable
 from nunatak.session.registry import OutsideTable, TemporaryView
 from nunatak.session.state import SessionState
 from nunatak.write.transaction import Transaction
 from nunatak_sql.errors import NotSupportedError
-from nunatak_sql.tables import CATALOG_NAME, Table
+from nunatak_sql.tables import CATALOG_NAME, Table, TableColumn
 from nunatak_sql.types import Kind, SqlType
 
 Row = Mapping[str, object]  # a column that it leaves out is NULL
@@ -39,8 +42,13 @@ _COLUMNS = {
         identity_cycle:bool is_generated generation_expression is_updatable:bool COLUMN_COMMENT""",
 }
 _BITS = {
-    **{Kind.TINYINT: 8, Kind.SMALLINT: 16, Kind.INTEGER: 32, Kind.BIGINT: 64, Kind.HUGEINT: 128},
-    **{Kind.FLOAT: 24, Kind.DOUBLE: 53},
+    Kind.TINYINT: 8,
+    Kind.SMALLINT: 16,
+    Kind.INTEGER: 32,
+    Kind.BIGINT: 64,
+    Kind.HUGEINT: 128,
+    Kind.FLOAT: 24,
+    Kind.DOUBLE: 53,
 }
 
 
@@ -65,14 +73,19 @@ def default_and_comment(table: Table | TemporaryView, position: int) -> Sequence
     if not isinstance(table, IcebergTable) or table.columns[position].hidden:
         return None, None
     field = table.fields[position]
-    type, default = table.columns[position].type, field.write_default
+    return default_text(field), field.doc
+
+
+def default_text(field: Field) -> str | None:
+    """The field's write default, as SQL."""
+    type, default = to_sql_type(field.type), field.write_default
     if default is None:
-        return None, field.doc
+        return None
     if not isinstance(default, str):
-        return json.dumps(default), field.doc
+        return json.dumps(default)
     if type.kind is Kind.BLOB:  # which Iceberg spells in bare hexadecimal
         default = re.sub("..", r"\\x\g<0>", default)
-    return default if type.is_numeric else "'" + default.replace("'", "''") + "'", field.doc
+    return default if type.is_numeric else "'" + default.replace("'", "''") + "'"
 
 
 def _schemata(state: SessionState, transaction: Transaction) -> Iterator[Row]:
@@ -88,6 +101,13 @@ def _stored(state: SessionState, transaction: Transaction) -> Iterator[tuple[Row
             yield {**place, "table_name": name.name}, state.readable(transaction.load_table(name))
 
 
+def _stored_views(transaction: Transaction) -> Iterator[tuple[Row, ViewMetadata]]:
+    for namespace in namespaces_below(transaction):
+        place = {"table_catalog": CATALOG_NAME, "table_schema": ".".join(namespace)}
+        for name in transaction.list_views(namespace):
+            yield {**place, "table_name": name.name}, transaction.load_view(name).metadata
+
+
 def _tables(state: SessionState, transaction: Transaction) -> Iterator[Row]:
     for names, table in _stored(state, transaction):
         kind = {"table_type": "BASE TABLE", "is_insertable_into": "YES", "is_typed": "NO"}
@@ -98,6 +118,10 @@ def _tables(state: SessionState, transaction: Transaction) -> Iterator[Row]:
 
 def _views(state: SessionState, transaction: Transaction) -> Iterator[Row]:
     abilities = {name: "NO" for name in _COLUMNS["views"].split() if name.startswith("is_")}
+    for names, stored in _stored_views(transaction):
+        sql = stored.sql.get("duckdb") or next(iter(stored.sql.values()), None)
+        details = {"view_definition": sql, "TABLE_COMMENT": stored.properties.get("comment")}
+        yield {**names, **details, "check_option": "NONE", **abilities}
     for view in list(state.registry.tables.values()):
         text = view.text if isinstance(view, TemporaryView) else None
         details = {"table_name": view.name, "view_definition": text, "check_option": "NONE"}
@@ -107,6 +131,10 @@ def _views(state: SessionState, transaction: Transaction) -> Iterator[Row]:
 def _columns(state: SessionState, transaction: Transaction) -> Iterator[Row]:
     for names, stored in _stored(state, transaction):
         yield from _columns_of(names, stored)
+    for names, metadata in _stored_views(transaction):
+        for position, field in enumerate(metadata.schema.fields):
+            column = TableColumn(field.name, to_sql_type(field.type))
+            yield _column(names, position, column, None, field.doc)
     for view in list(state.registry.tables.values()):
         table = view.current() if isinstance(view, OutsideTable) else view
         yield from _columns_of({**_TEMPORARY, "table_name": view.name}, table)
@@ -114,19 +142,23 @@ def _columns(state: SessionState, transaction: Transaction) -> Iterator[Row]:
 
 def _columns_of(names: Row, table: Table | TemporaryView) -> Iterator[Row]:
     for position, column in enumerate(table.columns):
-        if column.hidden:
-            continue
-        default, comment = default_and_comment(table, position)
-        yield {
-            **names,
-            **_precision(column.type),
-            "column_name": column.name,
-            "ordinal_position": position + 1,
-            "column_default": default,
-            "is_nullable": "YES" if column.nullable else "NO",
-            "data_type": str(column.type),
-            "COLUMN_COMMENT": comment,
-        }
+        if not column.hidden:
+            yield _column(names, position, column, *default_and_comment(table, position))
+
+
+def _column(
+    names: Row, position: int, column: TableColumn, default: str | None, comment: str | None
+) -> Row:
+    return {
+        **names,
+        **_precision(column.type),
+        "column_name": column.name,
+        "ordinal_position": position + 1,
+        "column_default": default,
+        "is_nullable": "YES" if column.nullable else "NO",
+        "data_type": str(column.type),
+        "COLUMN_COMMENT": comment,
+    }
 
 
 def _precision(type: SqlType) -> Row:

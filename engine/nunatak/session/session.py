@@ -21,6 +21,7 @@ from nunatak_sql.limits import deep_recursion
 from nunatak_sql.parse.statements import Script, parse_name, parse_script
 from nunatak_sql.plan.row_statements import ChangeRows, Upsert, WriteData
 from nunatak_sql.plan.statements import DropTable, Explain, Insert, Statement
+from nunatak_sql.plan.view_statements import DropView
 
 
 class Session:
@@ -125,7 +126,7 @@ class Session:
         """Shows, if the settings ask for it, that the block is still running."""
         if not self._state.settings.progress:
             return nullcontext()
-        return showing_progress(lambda: sum(activity.rows for activity in self._running()))
+        return showing_progress(self._running)
 
     def interrupt(self) -> None:
         for activity in self._running():
@@ -214,7 +215,9 @@ def _timed(outcome: Outcome, context: StatementContext) -> Outcome:
 
 
 def _frees_a_name(statement: Statement, state: SessionState) -> bool:
-    return isinstance(statement, DropTable) and state.registry.table(statement.name) is not None
+    if not isinstance(statement, DropTable | DropView):
+        return False
+    return state.registry.table(statement.name) is not None
 
 
 def _only_statement(script: Script, method: str) -> Statement:

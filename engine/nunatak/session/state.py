@@ -78,6 +78,7 @@ class SessionState:
         kept = self._readable.get(table.name)
         if kept is None or kept[0] is not table:
             kept = table, IcebergTable(str(table.name), table.metadata, table.storage)
+            kept[1].metadata_location = table.metadata_location
             if len(self._readable) >= _MAX_KEPT_TABLES:
                 self._readable.clear()
             self._readable[table.name] = kept
@@ -86,6 +87,9 @@ class SessionState:
     @property
     def in_transaction(self) -> bool:
         return self._shared is not None
+
+    def is_shared(self, scope: Scope) -> bool:
+        return scope is self._shared
 
     def reading(self) -> Scope:
         return self._join() or Scope(self.catalog)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from nunatak.catalog.protocol import Catalog, Change, DropTable
+from nunatak.catalog.protocol import Catalog, Change, DropTable, RenameTable, TableName
 from nunatak.write.options import RetryPolicy
 from nunatak.write.pending import PendingTable
 from nunatak_sql.errors import CommitConflictError, CommitStateUnknownError, Error
@@ -67,10 +67,15 @@ class Commit:
 
     def _check_names(self) -> None:
         """No retry can create or drop a table whose name another writer took."""
-        dropped = {drop.name: drop.uuid for drop in self._first if isinstance(drop, DropTable)}
-        for name, uuid in dropped.items():
+        touched: set[TableName] = set()  # the catalog does not yet show what these names mean
+        for change in self._first:
+            if not isinstance(change, DropTable | RenameTable):
+                continue
+            name, uuid = change.name, None if change.name in touched else change.uuid
             if uuid is not None and self._catalog.load_table(name).metadata.uuid != uuid:
-                raise CommitConflictError(f"Cannot drop {name}: another writer has replaced it.")
+                verb = "drop" if isinstance(change, DropTable) else "rename"
+                raise CommitConflictError(f"Cannot {verb} {name}: another writer has replaced it.")
+            touched.update([name, change.new_name] if isinstance(change, RenameTable) else [name])
         for table in self._tables:
-            if table.is_new and table.base.name not in dropped:
+            if table.is_new and table.name not in touched:
                 table.check_name_is_free(self._catalog)

@@ -51,7 +51,7 @@ class TableDefinition:
 
 def new_table(definition: TableDefinition) -> NewTable:
     """Check a definition, and spell it as a catalog takes it."""
-    schema = _schema(definition.columns)
+    schema = schema_of(definition.columns)
     properties = {**_DEFAULT_PROPERTIES, **definition.properties}
     version = _format_version(schema, properties.pop(_VERSION, None))
     check_properties(properties)
@@ -61,7 +61,7 @@ def new_table(definition: TableDefinition) -> NewTable:
         version,
         schema.to_json(),
         _partition_spec(schema, definition.partitioned_by).to_json(),
-        _sort_order(schema, definition.sorted_by).to_json(),
+        sort_order_of(schema, definition.sorted_by).to_json(),
         properties,
         definition.location,
     )
@@ -73,17 +73,17 @@ def write_defaults(table: CatalogTable) -> list[Literal]:
     return [Literal(values.write_default(f), to_sql_type(f.type)) for f in fields]
 
 
-def _schema(columns: Sequence[ColumnDefinition]) -> Schema:
+def schema_of(columns: Sequence[ColumnDefinition]) -> Schema:
     if not columns:
         raise BindError("A table needs at least one column.")
     names = [column.name for column in columns]
     _check_names(names)
-    fields = fields_from_sql(
-        names, [_storable(c.type, c.name) for c in columns], itertools.count(1)
-    )
+    fields = fields_from_sql(names, [storable(c.type, c.name) for c in columns], itertools.count(1))
     return Schema(
         tuple(
-            replace(f, required=not c.nullable, doc=c.comment, write_default=_default(f, c.default))
+            replace(
+                f, required=not c.nullable, doc=c.comment, write_default=default_json(f, c.default)
+            )
             for f, c in zip(fields, columns, strict=True)
         )
     )
@@ -99,7 +99,7 @@ def _check_names(names: Iterable[str]) -> None:
         seen.add(name.lower())
 
 
-def _storable(type: SqlType, column: str) -> SqlType:
+def storable(type: SqlType, column: str) -> SqlType:
     if type.kind is Kind.NULL:
         return sql.INTEGER  # as DuckDB stores a bare NULL
     if type.kind is Kind.INTERVAL or (type.kind is Kind.STRUCT and not type.children):
@@ -107,10 +107,10 @@ def _storable(type: SqlType, column: str) -> SqlType:
             f'Cannot store column "{column}": Iceberg has no type for {type}. Cast it to another.'
         )
     _check_names(type.names)
-    return replace(type, children=tuple(_storable(child, column) for child in type.children))
+    return replace(type, children=tuple(storable(child, column) for child in type.children))
 
 
-def _default(column: Field, default: Literal | None) -> Any:
+def default_json(column: Field, default: Literal | None) -> Any:
     if default is None or default.value is None:
         return None
     type, value = column.type, default.value
@@ -142,11 +142,11 @@ def _format_version(schema: Schema, asked: str | None) -> int:
 
 
 def _partition_spec(schema: Schema, clauses: Sequence[TransformClause]) -> PartitionSpec:
-    columns = {_dotted_name(schema, field_id): field_id for field_id in schema.paths}
+    columns = {dotted_name(schema, field_id): field_id for field_id in schema.paths}
     fields: list[PartitionField] = []
     for field_id, clause in enumerate(clauses, FIRST_PARTITION_FIELD_ID):
-        source_id, transform = _bind_term(schema, clause, "partition")
-        source = _dotted_name(schema, source_id)
+        source_id, transform = bind_term(schema, clause, "partition")
+        source = dotted_name(schema, source_id)
         if any((f.source_id, f.transform) == (source_id, transform) for f in fields):
             raise BindError(f'The table is partitioned twice by {transform} of "{source}".')
         # Only an identity field may share a column's name, and only its own source's.
@@ -154,27 +154,29 @@ def _partition_spec(schema: Schema, clauses: Sequence[TransformClause]) -> Parti
         taken.update(f.name for f in fields)
         if clause.alias in taken:
             raise BindError(f'Cannot name a partition field "{clause.alias}": the name is taken.')
-        name = clause.alias or _partition_name(source, transform, taken)
+        name = clause.alias or partition_name(source, transform, taken)
         fields.append(PartitionField(source_id, field_id, name, transform))
     return PartitionSpec(tuple(fields))
 
 
-def _partition_name(source: str, transform: Transform, taken: set[str]) -> str:
+def partition_name(source: str, transform: Transform, taken: set[str], sized: bool = False) -> str:
+    """Java puts the size in the name of a field that is added later, as in `id_bucket_16`."""
     suffix = {"truncate": "trunc", "void": "null"}.get(transform.name, transform.name)
+    suffix += f"_{transform.width}" if sized and transform.width else ""
     usual = source if transform == IDENTITY else f"{source}_{suffix}"
     numbered = (f"{usual}_{number}" for number in itertools.count(2))
     return next(name for name in itertools.chain([usual], numbered) if name not in taken)
 
 
-def _sort_order(schema: Schema, clauses: Sequence[SortClause]) -> SortOrder:
+def sort_order_of(schema: Schema, clauses: Sequence[SortClause]) -> SortOrder:
     fields = tuple(
-        SortField(*_bind_term(schema, clause.term, "sort"), clause.descending, clause.nulls_first)
+        SortField(*bind_term(schema, clause.term, "sort"), clause.descending, clause.nulls_first)
         for clause in clauses
     )
     return SortOrder(fields, 1 if fields else 0)
 
 
-def _bind_term(schema: Schema, clause: TransformClause, verb: str) -> tuple[int, Transform]:
+def bind_term(schema: Schema, clause: TransformClause, verb: str) -> tuple[int, Transform]:
     failure = f"Cannot {verb} by {dotted(clause.column)}"
     source = Field(0, "", schema.struct)
     for part in clause.column:
@@ -192,5 +194,5 @@ def _bind_term(schema: Schema, clause: TransformClause, verb: str) -> tuple[int,
     return source.id, transform
 
 
-def _dotted_name(schema: Schema, field_id: int) -> str:
+def dotted_name(schema: Schema, field_id: int) -> str:
     return ".".join(step.name for step in schema.paths[field_id])

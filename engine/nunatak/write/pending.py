@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from nunatak.catalog import changes
-from nunatak.catalog.protocol import Catalog, CatalogTable, TableCommit
+from nunatak.catalog.protocol import Catalog, CatalogTable, TableCommit, TableName
 from nunatak.write.conflicts import Origin
 from nunatak.write.edit import Edit, updated
 from nunatak.write.locations import NewFiles
@@ -20,6 +20,7 @@ class PendingTable:
     def __init__(self, base: CatalogTable) -> None:
         """`base` is the version that the transaction first saw, or a staged table."""
         self.base = base
+        self.name = base.name  # which the commit leaves it under
         self._steps: list[Step] = []
         self._views = [base]  # after no step, one step, and so on, as far as they were asked for
         self._statistics: NewStatistics | None = None
@@ -65,6 +66,8 @@ class PendingTable:
         for step in self._steps[len(self._views) - 1 :]:
             view = self._views[-1]
             self._views.append(updated(view, step.updates(view, self._view_files)))
+        if self._views[-1].name != self.name:
+            self._views[-1] = replace(self._views[-1], name=self.name)
         return self._views[-1]
 
     def propose(self, catalog: Catalog) -> TableCommit:
@@ -81,13 +84,13 @@ class PendingTable:
             updates += latest
         if self.is_new:
             creation = changes.create_like(current.metadata)
-            return TableCommit(self.base.name, [changes.assert_create()], creation + updates)
-        return TableCommit(self.base.name, requirements_for(current.metadata, updates), updates)
+            return TableCommit(self.name, [changes.assert_create()], creation + updates)
+        return TableCommit(self.name, requirements_for(current.metadata, updates), updates)
 
     def _current(self, catalog: Catalog) -> CatalogTable:
         if self.is_new:
             return self.base
-        current = self._load(catalog)
+        current = _load(catalog, self.base.name)
         if current is None or self.base.metadata.uuid not in (None, current.metadata.uuid):
             fate = "dropped" if current is None else "replaced"
             raise CommitConflictError(
@@ -95,15 +98,9 @@ class PendingTable:
             )
         return current
 
-    def _load(self, catalog: Catalog) -> CatalogTable | None:
-        try:
-            return catalog.load_table(self.base.name)
-        except TableNotFoundError:
-            return None
-
     def has_landed(self, catalog: Catalog) -> bool:
         """Whether the catalog shows that a proposal was committed."""
-        if (current := self._load(catalog)) is None:
+        if (current := _load(catalog, self.name)) is None:
             return False
         if self.is_new:
             return current.metadata.uuid == self.base.metadata.uuid
@@ -112,8 +109,8 @@ class PendingTable:
         return any(step.has_landed(current.metadata) for step in self._steps)
 
     def check_name_is_free(self, catalog: Catalog) -> None:
-        if self._load(catalog) is not None:
-            raise AlreadyExistsError(f"Table {self.base.name} already exists.")
+        if _load(catalog, self.name) is not None:
+            raise AlreadyExistsError(f"Table {self.name} already exists.")
 
     def release(self, *, keep_changes: bool) -> None:
         """Remove the files that nothing will refer to."""
@@ -121,6 +118,13 @@ class PendingTable:
         for names in (self._view_files, *doomed):
             if names is not None:
                 names.discard()
+
+
+def _load(catalog: Catalog, name: TableName) -> CatalogTable | None:
+    try:
+        return catalog.load_table(name)
+    except TableNotFoundError:
+        return None
 
 
 def _joined(first: NewSnapshot, second: Step, names: NewFiles) -> NewSnapshot | None:

@@ -6,7 +6,7 @@ from typing import Protocol
 from nunatak.catalog import changes
 from nunatak.catalog.changes import Requirement, Update
 from nunatak.catalog.protocol import CatalogTable
-from nunatak.iceberg.metadata import TableMetadata
+from nunatak.iceberg.metadata import MAIN, TableMetadata
 from nunatak.write.locations import NewFiles
 
 
@@ -45,6 +45,8 @@ def requirements_for(metadata: TableMetadata, updates: Sequence[Update]) -> list
     refs = {update["ref-name"] for update in updates if "ref-name" in update}
     if any(update["action"] == "remove-snapshots" for update in updates):
         refs.update(metadata.refs)
+    if any(update["action"] == "add-schema" for update in updates):  # it may rely on the rows
+        refs.update([MAIN, *metadata.refs])
     for name in sorted(refs):
         ref = metadata.refs.get(name)
         required.append(changes.assert_ref(name, ref.snapshot_id if ref else None))

@@ -9,17 +9,23 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
-from nunatak.catalog.lookup import find_namespace, find_table, spell_new_namespace
+from nunatak.catalog.lookup import find_namespace, find_table, match_name, spell_new_namespace
 from nunatak.catalog.metadata_files import delete_quietly
 from nunatak.catalog.protocol import (
     DEFAULT_NAMESPACE,
     Catalog,
     CatalogTable,
+    CatalogView,
+    Change,
     CreateNamespace,
     DropNamespace,
     DropTable,
+    DropView,
     Namespace,
+    RenameTable,
+    RenameView,
     TableName,
+    ViewCommit,
     dotted,
 )
 from nunatak.iceberg.metadata import MAIN
@@ -35,6 +41,7 @@ from nunatak.write.purge import reachable_files
 from nunatak.write.replacement import Replacement
 from nunatak.write.statistics import NewStatistics
 from nunatak.write.steps import Step
+from nunatak.write.views import PendingViews
 from nunatak_sql.errors import (
     AlreadyExistsError,
     NamespaceNotFoundError,
@@ -43,6 +50,7 @@ from nunatak_sql.errors import (
     ProgrammingError,
     StorageError,
     TableNotFoundError,
+    suggestion,
 )
 
 if TYPE_CHECKING:
@@ -51,7 +59,8 @@ if TYPE_CHECKING:
 
 @dataclass
 class _State:
-    ddl: list[CreateNamespace | DropNamespace | DropTable] = field(default_factory=list)
+    views: PendingViews
+    ddl: list[Change] = field(default_factory=list)
     tables: dict[TableName, PendingTable] = field(default_factory=dict)  # each one seen so far
     dropped: list[PendingTable] = field(default_factory=list)
     purged: list[tuple[Storage, set[str]]] = field(default_factory=list)
@@ -68,7 +77,7 @@ class Transaction:
         self.resources = resources or Resources()
         self._catalog = catalog
         self._lock = threading.RLock()
-        self._state = _State()
+        self._state = _State(PendingViews(catalog))
         self._cleanup = Cleanup()
 
     def __enter__(self) -> Transaction:
@@ -131,14 +140,17 @@ class Transaction:
             for parent in namespaces:
                 namespaces += self.list_namespaces(parent)
             tables = [table for each in namespaces for table in self.list_tables(each)]
-            if not cascade and (tables or namespaces[1:]):
-                content = tables[0] if tables else dotted(namespaces[1])
+            views = [view for each in namespaces for view in self.list_views(each)]
+            if not cascade and (tables or views or namespaces[1:]):
+                content = [*tables, *views, *map(dotted, namespaces[1:])][0]
                 raise ProgrammingError(
                     f"Cannot drop schema {dotted(namespace)}: it holds {content}. "
                     "Add CASCADE to drop what is in it too."
                 )
             for table in tables:
                 self._drop(table)
+            for view in views:
+                self.drop_view(view)
             self._state.ddl += map(DropNamespace, reversed(namespaces))
 
     def create_table(
@@ -149,7 +161,7 @@ class Transaction:
     ) -> int:
         """Create a table, with `rows` in it if given, and return their count."""
         with self._lock:
-            state, name = self._state, self._free_name(name)
+            state, name = self._state, self.free_name(name)
         table = PendingTable(self._catalog.stage_table(name, new_table(definition)))
         count = 0
         try:
@@ -162,7 +174,7 @@ class Transaction:
             with self._lock:
                 if state is not self._state:
                     raise _overtaken(name)
-                state.tables[self._free_name(name)] = table
+                state.tables[self.free_name(name)] = table
         except BaseException:
             table.release(keep_changes=False)
             raise
@@ -193,7 +205,7 @@ class Transaction:
         try:
             yield edit  # without the lock: producing rows may take long, and may read through us
             with self._lock:
-                if self._state.tables.get(table.base.name) is not table:
+                if self._state.tables.get(table.name) is not table:
                     raise _overtaken(name)
                 table.accept(edit)
         except BaseException:
@@ -221,6 +233,65 @@ class Transaction:
                 self._state.purged.append((base.storage, reachable_files(base)))
             self._drop(name)
 
+    def rename_table(self, name: TableName, new_name: TableName) -> None:
+        """Its files stay where they are."""
+        with self._lock:
+            table = self._table(name)
+            name, new_name = table.name, self.free_name(new_name, besides=table.name)
+            if not table.is_new:
+                self._state.ddl.append(RenameTable(name, new_name, table.base.metadata.uuid))
+            table.name = new_name
+            self._state.tables[new_name] = self._state.tables.pop(name)
+
+    def list_views(self, namespace: Namespace) -> list[TableName]:
+        """The views in a namespace, which is spelt exactly."""
+        with self._lock:
+            return self._state.views.names(namespace)
+
+    def find_view(self, name: TableName) -> CatalogView | None:
+        with self._lock:
+            found = self._view_name(name)
+            return found and self._state.views.load(found)
+
+    def load_view(self, name: TableName) -> CatalogView:
+        if (view := self.find_view(name)) is None:
+            raise self._no_view(name)
+        return view
+
+    def commit_view(self, commit: ViewCommit) -> None:
+        """Its name is spelt exactly."""
+        with self._lock:
+            self._state.views.apply(commit)
+            self._state.ddl.append(commit)
+
+    def rename_view(self, name: TableName, new_name: TableName) -> None:
+        with self._lock:
+            view = self.load_view(name)
+            new_name = self.free_name(new_name, "view", besides=view.name)
+            self._state.views.rename(view, new_name)
+            self._state.ddl.append(RenameView(view.name, new_name))
+
+    def drop_view(self, name: TableName) -> None:
+        with self._lock:
+            if (found := self._view_name(name)) is None:
+                raise self._no_view(name)
+            self._state.views.drop(found)
+            self._state.ddl.append(DropView(found))
+
+    def _view_name(self, name: TableName) -> TableName | None:
+        try:
+            namespace = find_namespace(self, name.namespace)
+        except NamespaceNotFoundError:
+            return None
+        found = match_name(name.name, [view.name for view in self.list_views(namespace)])
+        return None if found is None else TableName(namespace, found)
+
+    def _no_view(self, name: TableName) -> ProgrammingError:
+        with suppress(TableNotFoundError):
+            return ProgrammingError(f"{find_table(self, name)} is a table, not a view.")
+        hint = suggestion(name.name, (view.name for view in self.list_views(name.namespace)))
+        return TableNotFoundError(f"View {name} does not exist.{hint}")
+
     def commit(self) -> None:
         with self._lock:
             commit = Commit(self._catalog, self._state.ddl, self._changed_tables())
@@ -239,7 +310,7 @@ class Transaction:
             self._end(keep_changes=False)
 
     def _end(self, *, keep_changes: bool) -> None:
-        state, self._state = self._state, _State()
+        state, self._state = self._state, _State(PendingViews(self._catalog))
         for table in state.tables.values():
             self._cleanup.add(partial(table.release, keep_changes=keep_changes))
         for table in state.dropped:
@@ -249,7 +320,8 @@ class Transaction:
         return [table for table in self._state.tables.values() if table.has_changes]
 
     def _is_dropped(self, name: TableName) -> bool:
-        return any(isinstance(each, DropTable) and each.name == name for each in self._state.ddl)
+        leaving = (each for each in self._state.ddl if isinstance(each, DropTable | RenameTable))
+        return any(each.name == name for each in leaving)
 
     def _table(self, name: TableName) -> PendingTable:
         tables = self._state.tables
@@ -260,16 +332,21 @@ class Transaction:
             tables[name] = PendingTable(self._catalog.load_table(name))
         return tables[name]
 
-    def _free_name(self, name: TableName) -> TableName:
+    def free_name(
+        self, name: TableName, kind: str = "table", besides: TableName | None = None
+    ) -> TableName:
+        """The name with its namespace spelt exactly. What is `besides` may change its case."""
         if not name.name:
-            raise ProgrammingError("A table needs a name.")
+            raise ProgrammingError(f"A {kind} needs a name.")
         try:
             namespace = find_namespace(self, name.namespace)
         except NamespaceNotFoundError as error:
-            raise NamespaceNotFoundError(f"Cannot create table {name}. {error}") from None
-        for existing in self.list_tables(namespace):
-            if existing.name.lower() == name.name.lower():
-                raise AlreadyExistsError(f"Table {existing} already exists.")
+            raise NamespaceNotFoundError(f"Cannot create {kind} {name}. {error}") from None
+        for noun, listed in (("Table", self.list_tables), ("View", self.list_views)):
+            for existing in listed(namespace):
+                is_respelt = existing == besides and existing.name != name.name
+                if existing.name.lower() == name.name.lower() and not is_respelt:
+                    raise AlreadyExistsError(f"{noun} {existing} already exists.")
         return TableName(namespace, name.name)
 
     def _drop(self, name: TableName) -> None:

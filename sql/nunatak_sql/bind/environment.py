@@ -1,6 +1,8 @@
 """What binding needs from the session."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -24,6 +26,8 @@ class View:
 
     query: Syntax
     names: tuple[str, ...] = ()
+    environment: Environment | None = None  # for the names in it, if not the reader's
+    conform: Callable[[Query], Query] | None = None  # from the bound query to the view's columns
 
 
 class Environment(Protocol):
@@ -34,6 +38,9 @@ class Environment(Protocol):
 
         Within a statement, one name and version must always give the same object.
         """
+
+    def changes(self, name: Sequence[str], start: AsOf | None, end: AsOf | None) -> Table:
+        """The rows that changed after one version up to another; None is the first or the last."""
 
     def default_and_comment(self, table: Table, position: int) -> Sequence[str | None]:
         """A column's default, as SQL, and its comment."""

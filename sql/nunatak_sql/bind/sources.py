@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from nunatak_sql import limits, types
+from nunatak_sql.bind.arguments import split_named
 from nunatak_sql.bind.constants import constant, evaluate
-from nunatak_sql.bind.context import Context, Cte
+from nunatak_sql.bind.context import Binder, Context, Cte
 from nunatak_sql.bind.environment import AsOf, View
 from nunatak_sql.bind.joins import joined
 from nunatak_sql.bind.pivots import pivot, unpivot
@@ -15,10 +16,13 @@ from nunatak_sql.bind.scope import Field, Rows, Scope
 from nunatak_sql.bind.table_functions import bind_table_function
 from nunatak_sql.errors import BindError, NotSupportedError, TableNotFoundError, suggestion
 from nunatak_sql.functions.coercion import cast
+from nunatak_sql.parse.statements import parse_name
 from nunatak_sql.parse.syntax import Relation, Resolved, Syntax, parts
-from nunatak_sql.plan.expressions import Column
+from nunatak_sql.plan.expressions import Column, Literal
 from nunatak_sql.plan.nodes import CteRef, Query, Scan
 from nunatak_sql.tables import Table
+
+_CHANGES = "table_changes"
 
 
 def bind_source(node: Syntax, outer: Context) -> Rows:
@@ -33,6 +37,8 @@ def bind_source(node: Syntax, outer: Context) -> Rows:
             return _joins(node, outer)
         case exp.Subquery():
             return Rows.of(outer.bind_query(parts(node, "this")[0]), "unnamed_subquery")
+        case exp.TableFromRows() if node.this.lower() == _CHANGES:
+            return _changes(node, outer)
         case exp.TableFromRows():
             return bind_table_function(node, outer)
         case exp.TableSample():
@@ -74,9 +80,35 @@ def _named(node: Syntax, outer: Context) -> Rows:
         return Rows.of(_read(found), path[0])
     outer.binder.view_uses += 1
     limits.check_limit(outer.binder.view_uses, limits.MAX_VIEW_USES, "uses of views")
-    query = Context(outer.binder).bind_query(found.query)
-    rows = Rows.of(query, path[-1]).renamed(path[-1], found.names)
+    rows = Rows.of(_expand(found, outer.binder), path[-1]).renamed(path[-1], found.names)
     return Rows(rows.plan, Scope.of(path, rows.scope.star))
+
+
+def _expand(view: View, binder: Binder) -> Query:
+    reader = binder.environment
+    binder.environment = view.environment or reader
+    try:
+        query = Context(binder).bind_query(view.query)
+    finally:
+        binder.environment = reader
+    return view.conform(query) if view.conform else query
+
+
+def _changes(node: Syntax, outer: Context) -> Rows:
+    args = split_named(_CHANGES, parts(node, "expressions", "this")[0])[0]
+    values = [constant(arg, outer, f"the arguments of {_CHANGES}") for arg in args]
+    if not 1 <= len(values) <= 3 or values[0].type != types.VARCHAR or values[0].value is None:
+        raise BindError(f"{_CHANGES} takes a table's name as a string, then up to two versions.")
+    start, end, *_ = *(_version(value, outer) for value in values[1:]), None, None
+    return _scan(outer.environment.changes(parse_name(values[0].value), start, end), [_CHANGES])
+
+
+def _version(value: Literal, outer: Context) -> AsOf | None:
+    if value.value is None:
+        return None
+    if value.type.is_timestamp or value.type == types.DATE:
+        return AsOf(timestamp=evaluate(cast(value, types.TIMESTAMPTZ), outer).value)
+    return _named_version(value)
 
 
 def _look_up(path: Sequence[str], as_of: AsOf | None, outer: Context) -> Table | View:
@@ -112,6 +144,10 @@ def _as_of(version: Syntax, outer: Context) -> AsOf:
         raise BindError("The version or time after AS OF cannot be NULL.")
     if kind == "TIMESTAMP":
         return AsOf(timestamp=evaluate(cast(value, types.TIMESTAMPTZ), outer).value)
+    return _named_version(value)
+
+
+def _named_version(value: Literal) -> AsOf:
     if not value.type.is_integer and value.type != types.VARCHAR:
         raise BindError(
             f"A version is a snapshot id or a branch's or tag's name, not {value.type}."

@@ -68,15 +68,22 @@ def bind_column(clause: ColumnClause, environment: Environment) -> ColumnDefinit
     if clause.type is None:
         raise BindError(f'Column "{clause.name}" needs a type.')
     type = bind_type(clause.type)
-    default = None
-    if clause.default is not None:
-        constants = _ConstantsOnly(environment, clause.name)
-        expr = cast(bind_expression(clause.default, constants), type)
-        if is_volatile(expr) or any(isinstance(part, Subquery) for part in walk(expr)):
-            raise constants.refusal()
-        value = expr if isinstance(expr, Literal) else environment.evaluate(expr)
-        default = None if value.value is None else value
+    default = bind_default(clause.default, type, clause.name, environment)
     return ColumnDefinition(clause.name, type, clause.nullable, default, clause.comment)
+
+
+def bind_default(
+    syntax: Syntax | None, type: SqlType, column: str, environment: Environment
+) -> Literal | None:
+    """A column's DEFAULT; None if it has none, or NULL."""
+    if syntax is None:
+        return None
+    constants = _ConstantsOnly(environment, column)
+    expr = cast(bind_expression(syntax, constants), type)
+    if is_volatile(expr) or any(isinstance(part, Subquery) for part in walk(expr)):
+        raise constants.refusal()
+    value = expr if isinstance(expr, Literal) else environment.evaluate(expr)
+    return None if value.value is None else value
 
 
 @dataclass(frozen=True)
@@ -92,6 +99,9 @@ class _ConstantsOnly:
         )
 
     def table(self, name: Sequence[str], as_of: AsOf | None) -> Table | View:
+        raise self.refusal()
+
+    def changes(self, name: Sequence[str], start: AsOf | None, end: AsOf | None) -> Table:
         raise self.refusal()
 
     def default_and_comment(self, table: Table, position: int) -> Sequence[str | None]:

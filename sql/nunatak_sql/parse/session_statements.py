@@ -97,7 +97,7 @@ def _show(reader: StatementReader) -> Statement:
         return Select(exp.Show(this="DATABASES"))
     subject = reader.accept("TABLES", "SCHEMAS", "NAMESPACES", "DATABASES")
     if subject is None:
-        reader.refuse("SHOW {}", "CREATE TABLE", "CREATE VIEW", "CREATE")
+        reader.refuse("SHOW {}", "CREATE")
         return _describe(reader, "SHOW")
     parent = reader.name() if reader.accept("FROM", "IN") else None
     reader.refuse(f"SHOW {subject} ... {{}}", "LIKE", "WHERE")

@@ -42,9 +42,9 @@ class StatementReader:
     def done(self) -> bool:
         return self.position >= len(self._tokens)
 
-    def source(self) -> str:
-        """The statement's text."""
-        return self._text[self._tokens[0].start : self._tokens[-1].end + 1]
+    def source(self, start: int = 0) -> str:
+        """The statement's text, from a position on."""
+        return self._text[self._tokens[start].start : self._tokens[-1].end + 1]
 
     def word(self, ahead: int = 0) -> str:
         """A coming keyword or symbol in upper case; empty for a literal or a quoted name."""
@@ -131,6 +131,12 @@ class StatementReader:
         if not self.at_number():
             raise self.expected("a number")
         return self._take().text
+
+    def whole_number(self, most: int) -> int:
+        digits = self._tokens[self.position].text if self.at_number() else ""
+        if not (digits.isdecimal() and len(digits) <= 20 and 1 <= int(digits) <= most):
+            raise self.expected(f"a whole number from 1 to {most}")
+        return int(self.number())
 
     def separated(self, read: Callable[["StatementReader"], T]) -> tuple[T, ...]:
         items = [read(self)]
@@ -221,7 +227,7 @@ class StatementReader:
         """Split off all up to the first or the last of the phrases, or else to the end."""
         start = self.position
         found = (self.position for _ in self._outside_cases() if self.at(*phrases))
-        end = max(found, default=self.position) if last else next(found, None)
+        end = max(found, default=None) if last else next(found, None)
         self.position = len(self._tokens) if end is None else end
         part = StatementReader(self._tokens[: self.position], self._text, self.dialect)
         part.position, part._ctes = start, self._ctes

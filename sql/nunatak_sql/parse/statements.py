@@ -12,6 +12,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from nunatak_sql.errors import NotSupportedError, ParseError, suggestion
 from nunatak_sql.parse import (
+    alter_statements,
     call_statements,
     maintenance_statements,
     row_statements,
@@ -28,7 +29,7 @@ from nunatak_sql.plan.statements import Explain, Name, Reset, Select, Set, State
 _UNSUPPORTED = frozenset(
     {"ALTER", "ATTACH", "CACHE", "CHECKPOINT", "COMMENT", "COPY", "CREATE"}
     | {"DEALLOCATE", "DETACH", "DROP", "EXECUTE", "EXPORT", "FORCE", "GRANT", "IMPORT"}
-    | {"INSTALL", "LOAD", "MSCK", "OPTIMIZE", "PRAGMA", "PREPARE", "REFRESH", "RELEASE"}
+    | {"INSTALL", "LOAD", "MSCK", "PRAGMA", "PREPARE", "REFRESH", "RELEASE"}
     | {"REPLACE", "REVOKE", "SAVEPOINT", "UNCACHE", "VACUUM"}
 )
 _OBJECT_WORDS = (
@@ -135,8 +136,9 @@ _GRAMMAR: dict[str, Callable[[StatementReader], Statement]] = {
     **table_statements.GRAMMAR,
     **row_statements.GRAMMAR,
     **call_statements.GRAMMAR,
-    **session_statements.GRAMMAR,
+    **alter_statements.GRAMMAR,
     **view_statements.GRAMMAR,
+    **session_statements.GRAMMAR,  # whose SHOW must follow the longer openings
     **maintenance_statements.GRAMMAR,
     "EXPLAIN": _explain,
 }

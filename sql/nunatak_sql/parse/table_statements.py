@@ -61,7 +61,7 @@ def _drop_table(reader: StatementReader) -> Statement:
 def create_table(reader: StatementReader) -> CreateTable:
     if_not_exists = bool(reader.accept("IF NOT EXISTS"))
     name = reader.name()
-    columns = reader.bracketed(column_clause) if reader.at("(") else ()
+    columns = reader.bracketed(_column) if reader.at("(") else ()
     clauses = _table_clauses(reader)
     query = None
     if reader.accept("AS"):
@@ -101,7 +101,7 @@ def _table_clauses(reader: StatementReader) -> dict[str, Any]:
     return clauses
 
 
-def column_clause(reader: StatementReader) -> ColumnClause:
+def _column(reader: StatementReader) -> ColumnClause:
     reader.refuse("The constraint {}", *_CONSTRAINTS)
     reader.refuse("CREATE TABLE ... ({} ...)", "LIKE")
     name = reader.identifier()
@@ -130,7 +130,7 @@ def column_options(reader: StatementReader, name: str, *followers: str) -> Colum
 def default_value(reader: StatementReader, *followers: str) -> Syntax:
     # In `DEFAULT 1 NULL`, NULL is an option. After an operator it is a part of the value.
     ends_in_option = reader.word(1) == "NULL" and reader.word() not in ("(", "[", "-", "+", "NOT")
-    return reader.expression(*_COLUMN_OPTIONS, *followers, *["NULL"] * ends_in_option)
+    return reader.expression(*_COLUMN_OPTIONS, *followers, *followers, *["NULL"] * ends_in_option)
 
 
 def _table_format(reader: StatementReader) -> None:
@@ -167,12 +167,7 @@ def transform(reader: StatementReader) -> TransformClause:
 
 
 def _transform_size(reader: StatementReader) -> int:
-    start = reader.position
-    digits = reader.number() if reader.at_number() else ""
-    if not (digits.isdecimal() and len(digits) <= 10 and 1 <= int(digits) <= _MAX_TRANSFORM_SIZE):
-        reader.position = start
-        raise reader.expected(f"a whole number from 1 to {_MAX_TRANSFORM_SIZE}")
-    return int(digits)
+    return reader.whole_number(_MAX_TRANSFORM_SIZE)
 
 
 def partition_term(reader: StatementReader) -> TransformClause:

@@ -1,14 +1,18 @@
-"""Statements about temporary views. They change only the connection, so they are not writes."""
+"""Statements about views: those of the catalog, and the connection's temporary ones."""
 
 from dataclasses import dataclass
 
 from sqlglot.expressions import Expr as Syntax
 
-from nunatak_sql.plan.statements import Statement
+from nunatak_sql.errors import AlreadyExistsError, Error, TableNotFoundError
+from nunatak_sql.plan.alter_statements import ChangeProperties, RenameTo
+from nunatak_sql.plan.statements import ColumnClause, Name, Properties, Statement, Write
 
 
 @dataclass(frozen=True)
-class CreateView(Statement):
+class CreateTemporaryView(Statement):
+    """It changes only the connection, so it is not a write."""
+
     name: str
     columns: tuple[str, ...]
     query: Syntax
@@ -18,6 +22,40 @@ class CreateView(Statement):
 
 
 @dataclass(frozen=True)
-class DropView(Statement):
-    name: str
+class CreateView(Write):
+    name: Name
+    query: Syntax
+    text: str  # the query as it was written
+    dialect: str
+    columns: tuple[ColumnClause, ...] = ()
+    properties: Properties = ()
+    create: bool = True
+    replace: bool = False
+    if_not_exists: bool = False
+
+    def excuses(self, error: Error) -> bool:
+        return self.if_not_exists and isinstance(error, AlreadyExistsError)
+
+
+@dataclass(frozen=True)
+class AlterView(Write):
+    name: Name
+    action: ChangeProperties | RenameTo
     if_exists: bool = False
+
+    def excuses(self, error: Error) -> bool:
+        return self.if_exists and isinstance(error, TableNotFoundError)
+
+
+@dataclass(frozen=True)
+class DropView(Write):
+    name: Name
+    if_exists: bool = False
+
+    def excuses(self, error: Error) -> bool:
+        return self.if_exists and isinstance(error, TableNotFoundError)
+
+
+@dataclass(frozen=True)
+class ShowViews(Statement):
+    schema: Name | None = None

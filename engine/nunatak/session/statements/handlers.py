@@ -6,8 +6,10 @@ from typing import Any
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome
 from nunatak.session.statements import (
+    alter,
     calls,
     control,
+    definitions,
     inspection,
     maintenance,
     queries,
@@ -18,7 +20,18 @@ from nunatak.session.statements import (
 from nunatak_sql.plan.statements import Statement
 
 _HANDLERS: dict[type[Statement], Callable[[StatementContext, Any], Outcome]] = {}
-for _family in (queries, calls, schemas, tables, views, control, inspection, maintenance):
+for _family in (
+    queries,
+    calls,
+    alter,
+    definitions,
+    schemas,
+    tables,
+    views,
+    control,
+    inspection,
+    maintenance,
+):
     _HANDLERS.update(_family.HANDLERS)
 
 

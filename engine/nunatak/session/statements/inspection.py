@@ -24,6 +24,7 @@ def describe_query(context: StatementContext, statement: DescribeQuery) -> Outco
 def show_tables(context: StatementContext, statement: ShowTables) -> Outcome:
     namespace = find_namespace(context.transaction, context.schema(statement.schema or ()))
     names = {table.name for table in context.transaction.list_tables(namespace)}
+    names.update(view.name for view in context.transaction.list_views(namespace))
     if statement.schema is None:
         names.update(context.state.registry.table_names())
     return listing({"name": VARCHAR}, [(name,) for name in sorted(names)])

@@ -1,0 +1,177 @@
+"""A view of the catalog as the binder reads it: in its own dialect, schema and column types."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from sqlglot import exp
+
+from nunatak.catalog.protocol import CatalogView, Namespace, TableName
+from nunatak.iceberg.conversion import to_sql_type
+from nunatak.iceberg.faults import decoding
+from nunatak_sql.bind.environment import AsOf, View
+from nunatak_sql.bind.plans import project
+from nunatak_sql.bind.scope import made_unique
+from nunatak_sql.errors import BindError, NotSupportedError, ParseError
+from nunatak_sql.functions.coercion import cast, implicit_cost
+from nunatak_sql.parse.statements import parse_script
+from nunatak_sql.parse.syntax import Syntax
+from nunatak_sql.parse.transpile import DIALECTS
+from nunatak_sql.plan.expressions import Expr, Literal
+from nunatak_sql.plan.nodes import Query
+from nunatak_sql.plan.statements import Select
+from nunatak_sql.tables import Table
+from nunatak_sql.types import SqlType
+
+if TYPE_CHECKING:
+    from nunatak.session.context import StatementContext
+
+OWN_DIALECT = "duckdb"
+# Where a view records what its query called its columns, so that `*` can outlive ALTER TABLE.
+QUERY_NAMES = "query-column-names"  # in a version's summary, as JSON
+SPARK_QUERY_NAMES = "spark.query-column-names"  # a property, with commas between
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StoredView(View):
+    name: str
+    stored: CatalogView
+
+
+@dataclass(frozen=True)
+class ViewEnvironment:
+    """Inside a view, names mean what they did to its author, whatever the connection holds."""
+
+    context: StatementContext
+    namespace: Namespace
+    catalog: str | None
+    enclosing: tuple[TableName, ...]  # the views being expanded, outermost first
+
+    def table(self, name: Sequence[str], as_of: AsOf | None) -> Table | View:
+        found = self.context.table(self._qualified(name), as_of, temporary=False)
+        if not isinstance(found, StoredView):
+            return found
+        if (inner := found.stored.name) in self.enclosing:
+            cycle = " reads ".join(map(str, (*self.enclosing, inner)))
+            raise BindError(f"A view cannot read itself: {cycle}.")
+        return stored_view(self.context, found.stored, self.enclosing)
+
+    def changes(self, name: Sequence[str], start: AsOf | None, end: AsOf | None) -> Table:
+        return self.context.changes(self._qualified(name), start, end)
+
+    def _qualified(self, name: Sequence[str]) -> Sequence[str]:
+        if len(name) > 2 and self.catalog is not None and name[0].lower() == self.catalog.lower():
+            return name[1:]
+        # Two parts are a schema and a table, or else a table and one of its branches, say.
+        if len(name) == 1 or (len(name) == 2 and not self.context.has_schema(name[:1])):
+            return (*self.namespace, *name)
+        return name
+
+    def default_and_comment(self, table: Table, position: int) -> Sequence[str | None]:
+        return self.context.default_and_comment(table, position)
+
+    def parameter(self, key: int | str) -> Expr:
+        raise NotSupportedError("A parameter in a view is not supported.")
+
+    def function(self, name: str, args: Sequence[Expr]) -> Expr | None:
+        if name.lower() in self.context.state.registry.functions:
+            raise BindError(f'A view of the catalog cannot call "{name}", a Python function.')
+        return self.context.function(name, args)
+
+    def evaluate(self, expr: Expr) -> Literal:
+        return self.context.evaluate(expr)
+
+    def run(self, query: Query) -> Sequence[Sequence[Literal]]:
+        return self.context.run(query)
+
+
+def stored_view(
+    context: StatementContext, view: CatalogView, enclosing: tuple[TableName, ...] = ()
+) -> StoredView:
+    metadata = view.metadata
+    dialect, query = _parsed(view)
+    namespace = metadata.default_namespace or view.name.namespace
+    return StoredView(
+        query,
+        environment=ViewEnvironment(
+            context, namespace, metadata.default_catalog, (*enclosing, view.name)
+        ),
+        conform=partial(_conformed, view, dialect, query),
+        name=str(view.name),
+        stored=view,
+    )
+
+
+def _parsed(view: CatalogView) -> tuple[str, Syntax]:
+    """The first of the view's texts that we can read. They all mean the same."""
+    texts = view.metadata.sql
+    failure = f"its SQL is in {', '.join(texts) or 'no dialect'}, which is not supported."
+    for dialect in filter(texts.__contains__, (OWN_DIALECT, *DIALECTS)):
+        try:
+            match parse_script(texts[dialect], dialect).statements:
+                case [Select(query)]:
+                    return dialect, query
+            failure = f"its {dialect} SQL is not a query."
+        except (ParseError, NotSupportedError) as error:
+            failure = f"in its {dialect} SQL: {error}"
+    raise NotSupportedError(f"Cannot read view {view.name}: {failure}")
+
+
+def _conformed(view: CatalogView, dialect: str, syntax: Syntax, query: Query) -> Query:
+    """The columns that the view's schema promises."""
+    fields = view.metadata.schema.fields
+    outputs: list[tuple[str, Expr]] = []
+    for field, position in zip(fields, _positions(view, syntax, query), strict=True):
+        column, wanted = query.plan.columns[position], to_sql_type(field.type)
+        if dialect == OWN_DIALECT:  # whose types are richer than Iceberg's
+            outputs.append((field.name, column))
+        elif _keeps_values(column, wanted):
+            outputs.append((field.name, cast(column, wanted)))
+        else:
+            raise _stale(view, f'"{field.name}" was {wanted}, and is now {column.type}')
+    return Query(project(query.plan, outputs), tuple(name for name, _ in outputs))
+
+
+def _positions(view: CatalogView, syntax: Syntax, query: Query) -> list[int]:
+    """Where in the query each of the view's columns is."""
+    metadata = view.metadata
+    width, names = len(metadata.schema.fields), [n.lower() for n in made_unique(query.names)]
+    with decoding("metadata of view", str(view.name)):
+        if is_exact := QUERY_NAMES in metadata.summary:
+            then = json.loads(metadata.summary[QUERY_NAMES])
+        else:
+            then = metadata.properties.get(SPARK_QUERY_NAMES, "").split(",")
+        if len(then) != width or not all(then):
+            then = [field.name for field in metadata.schema.fields]
+        then = [name.lower() for name in then]
+    has_star = any(
+        not isinstance(star.parent, exp.Anonymous)
+        for star in syntax.find_all(exp.Star, exp.Columns)
+    )
+    if len(names) == width and not has_star and not is_exact:
+        return list(range(width))
+    if set(then) <= set(names) and len(set(then)) == width:
+        return [names.index(name) for name in then]
+    # Engines make up different names for an expression that has none.
+    is_alike = (a == b or not a.isidentifier() for a, b in zip(then, names, strict=False))
+    if len(names) == width and (not has_star or all(is_alike)):
+        return list(range(width))
+    raise _stale(view, f"its query gave ({', '.join(then)}), and now gives ({', '.join(names)})")
+
+
+def _keeps_values(column: Expr, wanted: SqlType) -> bool:
+    """Whether the types differ only as dialects do. A cast that overflows is an error."""
+    type = column.type
+    if type.is_numeric and wanted.is_numeric:
+        return not wanted.is_integer or not (type.is_floating or type.scale)
+    is_alike = type.is_timestamp and wanted.is_timestamp
+    is_alike |= type.is_nested and type.kind is wanted.kind
+    return is_alike or implicit_cost(column, wanted) is not None
+
+
+def _stale(view: CatalogView, cause: str) -> BindError:
+    return BindError(f"View {view.name} no longer fits its tables: {cause}. Replace the view.")
