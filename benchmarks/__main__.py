@@ -1,18 +1,20 @@
 """`python -m benchmarks NAME...`: print each figure with its target and a verdict."""
 
 import argparse
+import os
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import deletes, latency, metadata
-from benchmarks.figures import Benchmark
+from benchmarks import deletes, latency, metadata, writes
+from benchmarks.figures import SCALE, Benchmark
 
 # A module of benchmarks has a BENCHMARKS: functions from an empty folder to their figures.
 _BENCHMARKS: dict[str, Benchmark] = {
     **metadata.BENCHMARKS,
     **deletes.BENCHMARKS,
     **latency.BENCHMARKS,
+    **writes.BENCHMARKS,
 }
 
 
@@ -23,7 +25,9 @@ def main() -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="+", choices=[*_BENCHMARKS, "all"], metavar="NAME")
-    names = parser.parse_args().names
+    parser.add_argument("--scale", type=float, default=1, help="of the write benchmarks' sizes")
+    arguments = parser.parse_args()
+    names, os.environ[SCALE] = arguments.names, str(arguments.scale)
     missed = False
     for name in _BENCHMARKS if "all" in names else names:
         print(name, flush=True)

@@ -1,6 +1,7 @@
 """Taking times, and comparing them with targets."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 THREADS = 2
+SCALE = "NUNATAK_BENCHMARK_SCALE"
 
 
 class Time(NamedTuple):
@@ -57,6 +59,11 @@ class Figure:
 
 
 Benchmark = Callable[[Path], Iterator[Figure]]
+
+
+def scaled(size: int) -> int:
+    """A size as `--scale` asks. It is in the environment, so that new processes see it too."""
+    return max(1, round(size * float(os.environ.get(SCALE, 1))))
 
 
 def timed(work: Callable[[], object]) -> Time:

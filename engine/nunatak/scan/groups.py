@@ -181,6 +181,16 @@ def group_files(
     return [FileGroup(table, *group) for group in groups]
 
 
+def lone_file(table: IcebergTable, file: DataFile) -> FileGroup:
+    """One file, to be read with `batches`."""
+    path = table.storage.resolve(file.path)
+    footer = footer_of(table.storage, file, path)
+    missing = frozenset(file.identity_values()) - footer.layout.field_ids
+    deletes = bool(file.position_deletes), bool(file.equality_deletes)
+    traits = _Traits(footer.layout, "read in order", missing, *deletes)
+    return FileGroup(table, traits, [file], [path], [footer])
+
+
 def _sort_files(
     storage: Storage, located: Sequence[tuple[DataFile, str]], opens_natively: Callable[[str], bool]
 ) -> list[tuple[Any, ...]]:

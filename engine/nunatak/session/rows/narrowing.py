@@ -58,7 +58,8 @@ class Narrowed:
     keys: Sequence[Column]  # the columns of that scan that the target is matched on
 
 
-def narrow(context: StatementContext, change: RowChange, hold_source: bool = False) -> Narrowed:
+def narrow(context: StatementContext, change: RowChange, hold: bool | None = None) -> Narrowed:
+    """With `hold`, the source is run first. By default it is if its keys can prune the target."""
     scan, plan = change.scan, change.query.plan
     terms = [] if change.reads_every_row else conjuncts(change.condition)
     steady = [term for term in terms if not is_volatile(term) and not has_subquery(term)]
@@ -67,7 +68,7 @@ def narrow(context: StatementContext, change: RowChange, hold_source: bool = Fal
     held, keys = None, list[Column]()
     if change.source is not None:
         pairs, _ = equi_keys(steady, scan, change.source)
-        if hold_source or (pairs and _stands_alone(plan, change.source)):
+        if hold or (hold is None and pairs and _stands_alone(plan, change.source)):
             held, keys, hints = _hold(context, change, pairs)
             unread = [
                 (c, Literal(None, c.type)) for c in change.source.column_set - held.column_set
