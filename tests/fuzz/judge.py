@@ -75,12 +75,16 @@ class Judge:
             self._cached = stack.enter_context(connect())
             self._cached._session._state.engine.store.least_rows = 0
             self._uncached = stack.enter_context(connect(cache_size=0))
-            self.duck = stack.enter_context(oracle.connect())
-            self.duck.execute("SET memory_limit = '1GB'; SET max_temp_directory_size = '0B'")
             for table in tables:
                 store([self._cached, self._uncached], table, folder)
-                oracle.Both(self._cached, self.duck).copy_to_duck(table.name, table.arrow())
-            self._resources = stack.pop_all()
+            self._tables, self._resources = tables, stack.pop_all()
+        self._open_duck()
+
+    def _open_duck(self) -> None:
+        self.duck = self._resources.enter_context(oracle.connect())
+        self.duck.execute("SET memory_limit = '1GB'; SET max_temp_directory_size = '0B'")
+        for table in self._tables:
+            oracle.Both(self._cached, self.duck).copy_to_duck(table.name, table.arrow())
 
     def __enter__(self) -> Self:
         return self
@@ -96,6 +100,10 @@ class Judge:
         return True
 
     def check(self, sql: str, setting: Setting) -> Verdict:
+        try:
+            self.duck.execute("SELECT 1")
+        except duckdb.FatalException:  # an internal error has closed the database
+            self._open_duck()
         watchdog = threading.Timer(_PATIENCE, self._interrupt)
         watchdog.start()
         try:
