@@ -32,7 +32,9 @@ def _path(names: Iterable[str]) -> str:
 
 
 def _number(text: str) -> str:
-    return repr(float(text)) if "e" in text.lower() else re.sub(r"^(-?)0+(?=\d)", r"\1", text)
+    if "e" in text.lower():
+        return repr(float(text))
+    return re.sub(r"^(-?)0+(?=\d)", r"\1", text).removesuffix(".")
 
 
 class _Printer:
@@ -169,7 +171,9 @@ class _Printer:
             case Kind.TIMESTAMPTZ:
                 return '"TIMESTAMP WITH TIME ZONE"'
             case Kind.JSON:
-                return '"json"'
+                return f'"{node.meta.get("spelling", "json")}"'
+            case Kind.FLOAT if sizes:
+                return "FLOAT" if int(sizes) <= 24 else '"DOUBLE"'
             case Kind.VARCHAR if sizes:
                 return f"VARCHAR({sizes})"
             case None:
@@ -180,14 +184,15 @@ class _Printer:
         name, args = node.this, node.args
         operands = [arg for arg in node.expressions if not isinstance(arg, exp.Star)]
         inside = self._list(operands)
-        if name in ("coalesce", "ifnull", "grouping", "try"):
-            return f"{name.replace('ifnull', 'coalesce').upper()}({inside})"
+        if name in ("coalesce", "ifnull", "grouping", "grouping_id", "try"):
+            return f"{name.replace('ifnull', 'coalesce').removesuffix('_id').upper()}({inside})"
         if name == "if" and len(operands) == 3:
             return self._case(None, [exp.If(this=operands[0], true=operands[1])], operands[2])
         if name == "date" and len(operands) == 1:
             return f"CAST({inside} AS DATE)"
         order: list[Syntax] = args.get("order") or []
-        if name == "list" and len(order) == 1 and self.text(order[0].this) == inside:
+        sorts_itself = len(order) == 1 and self.text(order[0].this) == inside
+        if name == "list" and sorts_itself and not args.get("over"):
             return self._sorted_list(node, order[0])
         if name == "mode" and args.get("within_group"):
             return f'"mode"() WITHIN GROUP ({self._list(args["within_group"], " ORDER BY ")})'

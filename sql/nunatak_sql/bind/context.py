@@ -66,6 +66,8 @@ class Block:
     aggregates: dict[AggregateCall, Column] = field(default_factory=dict)
     groupings: dict[tuple[Expr, ...], Column] = field(default_factory=dict)
     windows: dict[WindowCall, Column] = field(default_factory=dict)
+    window_orders: set[object] = field(default_factory=set)
+    subqueries: int = 0
     unnests: list[list[Assignment]] = field(default_factory=list)  # the last to run comes first
 
 

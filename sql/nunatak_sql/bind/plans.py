@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from nunatak_sql.functions.coercion import cast
+from nunatak_sql.functions.coercion import cast, raises
 from nunatak_sql.limits import MAX_PLAN_DEPTH, check_limit
 from nunatak_sql.plan.expressions import Column, Expr, Literal, Subquery, walk
 from nunatak_sql.plan.nodes import Assignment, Node, Project, With, walk_plan
@@ -26,7 +26,9 @@ def project(plan: Node, outputs: Sequence[tuple[str, Expr]]) -> Node:
             unused.remove(expr)
             items.append((expr, expr))
         else:
-            items.append((Column.new(name, expr.type), settled(expr)))
+            # Nothing would ever read a column of the type NULL.
+            value = cast(expr, INTEGER) if expr.type == NULL and raises(expr) else settled(expr)
+            items.append((Column.new(name, value.type), value))
     return Project(plan, tuple(items))
 
 

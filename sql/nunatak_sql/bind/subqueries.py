@@ -10,7 +10,7 @@ from nunatak_sql.bind.operators import apply_operator
 from nunatak_sql.bind.plans import check_depth, project
 from nunatak_sql.errors import BindError, NotSupportedError
 from nunatak_sql.functions.resolve import call, resolve_aggregate
-from nunatak_sql.limits import MAX_SUBQUERIES, check_limit
+from nunatak_sql.limits import MAX_SELECT_SUBQUERIES, MAX_SUBQUERIES, check_limit
 from nunatak_sql.parse.syntax import OPPOSITES, Syntax, parts, row_members
 from nunatak_sql.plan.expressions import Column, Expr, Literal, Subquery, SubqueryKind, all_of
 from nunatak_sql.plan.nodes import Aggregate, Limit, Node, Project, Sort, Unnest, With, one_row
@@ -21,6 +21,8 @@ def _plan(node: Syntax, context: Context, columns: int | None) -> Node:
         raise BindError("A lambda cannot hold a subquery.")
     context.binder.subqueries += 1
     check_limit(context.binder.subqueries, MAX_SUBQUERIES, "subqueries in expressions")
+    context.block.subqueries += 1
+    check_limit(context.block.subqueries, MAX_SELECT_SUBQUERIES, "subqueries in one SELECT")
     plan = context.bind_query(parts(node, "this")[0]).plan
     check_depth(plan)
     if columns is not None and len(plan.columns) != columns:

@@ -13,6 +13,7 @@ from nunatak_sql.bind.plans import settled
 from nunatak_sql.errors import BindError, suggestion
 from nunatak_sql.functions.coercion import cast, common_type, is_bare_text
 from nunatak_sql.functions.resolve import call, is_window, resolve_window
+from nunatak_sql.limits import MAX_WINDOW_ORDERS, check_limit
 from nunatak_sql.parse.syntax import Syntax, parts
 from nunatak_sql.plan.expressions import (
     Column,
@@ -79,6 +80,8 @@ def bind_window(node: Syntax, context: Context) -> Expr:
     if function.function == "dense_rank" and function.order_by:
         raise BindError(f'"{name}" does not take an ORDER BY of its own.')
     partition_by = tuple(settled(inside.bind(key)) for key in partition)
+    context.block.window_orders.add((partition_by, keys))
+    check_limit(len(context.block.window_orders), MAX_WINDOW_ORDERS, "different windows")
     bound = WindowCall(function, partition_by, keys, frame, nulls == "IGNORE")
     return context.block.windows.setdefault(bound, Column.new(name, function.type))
 

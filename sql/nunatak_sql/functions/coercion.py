@@ -8,7 +8,7 @@ from dataclasses import replace
 from nunatak_sql import types
 from nunatak_sql.errors import BindError
 from nunatak_sql.functions.constants import fold_cast
-from nunatak_sql.plan.expressions import Call, Cast, Expr, Literal
+from nunatak_sql.plan.expressions import Call, Cast, Expr, Literal, walk
 from nunatak_sql.types import INTEGER_RANGES, MAX_PRECISION, Kind, SqlType
 
 # Among overloads, the one whose casts cost least in total wins.
@@ -306,6 +306,11 @@ def cast(expr: Expr, target: SqlType, lenient: bool = False) -> Expr:
             return Literal(None, target)
         raise BindError(f"Cannot cast {expr.type} to {target}.")
     return Cast(expr, target, lenient)
+
+
+def raises(expr: Expr) -> bool:
+    """Whether it calls `error`, and so must run even though its type admits only NULL."""
+    return any(isinstance(part, Call) and part.function == "error" for part in walk(expr))
 
 
 def coerce(expr: Expr, target: SqlType, context: str = "this expression") -> Expr:

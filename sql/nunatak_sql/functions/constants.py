@@ -10,6 +10,7 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
 from nunatak_sql import types
+from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.functions.text_input import parse_interval
 from nunatak_sql.plan.expressions import Literal
 from nunatak_sql.types import INTEGER_RANGES, MAX_PRECISION, Kind, SqlType
@@ -27,6 +28,8 @@ def integer_literal(value: int) -> Literal:
     for type in (types.INTEGER, types.BIGINT, types.HUGEINT):
         if fits(value, type):
             return Literal(value, type, untyped=True)
+    if -(2**127) <= value < 2**128:  # DuckDB keeps these exact
+        raise NotSupportedError("An integer of 39 digits is not supported.")
     return Literal(float(Decimal(value)), types.DOUBLE)
 
 
@@ -48,7 +51,8 @@ def number_literal(text: str) -> Literal:
     """
     text = text.replace("_", "")
     whole, point, fraction = text.lstrip("-").partition(".")
-    if "e" in text.lower() or len(whole.lstrip("0") + fraction) > MAX_PRECISION:
+    most_digits = MAX_PRECISION if point else MAX_PRECISION + 1
+    if "e" in text.lower() or len(whole.lstrip("0") + fraction) > most_digits:
         return Literal(float(text), types.DOUBLE)
     if not point:
         return integer_literal(int(Decimal(text)))

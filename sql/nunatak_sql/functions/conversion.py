@@ -14,6 +14,7 @@ from nunatak_sql.functions import json_values
 from nunatak_sql.functions.coercion import field_sources
 from nunatak_sql.functions.constants import EXACT, MICROS_PER_DAY, fits, rescale
 from nunatak_sql.functions.text_input import (
+    parse_date,
     parse_interval,
     parse_time,
     parse_timestamp,
@@ -94,6 +95,8 @@ def _to_number(value: Any, target: SqlType) -> Any:
     elif isinstance(value, float):
         value = EXACT.scaleb(rescale(Decimal(value * 10.0**target.scale), 0), -target.scale)
     if not fits(value := rescale(value, target.scale), target):
+        if target.kind is Kind.HUGEINT and -(2**127) <= value < 2**127:
+            raise NotSupportedError("An integer of 39 digits is not supported.")
         raise ValueError
     return int(value) if target.is_integer else value
 
@@ -127,6 +130,8 @@ def _from_text(text: str, target: SqlType, zone: str) -> Any:
 def _parse_number(text: str, target: SqlType) -> Any:
     if target.is_integer and text[:1] == "-" and text[1:].strip("0") and not fits(-1, target):
         raise ValueError  # even if it rounds to zero
+    if target.kind is Kind.DECIMAL and _whole_digits(text) > target.precision - target.scale:
+        raise ValueError  # even if an exponent makes it fit
     if _NUMBER.fullmatch(text) or (target.is_floating and _SPECIAL.fullmatch(text)):
         if target.kind is Kind.FLOAT and abs(float(text)) >= 2.0**128:
             return math.copysign(math.inf, float(text))
@@ -136,12 +141,16 @@ def _parse_number(text: str, target: SqlType) -> Any:
     raise ValueError
 
 
+def _whole_digits(text: str) -> int:
+    return len(re.split("[.eE]", text)[0].replace("_", "").lstrip("+-0"))
+
+
 def _parse_moment(text: str, target: SqlType, zone: str) -> int:
     if text.strip().lstrip("-").lower() in ("infinity", "inf"):
         raise NotSupportedError("Infinite dates and timestamps are not supported.")
-    days, nanos, offset, named_zone = parse_timestamp(text)
     if target.kind is Kind.DATE:
-        return _checked(days, 31)
+        return _checked(parse_date(text), 31)
+    days, nanos, offset, named_zone = parse_timestamp(text)
     if target.kind not in _NANOS:
         nanos -= nanos % 1000
     nanos += days * _NANOS_PER_DAY

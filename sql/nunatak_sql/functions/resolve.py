@@ -17,6 +17,7 @@ from nunatak_sql.functions import families
 from nunatak_sql.functions.coercion import cast, coerce
 from nunatak_sql.functions.discovery import Families
 from nunatak_sql.functions.signature import Function, Role, check_count, match_forms
+from nunatak_sql.functions.unsupported import refuse_if_unsupported
 from nunatak_sql.plan.expressions import AggregateCall, Call, Expr, SortKey
 from nunatak_sql.types import SqlType
 
@@ -57,6 +58,7 @@ def _find(name: str, *roles: Role) -> Function:
             return found[role]
     for role in found:
         raise BindError(f'The {role.value} function "{name}" cannot be used here.')
+    refuse_if_unsupported(name)
     known = [known for known, _ in _FAMILIES.items()]
     raise BindError(f'There is no function "{name}".{suggestion(name, known)}')
 

@@ -9,14 +9,17 @@ import re
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.plan.expressions import Interval
 
 _DAY = 86_400_000_000
 _CLOCK = r"(\d{1,9}):(\d\d?)(?::(\d\d?)(?:\.(\d*))?)?"
-_DATE = r"(-?\d{2,7})([-/\\ ])(\d\d?)\2(\d\d?)(\s\(BC\))?"
+_DATE = r"(-?\d{1,7})([-/\\ ])(\d\d?)\2(\d\d?)(\s\([Bb][Cc]\))?"
 _ZONE = r"(Z)|([-+])(\d\d)(?::?(\d\d))?(?::(\d\d))?|\ ([A-Za-z][\w/+-]*)"
 _TIMESTAMP = re.compile(rf"{_DATE}(?:(?:T|\s)\s*{_CLOCK}(?:{_ZONE})?)?", re.ASCII)
-_TIME = re.compile(rf"{_CLOCK}(?:{_ZONE})?", re.ASCII)
+_LEADING_DATE = re.compile(rf"{_DATE}(?!\d)", re.ASCII)
+_LEADING_CLOCK = re.compile(_CLOCK, re.ASCII)
+_OPEN_CLOCK = re.compile(r"(?<=\d):\Z", re.ASCII)
 _INTERVAL_TERM = re.compile(rf"\s*(-?)(?:{_CLOCK}|(\d{{1,19}}(?:\.\d*)?)\s*([a-z]*))", re.ASCII)
 
 DATE_PARTS = {
@@ -84,14 +87,26 @@ def days_from_civil(year: int, month: int, day: int) -> int:
     return before * 365 + leap_days + sum(lengths[: month - 1]) + day - 719_163
 
 
+def _days(match: re.Match[str]) -> int:
+    year, _, month, day, before_christ = match.groups()[:5]
+    return days_from_civil(1 - int(year) if before_christ else int(year), int(month), int(day))
+
+
+def parse_date(text: str) -> int:
+    """Days since 1970. Any text may follow the date."""
+    match = _LEADING_DATE.match(text.lstrip())
+    return _days(match) if match else parse_timestamp(text).days
+
+
 def parse_timestamp(text: str) -> ParsedTimestamp:
-    text = text.strip()
-    if text.lower() == "epoch":
+    text = _OPEN_CLOCK.sub(":00", text).lstrip()
+    if text.rstrip().lower() == "epoch":
         return ParsedTimestamp(0, 0, None, None)
-    if not (match := _TIMESTAMP.fullmatch(text)):
+    if not (match := _TIMESTAMP.fullmatch(text.rstrip())):
         raise ValueError("not a timestamp")
-    year, _, month, day, before_christ, *rest = match.groups()
-    days = days_from_civil(1 - int(year) if before_christ else int(year), int(month), int(day))
+    days, rest = _days(match), match.groups()[5:]
+    if not rest[2] and max(match.end(4), match.end(5), match.end(7)) < len(text):
+        raise ValueError("only seconds may be followed by a zone or a space")
     utc, sign, hours, minutes, seconds, zone = rest[4:]
     offset = 0 if utc else None
     if sign:
@@ -100,8 +115,9 @@ def parse_timestamp(text: str) -> ParsedTimestamp:
 
 
 def parse_time(text: str) -> int:
-    """Microseconds since midnight."""
-    if match := _TIME.fullmatch(text.strip()):
+    """Microseconds since midnight. Any text may follow the seconds."""
+    text = _OPEN_CLOCK.sub(":00", text).lstrip()
+    if (match := _LEADING_CLOCK.match(text)) and (match[3] or match.end() == len(text)):
         return _time_of_day(*match.groups()[:4]) // 1000
     return parse_timestamp(text).nanos // 1000
 
@@ -141,8 +157,10 @@ def parse_interval(text: str) -> Interval:
         sign = -direction if minus else direction
         total = Interval(*(have + sign * more for have, more in zip(total, term, strict=True)))
         position = match.end()
-    if not is_storable(total):
+    if not is_storable(total._replace(microseconds=0)) or abs(total.microseconds) >= 2**63:
         raise ValueError("out of range")
+    if not is_storable(total):
+        raise NotSupportedError("An interval whose time part exceeds 292 years is not supported.")
     return total
 
 

@@ -34,7 +34,8 @@ class TypeGrammar(Cursor):
             self._refuse(f"The type {word}")
         if word in RESERVED or not (self._is_label() or word in _TWO_WORDS):
             self._fail("a type")
-        name = self._text().upper()
+        spelling = self._text()
+        name = spelling.upper()
         if name in ("STRUCT", "ROW"):
             fields = self._bracketed_list(lambda: (self._name(), self.type_name(depth + 1)))
             return TypeName(
@@ -51,7 +52,9 @@ class TypeGrammar(Cursor):
                 self._take("WITHOUT", "TIME", "ZONE")
         if name == "INTERVAL" and self._peek() in _INTERVAL_FIELDS:
             self._refuse(f"The type INTERVAL {self._peek()}")
-        return TypeName(this=name, sizes=sizes)
+        found = TypeName(this=name, sizes=sizes)
+        found.meta["spelling"] = spelling  # for the name of a column
+        return found
 
     def _modifier(self) -> int | str:
         return self._label() if self._is_string() or self._is_label() else self._size()

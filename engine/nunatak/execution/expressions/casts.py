@@ -6,10 +6,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import pyarrow as pa
+
 from nunatak.execution.expressions import json_arrays, text_casts, zones
 from nunatak.execution.expressions.calendar import DAY, FIRST_DAY_AD, LAST_DAY_OF_9999
 from nunatak.execution.expressions.fragments import (
     Context,
+    Python,
     arrow_cast,
     by_row,
     case,
@@ -24,6 +27,7 @@ from nunatak.execution.expressions.fragments import (
 from nunatak.execution.expressions.nested_casts import between_nested, nested_to_text
 from nunatak_sql import types
 from nunatak_sql.errors import DataError
+from nunatak_sql.functions.coercion import raises
 from nunatak_sql.functions.comparisons import is_lossless
 from nunatak_sql.functions.constants import fits, is_exact_number
 from nunatak_sql.functions.conversion import convert
@@ -37,8 +41,14 @@ _PLAIN_UP_TO = {Kind.FLOAT: "1e7", Kind.DOUBLE: "9e15"}
 _TEXT = (Kind.VARCHAR, Kind.JSON, Kind.VARIANT)
 
 
+def _nulls_for(values: pa.Array) -> pa.Array:
+    return pa.nulls(len(values))
+
+
 def lower_cast(context: Context, cast: Cast) -> Expr:
     value, source, target = cast.arg, cast.arg.type, cast.type
+    if source.kind is Kind.NULL and raises(value):
+        return Python((value,), target, None, _nulls_for, None, volatile=True)
     if source.kind is Kind.NULL or target.kind is Kind.NULL:
         return null(target)
     if source == target or _is_relabelling(source, target):

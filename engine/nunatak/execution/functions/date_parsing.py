@@ -157,11 +157,14 @@ def _is_zone(name: str) -> Any:
         return False
 
 
-def _special(texts: pa.Array) -> pa.Array:
+def _special(texts: pa.Array, call: Call) -> pa.Array:
     words = pc.ascii_lower(pc.ascii_trim_whitespace(texts))
     if pc.is_in(words, pa.array(["infinity", "-infinity"])).true_count:
         raise NotSupportedError("Infinite dates and timestamps are not supported.")
-    return pc.if_else(pc.equal(words, "epoch"), 0, None)
+    is_epoch = pc.equal(words, "epoch")
+    if is_epoch.true_count and call.function == "try_strptime":  # DuckDB makes it 1900
+        raise NotSupportedError("try_strptime of the text 'epoch' is not supported.")
+    return pc.if_else(is_epoch, 0, None)
 
 
 def _parse(texts: pa.Array, formats: Sequence[str], call: Call, zone: str) -> pa.Array:
@@ -169,7 +172,7 @@ def _parse(texts: pa.Array, formats: Sequence[str], call: Call, zone: str) -> pa
     for format in (*formats[1:], None):
         if results.null_count:
             rest = texts.filter(missing := results.is_null())
-            more = _read(rest, format, call, zone) if format else _special(rest)
+            more = _read(rest, format, call, zone) if format else _special(rest, call)
             results = pc.replace_with_mask(results, missing, more)
     if results.null_count and call.function == "strptime":
         shown = texts.filter(results.is_null())[0].as_py()[:80]

@@ -31,17 +31,25 @@ from nunatak_sql.functions.resolve import call as bound
 from nunatak_sql.plan.expressions import (
     TRUE,
     Call,
+    Cast,
     Column,
     Expr,
     Literal,
+    all_of,
     any_of,
     conjuncts,
     disjuncts,
+    is_volatile,
     predicate,
+    walk,
 )
-from nunatak_sql.types import Kind
+from nunatak_sql.types import BOOLEAN, JSON, TINYINT, VARCHAR, Kind
 
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_TESTS = frozenset({"=", "<>", *_ORDER, "and", "or", "not", "in", "is_null", "is_not_null"})
+_PARTIAL = frozenset(
+    {"strptime", "make_date", "sqrt", "ln", "log", "log2", "log10", "asin", "acos"}
+)
 
 
 def _compare(context: Context, call: Call) -> Expr:
@@ -68,7 +76,7 @@ def _is_number(expr: Expr) -> bool:
 
 
 def _connect(_: Context, call: Call) -> Expr:
-    terms = conjuncts(call) if call.function == "and" else disjuncts(call)
+    terms = _shielded(call)
     listed: set[Expr] = set()
     if call.function == "or" and not any(
         isinstance(t, Call) and t.function == "not" for t in terms
@@ -82,6 +90,30 @@ def _connect(_: Context, call: Call) -> Expr:
             terms[i] = sql("greatest({0})", term.type, term)
         listed.add(value)
     return _chain(call.function.upper(), terms or [TRUE])
+
+
+def _shielded(call: Call) -> list[Expr]:
+    """The terms of AND or OR. Those that bad values make fail skip the rows that others decide.
+
+    People write `x > 0 AND ln(x) < 2`, and DataFusion computes both sides for every row.
+    """
+    is_and = call.function == "and"
+    terms, join = (conjuncts(call), all_of) if is_and else (disjuncts(call), any_of)
+    safe: list[Expr] = []
+    fragile: list[Expr] = []
+    for term in terms:
+        (fragile if any(map(_rejects_values, walk(term))) else safe).append(term)
+    guards = [term for term in safe if not is_volatile(term)] if fragile else []
+    if not guards:
+        return terms
+    is_open = condition("{0} IS NOT FALSE" if is_and else "{0} IS NOT TRUE", join(guards))
+    return [*safe, case(is_open, join(fragile), null(BOOLEAN))]
+
+
+def _rejects_values(expr: Expr) -> bool:
+    if isinstance(expr, Cast):
+        return not expr.lenient and expr.arg.type in (VARCHAR, JSON) and expr.type != VARCHAR
+    return isinstance(expr, Call) and expr.function in _PARTIAL
 
 
 def _listed_value(term: Expr) -> Expr | None:
@@ -123,7 +155,21 @@ def _in(context: Context, call: Call) -> Expr:
     return condition("{0} IN ({1})", grouping_key(context, value), listed)
 
 
+def _cannot_fail(expr: Expr) -> bool:
+    return isinstance(expr, Column | Literal) or (
+        isinstance(expr, Call) and expr.function in _TESTS and all(map(_cannot_fail, expr.args))
+    )
+
+
 def _case(_: Context, call: Call) -> Expr:
+    if call.type == BOOLEAN and not all(map(_cannot_fail, call.args[1:])):
+        # DataFusion turns a CASE of truth values into ANDs and ORs, which compute every branch.
+        last = len(call.args) - 1
+        numbered = (
+            arrow_cast(arg, TINYINT) if i % 2 or i == last else arg
+            for i, arg in enumerate(call.args)
+        )
+        return arrow_cast(case(*numbered), BOOLEAN)
     args = [arrow_cast(arg, arg.type) if arg.type.is_nested else arg for arg in call.args]
     branches = " ".join(f"WHEN {{{i}}} THEN {{{i + 1}}}" for i in range(0, len(args) - 1, 2))
     otherwise = "" if call.args[-1] == null(call.type) else f" ELSE {{{len(args) - 1}}}"
@@ -134,6 +180,8 @@ def _coalesce(context: Context, call: Call) -> Expr:
     first, *rest = call.args
     if not rest or not context.facts(first).may_be_null:
         return first
+    if isinstance(first, Call) and first.function == "coalesce":
+        return Call("coalesce", (*first.args, *rest), call.type)
     # DataFusion's own would write each argument twice.
     if all(isinstance(arg, Column | Literal) for arg in call.args[:-1]):
         pairs = [(predicate("is_not_null", arg), arg) for arg in call.args[:-1]]

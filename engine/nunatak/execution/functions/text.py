@@ -147,6 +147,19 @@ def substring_of(value: str, position: int, length: int = MAX_POSITION) -> str:
     return value[max(start, 0) : max(end, 0)]
 
 
+def _replace(_: Context, call: Call) -> Expr:
+    """It reads the text once, since people nest it by the dozen."""
+    old = call.args[1]
+    if isinstance(old, Literal) and old.value:
+        return sql("replace({all})", call.type, *call.args)
+    # DataFusion finds empty text everywhere, and DuckDB nowhere. So 'x' is replaced by itself.
+    pattern = (
+        "replace({0}, CASE WHEN {1} = '' THEN 'x' ELSE {1} END, "
+        "CASE WHEN {1} = '' AND {2} IS NOT NULL THEN 'x' ELSE {2} END)"
+    )
+    return sql(pattern, call.type, *call.args)
+
+
 def _trim(function: str, call: Call) -> Expr:
     characters = call.args[1] if len(call.args) > 1 else text(_SPACES)
     return sql(f"{function}({{all}})", call.type, call.args[0], characters)
@@ -237,9 +250,7 @@ SCALARS: dict[str, Implementation] = {
     "lpad": rewrite(partial(_pad, "lpad")),
     "rpad": rewrite(partial(_pad, "rpad")),
     "repeat": rewrite(_repeat),
-    "replace": native(
-        "CASE WHEN {1} = '' AND {2} IS NOT NULL THEN {0} ELSE replace({0}, {1}, {2}) END"
-    ),
+    "replace": _replace,
     "split_part": rewrite(_split_part),
     "string_split": rewrite(_string_split),
     "ascii": native("ascii({0})"),

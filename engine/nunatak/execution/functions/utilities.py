@@ -26,7 +26,7 @@ from nunatak_sql import arrow
 from nunatak_sql.errors import DataError, NotSupportedError
 from nunatak_sql.functions.constants import EXACT, fits, is_exact_number
 from nunatak_sql.functions.signature import constant_text
-from nunatak_sql.plan.expressions import Call, Expr
+from nunatak_sql.plan.expressions import Call, Expr, Literal
 from nunatak_sql.types import Kind, SqlType
 
 _INTEGER_OPERATORS = ("+", "-", "*", "abs")
@@ -86,4 +86,10 @@ def _around_failures(
     return pa.concat_arrays([_around_failures(function, type, *half) for half in halves])
 
 
-SCALARS: dict[str, Implementation] = {"try": _try}
+def _version(_: Context, call: Call) -> Expr:
+    from importlib.metadata import version  # slow to import
+
+    return Literal(f"v{version('nunatak')}", call.type)
+
+
+SCALARS: dict[str, Implementation] = {"try": _try, "version": _version}

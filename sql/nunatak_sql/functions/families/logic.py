@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice
 
 from nunatak_sql import types
-from nunatak_sql.functions.coercion import cast, common_type, comparison_type, unify
+from nunatak_sql.functions.coercion import cast, common_type, comparison_type, is_unnamed, unify
 from nunatak_sql.functions.comparisons import narrow_comparison
 from nunatak_sql.functions.signature import Args, Function, scalar
 from nunatak_sql.plan.expressions import Call, Expr, Literal, is_volatile, predicate, walk
@@ -66,7 +66,20 @@ def _nullif(args: Args) -> Expr:
 
 
 def _typeof(value: Expr) -> Expr:
-    return Literal('"NULL"' if value.type == types.NULL else str(value.type), types.VARCHAR)
+    return Literal(_type_text(value.type), types.VARCHAR)
+
+
+def _type_text(type: types.SqlType) -> str:
+    """As DuckDB prints it, which quotes NULL and gives the fields of a row value no names."""
+    if type == types.NULL:
+        return '"NULL"'
+    inner = list(map(_type_text, type.children))
+    if type.is_list:
+        return f"{inner[0]}[{type.length or ''}]"
+    if type.names and not is_unnamed(type):
+        pairs = zip(type.names, inner, strict=True)
+        inner = [f"{types.quote_name(name)} {text}" for name, text in pairs]
+    return f"{type.kind.name}({', '.join(inner)})" if inner else str(type)
 
 
 FUNCTIONS = (

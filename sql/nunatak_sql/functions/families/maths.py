@@ -25,8 +25,10 @@ def _round(name: str, forms: tuple[str, ...], args: Args) -> Expr:
     args, type = match_forms(name, forms, args)
     if type.kind is Kind.DECIMAL:
         digits = args[1] if len(args) > 1 else Literal(0, types.INTEGER)
-        if not isinstance(digits, Literal) or digits.value is None:
+        if not isinstance(digits, Literal):
             raise NotSupportedError(f"{name} of a DECIMAL needs a constant number of digits.")
+        if digits.value is None:
+            return Literal(None, types.NULL)
         type = types.decimal(type.precision, min(max(digits.value, 0), type.scale))
     return Call(name, args, type)
 

@@ -97,6 +97,7 @@ FUNCTIONS = (
         "ANY, ANY -> BOOLEAN",
         expand=_can_cast,
     ),
+    scalar("version", "Nunatak's version, such as `v0.1.0`.", "-> VARCHAR"),
     scalar(
         "pg_typeof",
         "As `typeof`, in lower case.",
