@@ -4,7 +4,7 @@ Dimensions go first. What their keys leave of the middling inputs goes next, so 
 both reach the largest input.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Set
 
 from nunatak_sql.optimize.estimates import Estimator
 from nunatak_sql.optimize.join_graph import is_reorderable, join_graph
@@ -22,11 +22,12 @@ from nunatak_sql.plan.nodes import (
     Range,
     Scan,
     Values,
+    Window,
     map_inputs,
     passed,
     walk_plan,
 )
-from nunatak_sql.tables import KeyedTable
+from nunatak_sql.tables import KeyedTable, Table
 
 Hold = Callable[[Node], Node]
 
@@ -41,7 +42,7 @@ def hold_small_inputs(plan: Node, hold: Hold, least_rows: int) -> Node:
         return plan
     plan = push_hints(_hold_inputs(plan, hold, least_rows, _DIMENSION))
     held = _hold_inputs(plan, hold, least_rows, 1.0)
-    return plan if held is plan else push_hints(held)
+    return _with_distant_keys(plan if held is plan else push_hints(held), Estimator())
 
 
 def volume(plan: Node) -> float:
@@ -78,6 +79,23 @@ def _hold_inputs(plan: Node, hold: Hold, least_rows: int, share: float) -> Node:
     return visit(plan)
 
 
+def _with_distant_keys(node: Node, estimator: Estimator, near: Set[Table] = frozenset()) -> Node:
+    """Apply the keys that came through an aggregate or a window, whose join would come too late."""
+    if isinstance(node, Scan):
+        return _with_keys_applied(node, estimator, near)
+    if isinstance(node, Join | Aggregate | Window) and not (near and isinstance(node, Join)):
+        near = set(_joined_tables(node.inputs))
+    return map_inputs(node, lambda source: _with_distant_keys(source, estimator, near))
+
+
+def _joined_tables(nodes: Iterable[Node]) -> Iterator[Table]:
+    for node in nodes:
+        if isinstance(node, Scan):
+            yield node.table
+        elif not isinstance(node, Aggregate | Window):
+            yield from _joined_tables(node.inputs)
+
+
 def _can_group(plan: Node) -> bool:
     return bool(plan.columns) and all(map(groups_exactly, plan.columns))
 
@@ -94,11 +112,11 @@ def _is_filtered(plan: Node) -> bool:
     return any(scan.filter != TRUE or has_filter for scan in scans)
 
 
-def _with_keys_applied(part: Node, estimator: Estimator) -> Node:
+def _with_keys_applied(part: Node, estimator: Estimator, but: Set[Table] = frozenset()) -> Node:
     """A scan may ignore its hint, so the keys that leave little of it become semi joins."""
     scan = part.input if isinstance(part, Project) else part
     for term in conjuncts(scan.hint) if isinstance(scan, Scan) else ():
-        if isinstance(term, InKeys) and term.arg in part.column_set:
+        if isinstance(term, InKeys) and term.arg in part.column_set and term.table not in but:
             key = Column.new(term.table.columns[term.position].name, term.arg.type)
             keys = Scan(term.table, ((key, term.position),))
             joined = Join(JoinKind.SEMI, part, keys, predicate("=", term.arg, key))

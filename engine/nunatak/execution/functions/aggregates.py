@@ -20,7 +20,7 @@ from nunatak.execution.expressions.fragments import (
     typed,
 )
 from nunatak.execution.expressions.ordering import comparable, is_finite
-from nunatak.execution.functions.arithmetic import widest
+from nunatak.execution.functions.arithmetic import in_any_precision, widest
 from nunatak.execution.functions.picks import best
 from nunatak.execution.reductions import sums
 from nunatak.execution.reductions.arrays import from_numbers, numbers
@@ -91,6 +91,8 @@ def _total(a: Aggregation) -> Expr:
         )
         return typed("({0} * 4294967296 + {1})", types.HUGEINT, high, low)
     wide = types.decimal(MAX_PRECISION, value.type.scale)
+    if holds(wide):
+        value = in_any_precision(a.context, value)
     natural = types.decimal(
         min(value.type.precision + _ARROW_SUM_DIGITS, MAX_PRECISION), wide.scale
     )

@@ -91,13 +91,29 @@ def _decimal_arithmetic(context: Context, call: Call) -> Expr:
     left, right = call.args
     if call.function == "*":
         left, right = _one_digit_less(context, left, right)
-    (p1, s1), (p2, s2) = ((a.type.precision or MAX_PRECISION, a.type.scale) for a in (left, right))
-    digits = p1 + p2 + 1 if call.function == "*" else max(p1 - s1, p2 - s2) + max(s1, s2) + 1
+    digits = _arrow_digits(call.function, left, right)
     natural = types.decimal(min(digits, MAX_PRECISION), call.type.scale)
     if _fits(context, call, call.type):
         return (sql if natural == call.type else typed)(pattern, call.type, left, right)
     result = sql(pattern, natural, left, right)
     return lossy_cast(widest(result) if digits > MAX_PRECISION else result, call.type)
+
+
+def _arrow_digits(function: str, left: Expr, right: Expr) -> int:
+    (p1, s1), (p2, s2) = ((a.type.precision or MAX_PRECISION, a.type.scale) for a in (left, right))
+    return p1 + p2 + 1 if function == "*" else max(p1 - s1, p2 - s2) + max(s1, s2) + 1
+
+
+def in_any_precision(context: Context, value: Expr) -> Expr:
+    """Decimal arithmetic that cannot overflow, without the casts that only fix its precision."""
+    match value:
+        case Call("+" | "-" | "*" as function, (_, _) as operands) if all(
+            part.type.kind is Kind.DECIMAL for part in (value, *operands)
+        ) and _fits(context, value, value.type):
+            left, right = (in_any_precision(context, operand) for operand in operands)
+            digits = min(_arrow_digits(function, left, right), MAX_PRECISION)
+            return sql(_PATTERNS[function], types.decimal(digits, value.type.scale), left, right)
+    return value
 
 
 def _one_digit_less(context: Context, left: Expr, right: Expr) -> tuple[Expr, Expr]:
