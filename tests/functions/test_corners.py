@@ -5,7 +5,9 @@ import re
 import pytest
 
 import nunatak
-from nunatak_sql.errors import NotSupportedError
+from nunatak_sql.bind.scope import Field, Source
+from nunatak_sql.errors import BindError, NotSupportedError
+from nunatak_sql.plan.expressions import TRUE
 from support.duck import Both
 
 _MOMENTS = (
@@ -68,6 +70,14 @@ def test_long_chains(both: Both, pattern: str) -> None:
 def test_refused(con: nunatak.Connection, item: str, named: str) -> None:
     with pytest.raises(NotSupportedError, match=named):
         con.sql(f"SELECT {item}")
+
+
+def test_columns_that_differ_only_by_case() -> None:
+    fields = [Field("Ab", TRUE), Field("aB", TRUE)]
+    source = Source(("t",), fields)
+    assert [source.find("Ab"), source.find("aB")] == fields
+    with pytest.raises(BindError, match="ambiguous"):
+        source.find("ab")
 
 
 def test_version(con: nunatak.Connection) -> None:

@@ -14,6 +14,7 @@ from nunatak_sql.types import BIGINT, DATE, INTERVAL, NULL, VARCHAR, Kind
 
 _UNKNOWN = Literal(None, types.BOOLEAN)
 _UNITS = ("year", "quarter", "month", "week", "day", "hour", "minute", "second", "millisecond")
+_SHORT_UNITS = {"yyyy": "year", "yy": "year", "mm": "month", "mon": "month", "dd": "day"}
 
 
 def _number(value: int) -> Literal:
@@ -184,6 +185,7 @@ def _posix_flags(flags: Expr) -> Expr:
 
 def _unit(name: Expr) -> Literal:
     unit = _constant(name, "A unit of time").lower().removesuffix("s")
+    unit = _SHORT_UNITS.get(unit, unit)
     if unit not in _UNITS:
         raise NotSupportedError(f'The unit of time "{unit}" is not supported.')
     return _string(unit)

@@ -7,7 +7,7 @@ from nunatak_sql.errors import BindError, NotSupportedError
 from nunatak_sql.functions.coercion import cast, implicit_cost
 from nunatak_sql.functions.resolve import call
 from nunatak_sql.functions.signature import Args, scalar
-from nunatak_sql.plan.expressions import Call, Cast, Column, Expr, Literal, is_volatile
+from nunatak_sql.plan.expressions import Call, Cast, Column, Expr, Literal, walk
 
 # These never fail, and are NULL where an argument is. So a failure inside can become NULL at once.
 _SAFE = (
@@ -30,7 +30,8 @@ _CATCHABLE = (
 
 
 def _try(args: Args) -> Expr:
-    if is_volatile(args[0]):
+    calls = (part for part in walk(args[0]) if isinstance(part, Call))
+    if any(part.volatile and part.function != "error" for part in calls):
         raise BindError("TRY cannot hold a volatile function.")
     return _lenient(cast(args[0], args[0].type))
 
@@ -44,6 +45,8 @@ def _lenient(expr: Expr) -> Expr:
             return Cast(_lenient(arg), type, lenient=True)
         case Call("error"):
             return Literal(None, expr.type)
+        case Call("case", (fault, Call("error") as failure, value)) if _lenient(fault) == fault:
+            return expr.with_children((fault, _lenient(failure), _lenient(value)))
         case Call("strptime", args):
             return _lenient(Call("try_strptime", args, expr.type))
         case Call("log", (value,)):
