@@ -54,7 +54,8 @@ class Shape:
     @cached_property
     def positions(self) -> Integers:
         """The position of each element in its list, from zero."""
-        return np.arange(self.offsets[-1]) - self.spread(self.starts)
+        positions: Integers = np.arange(self.offsets[-1]) - self.spread(self.starts)
+        return positions
 
     def spread(self, by_row: NDArray[Any]) -> NDArray[Any]:
         """Each row's value, once for each of its elements."""
@@ -123,7 +124,8 @@ def ranks(values: pa.Array) -> Integers:
     count = len(encoded.dictionary)
     rank_of = np.full(count + 1, count)
     rank_of[np.asarray(pc.sort_indices(encoded.dictionary))] = np.arange(count)
-    return rank_of[np.asarray(encoded.indices.fill_null(count))]
+    found: Integers = rank_of[np.asarray(encoded.indices.fill_null(count))]
+    return found
 
 
 def joint_ranks(left: pa.Array, right: pa.Array) -> tuple[Integers, Integers]:

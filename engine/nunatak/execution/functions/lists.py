@@ -97,8 +97,9 @@ def _cross_product(left: pa.Array, right: pa.Array) -> pa.Array:
     sides = [Lists.of(side.filter(~nulls)) for side in (left, right)]
     if any(side.values.null_count or np.any(side.lengths != 3) for side in sides):
         raise DataError("array_cross_product takes vectors of three values, none of them NULL.")
+    first, second = (np.asarray(side.values).reshape(-1, 3) for side in sides)
     with np.errstate(all="ignore"):
-        product = np.cross(*(np.asarray(side.values).reshape(-1, 3) for side in sides))
+        product = np.cross(first, second)
     return Shape.new(np.full(len(nulls), 3), nulls).fill(pa.array(product.ravel()))
 
 
