@@ -14,6 +14,7 @@ def main() -> int:
     parser.add_argument("--start", type=int, default=0, help="the first query's number")
     parser.add_argument("--count", type=int, default=50_000)
     parser.add_argument("--every-switch", action="store_true", help="switch off each rule in turn")
+    parser.add_argument("--once", action="store_true", help="run each query one way only")
     parser.add_argument("--faults", type=int, default=8, help="stop after so many")
     parser.add_argument("--shrink", type=float, default=20, help="CPU seconds for each failure")
     parser.add_argument(
@@ -28,7 +29,7 @@ def main() -> int:
     with_rows = 0
     numbers = range(options.start, options.start + options.count)
     try:
-        for number, case, judge in run(numbers, options.every_switch):
+        for number, case, judge in run(numbers, options.every_switch, options.once):
             outcome, detail = case.verdict.outcome, case.verdict.detail
             counts[outcome] += 1
             if outcome in FAULTS or outcome.name in options.show:

@@ -26,14 +26,21 @@ def generate(numbers: range) -> Iterator[tuple[int, list[Table], Sql, Judge]]:
                 yield number, tables, maker.statement(), judge
 
 
-def run(numbers: range, every_switch: bool = False) -> Iterator[tuple[int, Case, Judge]]:
-    """Check each query with all rules on, then with one switch off, or with each in turn."""
+def run(
+    numbers: range, every_switch: bool = False, once: bool = False
+) -> Iterator[tuple[int, Case, Judge]]:
+    """Check each query with all rules on, then with one switch off, or with each in turn.
+
+    With `once`, a query runs one way only: with a switch off for one query in four.
+    """
     for number, tables, query, judge in generate(numbers):
         dice = Dice(f"settings {number}")
         first = Setting("", dice.chance(0.6), dice.chance(0.5), dice.chance(0.3))
+        if once and dice.chance(0.25):
+            first = replace(first, off=dice.choice(SWITCHES))
         case = Case(tables, query, first, judge.check(query.text, first))
         switches = SWITCHES if every_switch else (dice.choice(SWITCHES),)
-        for switch in switches if case.verdict.outcome is Outcome.SAME else ():
+        for switch in switches if case.verdict.outcome is Outcome.SAME and not once else ():
             setting = replace(first, off=switch, cached=not first.cached)
             verdict = judge.check(query.text, setting)
             if verdict.outcome is not Outcome.SAME:

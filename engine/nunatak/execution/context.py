@@ -19,6 +19,8 @@ _SETTINGS = {
     "execution.batch_size": str(BATCH_ROWS),
     # Footers leave NaN out of their bounds, so [1, NaN, 1] would be taken for a constant.
     "execution.collect_statistics": "false",
+    # The default, 512 KB, is read from every file and then held for the whole stage.
+    "execution.parquet.metadata_size_hint": "16384",
     "execution.parquet.coerce_int96": "us",
     # Its two planners can disagree on whether a CASE may be NULL, which does no harm.
     "execution.skip_physical_aggregate_schema_check": "true",

@@ -19,6 +19,7 @@ from nunatak_sql.errors import InternalError
 
 _GROUPS = "native groups"
 _SPLIT_SETTING = "optimizer.repartition_file_min_size"
+_MANY_FILES = 32
 _SPLIT_BYTES = 1 << 20  # its default
 _SOUNDS_LIKE_A_FILE = re.compile(r"parquet|object ?store|io error|panic", re.I)
 
@@ -127,6 +128,11 @@ def _external_table(
         stage.expect_files(urls)
         if [len(footer.row_groups) for footer in group.footers] == [1]:
             _keep_whole(stage, group.files[0].size)
+        row_groups = sum(len(footer.row_groups) for footer in group.footers)
+        if len(urls) >= _MANY_FILES and row_groups <= 2 * len(urls):
+            # Skipping within a file costs a millisecond for each, and pruning has done that job.
+            stage.set_option("optimizer.enable_join_dynamic_filter_pushdown", "false")
+            stage.set_option("execution.parquet.enable_page_index", "false")
         types = declared.types
         if not is_declared:
             types = {field.name: field.type for field in stage.ctx.table(name).schema()}
