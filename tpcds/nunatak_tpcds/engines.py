@@ -82,5 +82,7 @@ ENGINES: dict[str, Callable[[Warehouse, Resources], Launch]] = {
     "datafusion": _datafusion,
 }
 BASELINE = "duckdb-iceberg"
+# It caches a column when a second query asks for it, so it is warm only after two passes.
+WARMS_SLOWLY = "nunatak"
 # Its SQL means something else in places (7 / 2 is 3), so a different answer is no fault.
 OTHER_DIALECT = "datafusion"

@@ -2,15 +2,15 @@
 
 import os
 import platform
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from itertools import product
 
 from rich.progress import Progress
 
 from nunatak_tpcds import duck
-from nunatak_tpcds.engines import ENGINES, Resources
+from nunatak_tpcds.engines import ENGINES, WARMS_SLOWLY, Resources
 from nunatak_tpcds.errors import require
 from nunatak_tpcds.reference import Reference
 from nunatak_tpcds.results import Measurement, Results
@@ -49,6 +49,8 @@ def run(
         gave_up: set[tuple[str, int]] = set()
         turns = list(product(range(repeat + 1), queries))
         for turn, (round_, number) in enumerate(progress.track(turns, description="Queries")):
+            if turn == len(queries) and WARMS_SLOWLY in workers:
+                _untimed_pass(workers[WARMS_SLOWLY], queries.values())
             # Rotate who goes first, so that none always runs on what another left in the CPU.
             first = turn % len(engines)
             for engine in (*engines[first:], *engines[:first]):
@@ -81,6 +83,12 @@ def _references(
             oracle.execute(view)
         numbers = progress.track(queries, description="Reference answers")
         return {number: Reference.compute(oracle, queries[number]) for number in numbers}
+
+
+def _untimed_pass(worker: Worker, queries: Iterable[str]) -> None:
+    for sql in queries:
+        with suppress(WorkerError):  # the timed passes report it
+            worker.run(sql)
 
 
 def _measure(blank: Measurement, worker: Worker, sql: str, reference: Reference) -> Measurement:
