@@ -72,8 +72,9 @@ def lower_scan(scan: Scan, stage: Stage, wanted: Sequence[Column] | None = None)
         raise InternalError(f"A {type(scan.table).__name__} cannot be scanned.")
     plan = plan_scan(scan)
     groups = group_files(scan.table, plan.files, partial(opens_natively, stage))
+    store = stage.store
     wanted = scan.columns if wanted is None else wanted
-    cached = [stage.store and cached_scan(scan, g, stage.store, stage.query) for g in groups]
+    cached = [cached_scan(scan, g, store, stage.query) if store else None for g in groups]
     described = LoweredScan(
         "",
         plan.max_rows,

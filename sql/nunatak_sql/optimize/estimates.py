@@ -209,7 +209,7 @@ class Estimator:
                 found = self.spread(node.definitions[column], node.input)
             case Aggregate():
                 key = dict(node.keys).get(column)
-                found = key and self.spread(key, node.input)
+                found = self.spread(key, node.input) if key else None
             case CteRef() if node.id in self._ctes:
                 definition = self._ctes[node.id]
                 found = self.spread(definition.columns[dict(node.fields)[column]], definition)

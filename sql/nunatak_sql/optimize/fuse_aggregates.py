@@ -6,7 +6,6 @@ becomes `SELECT sum(x) FILTER (a < 5), avg(y) FILTER (a > 7) FROM t WHERE a < 5 
 scans may be under inner joins, as long as those are the same too.
 """
 
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
@@ -41,6 +40,7 @@ from nunatak_sql.plan.nodes import (
 )
 from nunatak_sql.tables import Table
 
+_Shape = tuple[tuple[Table, ...], frozenset[Expr]]  # the tables, and what joins them
 _Place = tuple[int, Table, int]  # which scan of the input, its table, and a column's position
 
 
@@ -49,7 +49,7 @@ class _Pass:
     """An aggregate's input, over columns that all inputs of the same shape share."""
 
     aggregate: Aggregate
-    shape: Hashable
+    shape: _Shape
     tables: tuple[Table, ...]
     joins: tuple[Expr, ...]
     filters: tuple[tuple[Expr, ...], ...]  # of each scan
@@ -61,7 +61,7 @@ def fuse_aggregates(plan: Node) -> Node:
     if len(totals) < 2:
         return plan
     shared: dict[_Place, Column] = {}
-    by_shape: dict[Hashable, list[_Pass]] = {}
+    by_shape: dict[_Shape, list[_Pass]] = {}
     for found in filter(None, (_read(total, shared) for total in totals)):
         by_shape.setdefault(found.shape, []).append(found)
     for passes in by_shape.values():

@@ -118,7 +118,13 @@ class _Search:
 
     def best(self) -> Node:
         trees = [
-            _Tree(1 << i, self._estimator.rows(r.node), width(r.node.columns), 0.0, r.join and i)
+            _Tree(
+                1 << i,
+                self._estimator.rows(r.node),
+                width(r.node.columns),
+                0.0,
+                i if r.join else None,
+            )
             for i, r in enumerate(self._relations)
         ]
         while len(trees) > 1:

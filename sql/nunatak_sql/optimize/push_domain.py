@@ -124,8 +124,8 @@ class Domain:
             case Unary():
                 return self._unary(node)
             case Values():
-                rows = [Project(one_row(), _assign(fresh(node.outputs), row)) for row in node.rows]
-                return self.push(SetOp(SetKind.UNION, tuple(rows), node.outputs))
+                each = [Project(one_row(), _assign(fresh(node.outputs), row)) for row in node.rows]
+                return self.push(SetOp(SetKind.UNION, tuple(each), node.outputs))
             case SetOp():
                 keys = fresh(self._outer)
                 branches = tuple(map(self._keys_last, node.branches))

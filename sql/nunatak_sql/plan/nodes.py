@@ -93,7 +93,7 @@ class Scan(Node):
         return tuple(column for column, _ in self.fields)
 
     def map_expressions(self, rewrite: Rewrite) -> Node:
-        return replace(self, filter=rewrite(self.filter), hint=rewrite(self.hint))
+        return Scan(self.table, self.fields, rewrite(self.filter), rewrite(self.hint), self.limit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +183,8 @@ class Join(Node):
         return Join(self.kind, inputs[0], inputs[1], self.condition, self.lateral, self.build_left)
 
     def map_expressions(self, rewrite: Rewrite) -> Node:
-        return replace(self, condition=rewrite(self.condition))
+        condition = rewrite(self.condition)
+        return Join(self.kind, self.left, self.right, condition, self.lateral, self.build_left)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -29,7 +30,8 @@ def cached_scan(scan: Scan, group: FileGroup, store: ColumnStore, query: int) ->
     if not all(0 < max(f.row_groups, default=0) <= _LARGEST_ROW_GROUP for f in group.footers):
         return None
     named = [(id, r.stored, str(r.type), _bytes_per_row(r.type)) for id, r in readings.items()]
-    keys, sizes = {}, {}
+    keys: dict[tuple[int, int], Hashable] = {}
+    sizes: dict[Hashable, int] = {}
     for number, (file, path) in enumerate(zip(group.files, group.paths, strict=True)):
         version = path, file.size, file_version(group.table.storage, file, path)
         for id, stored, type, width in named:
