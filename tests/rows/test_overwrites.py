@@ -66,6 +66,29 @@ def test_upserts_on_identifier_fields_agree_with_duckdb(lake, con, duck, sql):
     oracle.assert_same(con, duck, "FROM t")
 
 
+@pytest.mark.parametrize(
+    ("term", "one", "other"),
+    [
+        ("k", "1.50::DECIMAL(5, 2)", "-2"),
+        ("k", "'nan'::DOUBLE", "0"),
+        ("k", "'00000000-0000-0000-0000-000000000001'::UUID", "NULL"),
+        ("day(k)", "TIMESTAMP '1969-12-31 23:00'", "'1970-01-01'"),
+        ("truncate(2, k)", "'ab''c'", "'b'"),
+    ],
+)
+def test_partition_values_and_keys_of_each_kind(lake, con, term, one, other):
+    values = f"(VALUES (1, {one}), (2, {one}), (3, {other})) v(id, k)"
+    con.sql(f"CREATE TABLE t PARTITIONED BY ({term}) {properties(2, MERGE)} AS FROM {values}")
+    con.sql(f"MERGE INTO t USING (SELECT 1 id, {one} k) USING (id, k) WHEN MATCHED THEN DELETE")
+    assert rows(con, "SELECT id FROM t ORDER BY id") == [(2,), (3,)]
+    con.sql(f"SET partition_overwrite_mode = dynamic; INSERT OVERWRITE t VALUES (4, {one})")
+    assert rows(con, "SELECT id FROM t ORDER BY id") == [(3,), (4,)]
+    assert (summary(lake)["changed-partition-count"], summary(lake)["total-delete-files"]) == (
+        "1",
+        "0",
+    )
+
+
 def test_write_appends_replaces_and_upserts(lake, con):
     assert con.write("t", pa.table({"id": [1, 2], "k": ["a", "b"], "n": [0, 0]})) == 2
     assert con.write("default.t", pd.DataFrame({"K": ["c"], "id": ["3"]})) == 1

@@ -196,6 +196,19 @@ def test_a_clause_is_evaluated_only_for_its_own_rows(con):
     assert rows(con) == [(3, "y"), (10, "10")]
 
 
+@pytest.mark.parametrize("mode", [COPY, MERGE])
+def test_a_merge_larger_than_memory(lake, mode):
+    select = "SELECT range AS id, md5(range::TEXT) || '{}' AS k FROM range({}, {})"
+    with nunatak.connect(lake.folder, memory_limit="32MB", cache_size=0, threads=2) as con:
+        con.sql(f"CREATE TABLE t {properties(3, mode)} AS {select.format('old', 0, 400_000)}")
+        con.sql(
+            f"MERGE INTO t USING ({select.format('new', 100_000, 500_000)}) s USING (id) "
+            "WHEN MATCHED THEN UPDATE WHEN NOT MATCHED THEN INSERT"
+        )
+        counts = "SELECT count(*), sum(id)::BIGINT, count_if(k LIKE '%new')::INT FROM t"
+        assert rows(con, counts) == [(500_000, 499_999 * 250_000, 400_000)]
+
+
 def test_columns_named_like_hidden_ones_are_ordinary(con):
     select = "SELECT range AS _pos, 'f' AS _file, 7 AS _row_id, 0 AS _address FROM range(3)"
     con.sql(f"CREATE TABLE t {properties(3, COPY)} AS {select}")
@@ -205,8 +218,9 @@ def test_columns_named_like_hidden_ones_are_ordinary(con):
 
 def test_fields_of_structs_defaults_and_nested_values(con):
     con.sql(
-        "CREATE TABLE t (id INT, s STRUCT(a INT, b STRUCT(c TEXT, d INT)), l INT[], x INT DEFAULT 5,"
-        "u UUID); INSERT INTO t VALUES (1, {a: 1, b: {c: 'c', d: 2}}, [1], 0, uuid()), "
+        "CREATE TABLE t (id INT, s STRUCT(a INT, b STRUCT(c TEXT, d INT)), l INT[], "
+        "x INT DEFAULT 5, u UUID);"
+        " INSERT INTO t VALUES (1, {a: 1, b: {c: 'c', d: 2}}, [1], 0, uuid()), "
         "(2, NULL, NULL, 0, NULL)"
     )
     con.sql("UPDATE t SET t.s.b.d = id * 10, s.a = NULL, x = DEFAULT, l = [id, NULL] WHERE id = 1")

@@ -24,6 +24,7 @@ from nunatak.catalog.protocol import (
     NewTable,
     RenameTable,
     RenameView,
+    RegisterTable,
     TableCommit,
     TableName,
     ViewCommit,
@@ -147,6 +148,11 @@ class _Editor:
         match change:
             case TableCommit():
                 self._commit_table(change)
+            case RegisterTable(name, location):
+                self._require_namespace(name.namespace)
+                if name.name in self._rows.names(name.namespace, with_views=True):
+                    raise AlreadyExistsError(f"A table or view named {name} already exists.")
+                self._rows.insert_table(name, location)
             case DropTable(name, table_uuid):
                 self._vacate_table(name, table_uuid)
                 self._rows.delete_table(name)
@@ -176,7 +182,8 @@ class _Editor:
         check_requirements(str(name), document, commit.requirements)
         if base is None:
             self._require_free(name)
-        metadata = TableMetadata(apply_updates(document, location, commit.updates, _now_ms()))
+        document = apply_updates(document, location, commit.updates, _now_ms())
+        metadata = TableMetadata(document, earlier=base)
         self._written.append(new := write_metadata(self._storage, metadata, location))
         if base is None:
             self._rows.insert_table(name, new)

@@ -5,7 +5,7 @@ import re
 import uuid
 from contextlib import suppress
 
-from nunatak.iceberg.metadata import TableMetadata
+from nunatak.iceberg.metadata import TableMetadata, keep_metadata
 from nunatak.iceberg.views import ViewMetadata
 from nunatak.storage import Storage, paths
 from nunatak_sql.errors import DataError, StorageError
@@ -32,6 +32,9 @@ def write_metadata(
         raise DataError(f"The table property {_CODEC} must be none or gzip, not '{codec}'.")
     location = paths.join(metadata_folder(metadata), f"{version:05}-{uuid.uuid4()}.{suffix}")
     storage.write(location, data)
+    if isinstance(metadata, TableMetadata):
+        with suppress(StorageError):  # the file is written, and its caller must learn where
+            keep_metadata(storage, location, metadata, len(data))
     return location
 
 

@@ -69,10 +69,13 @@ class Ref:
 class TableMetadata:
     """A checked view of the JSON, which stays whole in `json` and must not be changed.
 
-    `file` is where it was read from, and names it in errors.
+    `file` is where it was read from, and names it in errors. What was made of the snapshots of
+    an `earlier` version is used again, so that a long history adds little to a commit.
     """
 
-    def __init__(self, json: Json, file: str = "of the new table") -> None:
+    def __init__(
+        self, json: Json, file: str = "of the new table", earlier: TableMetadata | None = None
+    ) -> None:
         self.json = json
         self.file = file
         with decoding(_KIND, file):
@@ -89,14 +92,25 @@ class TableMetadata:
             self.next_row_id: int = expect(json, "next-row-id", int, 0)
             self.schemas, self.schema = _schemas(json)
             self.specs, self.spec = _specs(json)
-            snapshots = map(Snapshot.from_json, expect(json, "snapshots", list, ()))
-            self.snapshots = {snapshot.id: snapshot for snapshot in snapshots}
+            self.snapshots: dict[int, Snapshot] = {}
+            self._listed: list[Json] = expect(json, "snapshots", list, [])
+            self._encoded: tuple[int, bytes] = 0, b""  # how many of them, and their JSON
+            unread = self._listed
+            if earlier is not None and unread[: len(earlier._listed)] == earlier._listed:
+                unread = unread[len(earlier._listed) :]
+                self.snapshots, self._encoded = dict(earlier.snapshots), earlier._encoded
+            self.snapshots.update((each.id, each) for each in map(Snapshot.from_json, unread))
             self.refs = _refs(json)
             if MAIN in self.refs and self.refs[MAIN].snapshot_id not in self.snapshots:
                 raise ValueError(f"the current snapshot {self.refs[MAIN].snapshot_id} is missing")
 
     def to_bytes(self) -> bytes:
-        return jsonlib.dumps(self.json, separators=(",", ":")).encode()
+        count, snapshots = self._encoded
+        added = _encode(self._listed[count:])[1:-1]
+        snapshots = b",".join(filter(None, (snapshots, added)))
+        self._encoded = len(self._listed), snapshots
+        rest = {key: value for key, value in self.json.items() if key != "snapshots"}
+        return b"".join((_encode(rest)[:-1], b',"snapshots":[', snapshots, b"]}"))
 
     @property
     def current_snapshot(self) -> Snapshot | None:
@@ -186,6 +200,17 @@ def read_metadata(storage: Storage, location: str) -> TableMetadata:
     if version is None and file.rpartition("/")[2].startswith("v"):
         return load()[0]
     return storage.cache.get((_KIND, file, version), load, lambda loaded: loaded[1])[0]
+
+
+def keep_metadata(storage: Storage, location: str, metadata: TableMetadata, size: int) -> None:
+    """Spare `read_metadata` the parsing of a file that was just written."""
+    metadata.file = storage.resolve(location)
+    key, weight = (_KIND, metadata.file, storage.version(location)), size * _PARSED_BYTES_PER_BYTE
+    storage.cache.get(key, lambda: (metadata, weight), lambda kept: kept[1])
+
+
+def _encode(json: object) -> bytes:
+    return jsonlib.dumps(json, separators=(",", ":")).encode()
 
 
 def _schemas(json: Json) -> tuple[dict[int, Schema], Schema]:

@@ -1,5 +1,6 @@
 """Write deleted positions: as deletion vectors from version 3, and before that as Parquet."""
 
+import array
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,7 +15,7 @@ from nunatak.iceberg.arrays import Integers
 from nunatak.iceberg.conversion import to_arrow_field
 from nunatak.iceberg.puffin import deletion_vector_blob, write_puffin
 from nunatak.iceberg.schema import DELETE_FILE_PATH, DELETE_POS, POS
-from nunatak.scan.description import DataFile
+from nunatak.scan.description import DataFile, DeleteFile
 from nunatak.scan.position_deletes import deleted_rows
 from nunatak.write.file_change import Entry, RowDeletes
 from nunatak.write.locations import NewFiles
@@ -23,8 +24,6 @@ _ROW_GROUP_ROWS = 2**20
 
 
 def as_bitmap(positions: Integers) -> BitMap64:
-    import array
-
     return BitMap64(array.array("Q", positions.astype(np.uint64).tobytes()))
 
 
@@ -40,7 +39,7 @@ def write_deletes(
     A vector repeats all of a file's earlier position deletes; Parquet does if `absorb_all`.
     """
     as_vectors = table.metadata.format_version >= 3
-    files, bitmaps, absorbed = list(positions), [], []
+    files, bitmaps, absorbed = list(positions), [], list[DeleteFile]()
     for file in files:
         check_interrupt()
         own = tuple(delete for delete in file.position_deletes if delete.referenced_data_file)

@@ -71,5 +71,6 @@ class Edit:
 
 def updated(table: CatalogTable, updates: list[Update]) -> CatalogTable:
     """The uncommitted version that some updates lead to."""
-    metadata = TableMetadata(apply_updates(table.metadata.json, None, updates, 0))
+    document = apply_updates(table.metadata.json, None, updates, 0)
+    metadata = TableMetadata(document, earlier=table.metadata)
     return CatalogTable(table.name, metadata, None, table.storage)

@@ -103,7 +103,7 @@ class ManifestSet:
         policy = MergePolicy.of(self._table.metadata.properties)
         if not policy.enabled or len(untouched) + 1 < policy.min_count:
             return [*rewritten, *untouched]
-        merged, gone = [], set()
+        merged, gone = [], set[str]()
         for files in self._mergeable(untouched, policy):
             parts = [existing(self._read(file)) for file in reversed(files)]
             entries = pa.concat_tables(parts, promote_options="permissive")

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -64,7 +64,10 @@ class Changer:
         dropped = self._count_rows(whole) if replacement is None else 0
         with self._context.transaction.editing(destination.table.name) as edit:
             with closing(self._changed_rows()) as changed, closing(self._survivors()) as survivors:
-                added = edit.write_data(chain(changed, survivors), self._lineage)
+                rows = chain(changed, survivors)
+                # With nothing to write, it is no obstacle that the table's files cannot be.
+                first = list(islice(rows, 1))
+                added = edit.write_data(chain(first, rows), self._lineage) if first else []
             new = [] if replacement is None else edit.write_data(replacement)
             removed, positions = list(whole), {}
             for file, lost in self._touched.files:
