@@ -150,6 +150,10 @@ class _Draft:
         self._raise_to("last-partition-id", (field["field-id"] for field in spec["fields"]))
         self._last_added["spec-id"] = spec["spec-id"]
 
+    def remove_partition_specs(self, update: Update) -> None:
+        specs, doomed = self._document["partition-specs"], update["spec-ids"]
+        self._document["partition-specs"] = [s for s in specs if s["spec-id"] not in doomed]
+
     def set_default_spec(self, update: Update) -> None:
         self._select("default-spec-id", "spec-id", update)
 
@@ -189,6 +193,9 @@ class _Draft:
 
     def set_snapshot_ref(self, update: Update) -> None:
         name, snapshot_id = update["ref-name"], update["snapshot-id"]
+        snapshots = reversed(self._document.get("snapshots") or ())
+        if all(snapshot["snapshot-id"] != snapshot_id for snapshot in snapshots):
+            raise CommitConflictError(f"Another commit has expired snapshot {snapshot_id}.")
         if all(each["snapshot-id"] != snapshot_id for each in self._document["snapshots"][::-1]):
             raise CommitConflictError(f"Another commit has expired snapshot {snapshot_id}.")
         ref = {key: value for key, value in update.items() if key not in ("action", "ref-name")}
@@ -206,6 +213,21 @@ class _Draft:
         refs.pop(update["ref-name"], None)
         if update["ref-name"] == MAIN:
             self._document["current-snapshot-id"] = -1
+
+    def remove_snapshots(self, update: Update) -> None:
+        ids, document = set(update["snapshot-ids"]), self._document
+        # No requirement can guard against a ref that did not exist yet.
+        for name, ref in refs_of(document).items():
+            if ref["snapshot-id"] in ids:
+                raise CommitConflictError(f"Another commit has pointed {name} at the snapshot.")
+        for key in ("snapshots", "statistics", "partition-statistics"):
+            if document.get(key):
+                document[key] = [item for item in document[key] if item["snapshot-id"] not in ids]
+        # With a gap in the log, time travel would land on a snapshot that was no longer current.
+        kept, log = {s["snapshot-id"] for s in document["snapshots"]}, document.get("snapshot-log")
+        gaps = [at for at, entry in enumerate(log or ()) if entry["snapshot-id"] not in kept]
+        if log and gaps:
+            document["snapshot-log"] = log[gaps[-1] + 1 :]
 
     def set_statistics(self, update: Update) -> None:
         file, files = update["statistics"], self._document.get("statistics") or ()
@@ -252,6 +274,7 @@ _ACTIONS: dict[str, Callable[[_Draft, Update], None]] = {
     "add-schema": _Draft.add_schema,
     "set-current-schema": _Draft.set_current_schema,
     "add-spec": _Draft.add_spec,
+    "remove-partition-specs": _Draft.remove_partition_specs,
     "set-default-spec": _Draft.set_default_spec,
     "add-sort-order": _Draft.add_sort_order,
     "set-default-sort-order": _Draft.set_default_sort_order,
@@ -260,5 +283,6 @@ _ACTIONS: dict[str, Callable[[_Draft, Update], None]] = {
     "add-snapshot": _Draft.add_snapshot,
     "set-snapshot-ref": _Draft.set_snapshot_ref,
     "remove-snapshot-ref": _Draft.remove_snapshot_ref,
+    "remove-snapshots": _Draft.remove_snapshots,
     "set-statistics": _Draft.set_statistics,
 }

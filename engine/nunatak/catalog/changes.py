@@ -66,6 +66,10 @@ def add_spec(spec: Json) -> Update:
     return {"action": "add-spec", "spec": spec}
 
 
+def remove_specs(spec_ids: Sequence[int]) -> Update:
+    return {"action": "remove-partition-specs", "spec-ids": list(spec_ids)}
+
+
 def set_default_spec(spec_id: int) -> Update:
     return {"action": "set-default-spec", "spec-id": spec_id}
 
@@ -76,6 +80,11 @@ def add_sort_order(order: Json) -> Update:
 
 def set_default_sort_order(order_id: int) -> Update:
     return {"action": "set-default-sort-order", "sort-order-id": order_id}
+
+
+def remove_snapshots(ids: Sequence[int]) -> Update:
+    """Their statistics go with them."""
+    return {"action": "remove-snapshots", "snapshot-ids": list(ids)}
 
 
 def set_properties(properties: Mapping[str, str]) -> Update:

@@ -22,9 +22,9 @@ from nunatak.catalog.protocol import (
     DropView,
     Namespace,
     NewTable,
+    RegisterTable,
     RenameTable,
     RenameView,
-    RegisterTable,
     TableCommit,
     TableName,
     ViewCommit,
@@ -149,9 +149,7 @@ class _Editor:
             case TableCommit():
                 self._commit_table(change)
             case RegisterTable(name, location):
-                self._require_namespace(name.namespace)
-                if name.name in self._rows.names(name.namespace, with_views=True):
-                    raise AlreadyExistsError(f"A table or view named {name} already exists.")
+                self._require_free(name)
                 self._rows.insert_table(name, location)
             case DropTable(name, table_uuid):
                 self._vacate_table(name, table_uuid)

@@ -66,6 +66,14 @@ class TableCommit:
 
 
 @dataclass(frozen=True, slots=True)
+class RegisterTable:
+    """Enter a table whose metadata file exists already."""
+
+    name: TableName
+    metadata_location: str
+
+
+@dataclass(frozen=True, slots=True)
 class DropTable:
     """Forget a table, and leave its files. With a `uuid`, any other table is a conflict."""
 
@@ -120,6 +128,7 @@ class DropNamespace:
 
 Change = (
     TableCommit
+    | RegisterTable
     | DropTable
     | RenameTable
     | ViewCommit

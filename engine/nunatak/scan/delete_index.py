@@ -23,7 +23,7 @@ _DATA_SUFFIXES = (b".parquet", b".orc", b".avro")
 
 class DeleteIndex:
     def __init__(self, manifests: Iterable[Manifest]) -> None:
-        self.size = 0
+        self.deletes: list[DeleteFile] = []
         self._by_path: dict[str, list[tuple[str, DeleteFile]]] = defaultdict(list)
         self._by_partition: dict[Hashable, list[tuple[PathRange | None, DeleteFile]]]
         self._by_partition = defaultdict(list)
@@ -33,11 +33,15 @@ class DeleteIndex:
             for delete, paths in zip(_delete_files(manifest), _path_ranges(manifest), strict=True):
                 self._add(delete, paths)
 
+    @property
+    def size(self) -> int:
+        return len(self.deletes)
+
     def find(
         self, path: str, spec: PartitionSpec, partition: Mapping[int, Any], sequence_number: int
     ) -> tuple[Deletes, Deletes]:
         """A data file's position deletes (its vector, if it has one) and its equality deletes."""
-        if not self.size:
+        if not self.deletes:
             return (), ()
         where = _partition_key(spec, partition)
         if (where, sequence_number) not in self._equality_after:
@@ -49,7 +53,7 @@ class DeleteIndex:
         return self._position_deletes(path, where, sequence_number), equality
 
     def _add(self, delete: DeleteFile, paths: PathRange | None) -> None:
-        self.size += 1
+        self.deletes.append(delete)
         where = _partition_key(delete.spec, delete.partition)
         target = delete.referenced_data_file or (paths and paths[0] == paths[1] and paths[0])
         if delete.kind is DeleteKind.EQUALITY:

@@ -2,17 +2,21 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+
+from nunatak.session.context import Activity
+
+Running = Callable[[], Sequence[Activity]]
 
 DELAY_SECONDS = 1.0  # quicker statements show nothing, and never import rich
 _REFRESH_SECONDS = 0.2
 
 
 @contextmanager
-def showing_progress(rows: Callable[[], int]) -> Iterator[None]:
+def showing_progress(running: Running) -> Iterator[None]:
     finished = threading.Event()
-    painter = threading.Thread(target=_paint, args=(rows, finished), daemon=True)
+    painter = threading.Thread(target=_paint, args=(running, finished), daemon=True)
     painter.start()
     try:
         yield
@@ -21,7 +25,7 @@ def showing_progress(rows: Callable[[], int]) -> Iterator[None]:
         painter.join()
 
 
-def _paint(rows: Callable[[], int], finished: threading.Event) -> None:
+def _paint(running: Running, finished: threading.Event) -> None:
     started = time.monotonic()
     if finished.wait(DELAY_SECONDS):
         return
@@ -40,8 +44,16 @@ def _paint(rows: Callable[[], int], finished: threading.Event) -> None:
         task = display.add_task("", total=None)
         while True:
             text = f"{time.monotonic() - started:.0f} s"
-            if so_far := rows():
+            activities = running()
+            phase = next(filter(None, (activity.meter.phase for activity in activities)), None)
+            if phase:
+                of = "" if phase.total is None else f" of {phase.total:,}"
+                text += f", {phase.label}: {phase.done:,}{of}"
+            elif so_far := sum(activity.rows for activity in activities):
                 text += f", {so_far:,} rows"
-            display.update(task, description=text, refresh=True)
+            # A task cannot go back to having no total, so each picture has its own.
+            display.remove_task(task)
+            done, total = (phase.done, phase.total) if phase else (0, None)
+            task = display.add_task(text, completed=done, total=total)
             if finished.wait(_REFRESH_SECONDS):
                 return

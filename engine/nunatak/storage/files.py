@@ -5,15 +5,21 @@ from __future__ import annotations
 import copy
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from nunatak.storage import paths
 from nunatak.storage.cache import DecodedCache
 from nunatak_sql.errors import CorruptFileError, Error, NotSupportedError, StorageError
 
 _SCHEME_ALIASES = {"s3a": "s3", "s3n": "s3"}
+
+
+class FolderEntry(NamedTuple):
+    name: str
+    is_folder: bool
+    is_link: bool
 
 
 class Storage:
@@ -99,6 +105,42 @@ class Storage:
             found = system.ls(path, detail=False)
             return sorted(name.rstrip("/").rpartition("/")[2] for name in found)
         return []
+
+    def entries(self, folder: str) -> Sequence[FolderEntry]:
+        """Like `list`, with what each name is."""
+        with (
+            self._translating("list", folder) as (system, path),
+            suppress(FileNotFoundError, NotADirectoryError),
+        ):
+            if system is None:
+                with os.scandir(path) as found:
+                    return sorted(FolderEntry(e.name, e.is_dir(), e.is_symlink()) for e in found)
+            system.invalidate_cache(path)
+            own = system.info(path)["name"].rstrip("/")  # some stores list a folder's own marker
+            return sorted(
+                FolderEntry(
+                    name.rpartition("/")[2], e["type"] == "directory", bool(e.get("islink"))
+                )
+                for e in system.ls(path, detail=True)
+                if (name := e["name"].rstrip("/")) != own
+            )
+        return []
+
+    def is_folder(self, location: str) -> bool:
+        with self._translating("read", location) as (system, path):
+            return os.path.isdir(path) if system is None else bool(system.isdir(path))
+
+    def modified_ms(self, location: str) -> int | None:
+        """When the file was last written; None if it is gone, or its store does not say."""
+        with (
+            self._translating("read", location) as (system, path),
+            suppress(FileNotFoundError, NotImplementedError),
+        ):
+            seconds = (
+                os.stat(path).st_mtime if system is None else system.modified(path).timestamp()
+            )
+            return int(seconds * 1000)
+        return None
 
     def write(self, location: str, data: bytes) -> None:
         """Write a new file, durably."""

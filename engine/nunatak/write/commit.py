@@ -5,7 +5,14 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from nunatak.catalog.protocol import Catalog, Change, DropTable, RenameTable, TableName
+from nunatak.catalog.protocol import (
+    Catalog,
+    Change,
+    DropTable,
+    RegisterTable,
+    RenameTable,
+    TableName,
+)
 from nunatak.write.options import RetryPolicy
 from nunatak.write.pending import PendingTable
 from nunatak_sql.errors import CommitConflictError, CommitStateUnknownError, Error
@@ -69,6 +76,8 @@ class Commit:
         """No retry can create or drop a table whose name another writer took."""
         touched: set[TableName] = set()  # the catalog does not yet show what these names mean
         for change in self._first:
+            if isinstance(change, RegisterTable):
+                touched.add(change.name)
             if not isinstance(change, DropTable | RenameTable):
                 continue
             name, uuid = change.name, None if change.name in touched else change.uuid

@@ -127,6 +127,13 @@ def _load(catalog: Catalog, name: TableName) -> CatalogTable | None:
         return None
 
 
+class RegisteredTable(PendingTable):
+    """One that enters the catalog in the same commit as its changes."""
+
+    def _current(self, catalog: Catalog) -> CatalogTable:
+        return self.base
+
+
 def _joined(first: NewSnapshot, second: Step, names: NewFiles) -> NewSnapshot | None:
     """Two plain appends to a branch, as one."""
     if not isinstance(second, NewSnapshot):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -22,6 +22,7 @@ from nunatak.catalog.protocol import (
     DropTable,
     DropView,
     Namespace,
+    RegisterTable,
     RenameTable,
     RenameView,
     TableName,
@@ -36,7 +37,7 @@ from nunatak.write.definition import TableDefinition, new_table
 from nunatak.write.edit import Edit
 from nunatak.write.file_change import FileChange
 from nunatak.write.options import Resources
-from nunatak.write.pending import PendingTable
+from nunatak.write.pending import PendingTable, RegisteredTable
 from nunatak.write.purge import reachable_files
 from nunatak.write.replacement import Replacement
 from nunatak.write.statistics import NewStatistics
@@ -44,6 +45,7 @@ from nunatak.write.steps import Step
 from nunatak.write.views import PendingViews
 from nunatak_sql.errors import (
     AlreadyExistsError,
+    Error,
     NamespaceNotFoundError,
     NotSupportedError,
     OperationalError,
@@ -64,6 +66,7 @@ class _State:
     tables: dict[TableName, PendingTable] = field(default_factory=dict)  # each one seen so far
     dropped: list[PendingTable] = field(default_factory=list)
     purged: list[tuple[Storage, set[str]]] = field(default_factory=list)
+    afterwards: list[Callable[[], object]] = field(default_factory=list)
 
 
 class Transaction:
@@ -162,7 +165,7 @@ class Transaction:
         """Create a table, with `rows` in it if given, and return their count."""
         with self._lock:
             state, name = self._state, self.free_name(name)
-        table = PendingTable(self._catalog.stage_table(name, new_table(definition)))
+        table = PendingTable(self._stage(name, definition))
         count = 0
         try:
             if rows is not None:
@@ -179,6 +182,14 @@ class Transaction:
             table.release(keep_changes=False)
             raise
         return count
+
+    def register_table(self, table: CatalogTable) -> None:
+        """Enter a table that exists outside the catalog."""
+        assert table.metadata_location is not None
+        with self._lock:
+            name = self.free_name(table.name)
+            self._state.ddl.append(RegisterTable(name, table.metadata_location))
+            self._state.tables[name] = RegisteredTable(replace(table, name=name))
 
     def replace_table(
         self,
@@ -227,6 +238,7 @@ class Transaction:
     def drop_table(self, name: TableName, purge: bool = False) -> None:
         """With `purge`, the table's files are deleted once the drop is committed."""
         with self._lock:
+            self.refuse_view(name)
             name = find_table(self, name)
             if purge:
                 base = self._table(name).base
@@ -278,6 +290,30 @@ class Transaction:
             self._state.views.drop(found)
             self._state.ddl.append(DropView(found))
 
+    def refuse_view(self, name: TableName) -> None:
+        """For a statement that needs a table, and whose IF EXISTS must not excuse a view."""
+        with self._lock:
+            if view := self._view_name(name):
+                raise ProgrammingError(f"{view} is a view, not a table.")
+
+    def _find_table(self, name: TableName) -> TableName:
+        try:
+            return find_table(self, name)
+        except TableNotFoundError:
+            if view := self._view_name(name):
+                raise TableNotFoundError(f"{view} is a view, not a table.") from None
+            raise
+
+    def _stage(self, name: TableName, definition: TableDefinition) -> CatalogTable:
+        """A new table that was then renamed has claimed a folder, though it may be empty yet."""
+        staged = self._catalog.stage_table(name, new_table(definition))
+        with self._lock:
+            claimed = {table.base.metadata.location for table in self._state.tables.values()}
+        if definition.location is not None or staged.metadata.location not in claimed:
+            return staged
+        location = f"{staged.metadata.location}-{str(staged.metadata.uuid)[:8]}"
+        return self._catalog.stage_table(name, replace(new_table(definition), location=location))
+
     def _view_name(self, name: TableName) -> TableName | None:
         try:
             namespace = find_namespace(self, name.namespace)
@@ -292,6 +328,11 @@ class Transaction:
         hint = suggestion(name.name, (view.name for view in self.list_views(name.namespace)))
         return TableNotFoundError(f"View {name} does not exist.{hint}")
 
+    def after_commit(self, tidy: Callable[[], object]) -> None:
+        """Call `tidy` once the commit is certain. If it fails, the commit has still succeeded."""
+        with self._lock:
+            self._state.afterwards.append(tidy)
+
     def commit(self) -> None:
         with self._lock:
             commit = Commit(self._catalog, self._state.ddl, self._changed_tables())
@@ -304,6 +345,9 @@ class Transaction:
         for storage, locations in state.purged:
             for location in locations:
                 delete_quietly(storage, location)
+        for tidy in state.afterwards:
+            with suppress(Error):
+                tidy()
 
     def rollback(self) -> None:
         with self._lock:
@@ -328,7 +372,7 @@ class Transaction:
         if name not in tables and not self._is_dropped(name):
             with suppress(TableNotFoundError):  # the exact spelling needs no listing
                 tables[name] = PendingTable(self._catalog.load_table(name))
-        if name not in tables and (name := find_table(self, name)) not in tables:
+        if name not in tables and (name := self._find_table(name)) not in tables:
             tables[name] = PendingTable(self._catalog.load_table(name))
         return tables[name]
 

@@ -11,8 +11,15 @@ from nunatak_sql.tables import CATALOG_NAME
 
 # Modules of `procedures`, each imported when it is first called.
 PROCEDURES = (
+    "add_files",
     "cherrypick_snapshot",
+    "expire_snapshots",
     "fast_forward",
+    "register_table",
+    "remove_orphan_files",
+    "rewrite_data_files",
+    "rewrite_manifests",
+    "rewrite_position_delete_files",
     "rollback_to_snapshot",
     "rollback_to_timestamp",
     "set_current_snapshot",

@@ -9,6 +9,7 @@ from nunatak.session.outcome import Outcome, count
 from nunatak.write.statistics import NewStatistics
 from nunatak_sql.errors import BindError, NotSupportedError, ProgrammingError, suggestion
 from nunatak_sql.plan.expressions import Column
+from nunatak_sql.plan.maintenance_statements import Optimize
 from nunatak_sql.plan.nodes import Query, Scan
 from nunatak_sql.plan.statements import Analyze
 
@@ -58,4 +59,10 @@ def _positions(table: IcebergTable, names: Sequence[str] | None) -> list[int]:
     return sorted(positions)
 
 
-HANDLERS = {Analyze: analyze}
+def optimize(context: StatementContext, statement: Optimize) -> Outcome:
+    from nunatak.session.upkeep import optimize  # readers need not load Parquet's writer
+
+    return optimize.optimize(context, statement)
+
+
+HANDLERS = {Analyze: analyze, Optimize: optimize}

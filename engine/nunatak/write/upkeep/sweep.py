@@ -1,0 +1,93 @@
+"""Deleting files that no table needs any more."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+
+from nunatak.catalog.protocol import Catalog, CatalogTable, Namespace
+from nunatak.storage import paths
+from nunatak.write.upkeep.meter import Meter
+from nunatak.write.upkeep.options import Options
+from nunatak.write.upkeep.reach import FileKind, LiveFiles, folders_of, real_place
+from nunatak_sql.errors import (
+    NotSupportedError,
+    ProgrammingError,
+    StorageError,
+    TableNotFoundError,
+)
+
+Files = Mapping[str, FileKind]
+
+_MAX_THREADS = 64
+_DELETES_AT_ONCE = 1024
+
+
+def may_delete_files(table: CatalogTable) -> bool:
+    return Options(table.metadata.properties, "table property").switch("gc.enabled", True)
+
+
+def check_may_delete_files(table: CatalogTable) -> None:
+    if not may_delete_files(table):
+        raise ProgrammingError(
+            f"Cannot delete files of {table.name}: gc.enabled is false, "
+            "so other tables may share them."
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Sweep:
+    """`suspects` may be dead. Only what the catalog holds at the time of deleting decides."""
+
+    catalog: Catalog
+    table: CatalogTable
+    suspects: Files
+    meter: Meter
+    others: Sequence[CatalogTable] = ()  # tables outside the catalog, whose files stay
+    threads: int = 1
+
+    def dead(self, versions: Iterable[CatalogTable]) -> Files:
+        """The suspects that neither these versions of the table nor its neighbours need."""
+        if not self.suspects:
+            return {}
+        live = LiveFiles(self.meter)
+        for version in {id(version.metadata): version for version in versions}.values():
+            live.add_table(version)
+        for other in (*self.others, *_neighbours(self.catalog, self.table)):
+            live.add_table(other, may_be_gone=True)
+        return {path: kind for path, kind in self.suspects.items() if path not in live}
+
+    def run(self) -> Files:
+        """Delete the dead files, and return them."""
+        current = self.catalog.load_table(self.table.name)
+        if current.metadata.uuid != self.table.metadata.uuid or not may_delete_files(current):
+            return {}
+        dead = self.dead([current])
+        locations = list(dead)
+        self.meter.start("Deleting files", len(locations))
+        with ThreadPoolExecutor(min(self.threads, _MAX_THREADS)) as pool:
+            for start in range(0, len(locations), _DELETES_AT_ONCE):
+                some = locations[start : start + _DELETES_AT_ONCE]
+                for _ in pool.map(current.storage.delete, some):
+                    self.meter.advance()
+        return dead
+
+
+def _neighbours(catalog: Catalog, table: CatalogTable) -> Iterator[CatalogTable]:
+    """The catalog's other tables whose folders are in, around or the same as the table's."""
+    ours = _places(table)
+    namespaces: list[Namespace] = catalog.list_namespaces()
+    for namespace in namespaces:
+        namespaces += catalog.list_namespaces(namespace)
+        for name in catalog.list_tables(namespace):
+            if name == table.name:
+                continue
+            # One broken table must not stop the upkeep of all others.
+            with suppress(TableNotFoundError, StorageError, NotSupportedError):
+                other = catalog.load_table(name)
+                if any(a.startswith(b) or b.startswith(a) for a in ours for b in _places(other)):
+                    yield other
+
+
+def _places(table: CatalogTable) -> set[str]:
+    return {paths.bare_path(real_place(table.storage, folder)) for folder in folders_of(table)}
