@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -80,6 +81,12 @@ def in_turns(rounds: int, *rivals: Callable[[], Time]) -> list[Time]:
     """Each rival's median time. They take turns, after a round that does not count."""
     times = [[rival() for rival in rivals] for _ in range(rounds + 1)]
     return [median(column) for column in zip(*times[1:], strict=True)]
+
+
+def peak_memory() -> int:
+    """This process's, in bytes. getrusage would count the parent's peak too."""
+    [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kilobytes) * 1024
 
 
 def check(answer: object, expected: object) -> None:

@@ -1,12 +1,11 @@
 """Point queries on tables with very many files, pruned by bounds alone."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.engines import ENGINES
-from benchmarks.figures import Figure, Size, Time, check, in_new_process, timed
+from benchmarks.figures import Figure, Size, Time, check, in_new_process, peak_memory, timed
 
 _IDS = (123_456, 765_432)
 
@@ -39,9 +38,7 @@ def look_up(engine: str, table: str, ids: list[int]) -> tuple[list[Time], int]:
     """Each query's time, and the process's peak memory."""
     find = ENGINES[engine](table)
     times = [timed(lambda id=id: check(find(id)["id"].to_pylist(), [id])) for id in ids]
-    # getrusage would count the parent's peak too.
-    [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return times, int(kilobytes) * 1024
+    return times, peak_memory()
 
 
 def _build(folder: Path, files: int) -> str:

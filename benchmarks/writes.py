@@ -1,7 +1,6 @@
 """What writes cost: MERGE, upsert, bulk load, many partitions and a long history."""
 
 import itertools
-import resource
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,6 +20,7 @@ from benchmarks.figures import (
     in_new_process,
     in_turns,
     median,
+    peak_memory,
     scaled,
     timed,
 )
@@ -150,7 +150,7 @@ def load_partitions(folder: str, size: int, limit: int) -> int:
         con.write("t", pa.RecordBatchReader.from_batches(first.schema, batches))
         check(count_rows(con), rounds * _BATCH_ROWS)
     check(len(list(Path(folder).rglob("*.parquet"))), _PARTITIONS)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return peak_memory()
 
 
 def small_commits(folder: Path) -> Iterator[Figure]:

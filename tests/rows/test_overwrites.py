@@ -206,3 +206,16 @@ def test_rows_that_equality_deletes_hide_stay_hidden(lake, con, mode):
     assert_true_totals(lake)
     assert rows(con, "TRUNCATE t") == [(2,)]
     assert summary(lake)["total-delete-files"] == "0"
+
+
+def test_a_file_that_is_listed_twice_goes_whole_or_not_at_all(lake, con):
+    con.sql("CREATE TABLE t (id INT)")
+    with lake.begin() as transaction, transaction.editing(T) as edit:
+        entries = edit.write_data(pa.table({"id": [1, 2]}).to_batches())
+        edit.change_files(FileChange(added=entries))
+    with lake.begin() as transaction, transaction.editing(T) as edit:
+        edit.change_files(FileChange(added=entries))
+    with pytest.raises(nunatak.NotSupportedError, match="more than once"):
+        con.sql("DELETE FROM t WHERE id = 1")
+    assert rows(con, "DELETE FROM t WHERE id < 3") == [(4,)]
+    assert rows(con) == []

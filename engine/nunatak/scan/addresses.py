@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
@@ -11,6 +12,7 @@ from nunatak.iceberg import schema, types
 from nunatak.iceberg.types import Field
 from nunatak.scan.description import DataFile
 from nunatak.scan.table import IcebergTable
+from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.tables import TableColumn
 from nunatak_sql.types import BIGINT
 
@@ -38,6 +40,12 @@ class AddressedTable(IcebergTable):
         part.only_files = [file.path for file in files]
         starts = accumulate((file.record_count for file in files), initial=0)
         part.starts = dict(zip(part.only_files, starts, strict=False))
+        if len(part.starts) < len(files):
+            [(path, _)] = Counter(part.only_files).most_common(1)
+            raise NotSupportedError(
+                f"Table {self.name} lists the file {path} more than once, so its rows cannot be "
+                "told apart. CREATE OR REPLACE TABLE ... AS SELECT writes them anew."
+            )
         return part
 
     @property

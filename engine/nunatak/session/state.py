@@ -119,15 +119,18 @@ class SessionState:
     def end_transaction(self, commit: bool, control: Control) -> bool:
         """Whether there was one. A commit that fails rolls back."""
         with self._writing:
-            with self._lock:
-                shared, self._shared = self._shared, None
-            if shared is None:
+            if (shared := self._shared) is None:
                 return False
-            if commit:
-                shared.transaction.resources = self._resources(control)
-                shared.transaction.commit()
-            else:
-                shared.transaction.rollback()
+            try:
+                if commit:
+                    shared.transaction.resources = self._resources(control)
+                    shared.transaction.commit()
+                else:
+                    shared.transaction.rollback()
+            finally:
+                # Only now: a query that began outside it during the commit would miss its writes.
+                with self._lock:
+                    self._shared = None
             return True
 
     def close(self) -> None:

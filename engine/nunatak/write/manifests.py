@@ -1,6 +1,6 @@
 """The manifests of a new snapshot: its parent's, less what it removes, and merged if many."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
@@ -44,14 +44,14 @@ class ManifestSet:
     def remove_data(self, removed: Sequence[DataFile], needed: Sequence[DataFile]) -> set[str]:
         """Returns the paths that the parent lacks, of these files and of those `needed`."""
         doomed = {file.path for file in removed}
-        missing = doomed | {file.path for file in needed}
+        unfound = Counter(file.path for file in (*removed, *needed))  # some tables list one twice
         for file in self._likeliest_first([*removed, *needed]):
-            if not missing:
+            if not unfound:
                 break
             paths = self._read(file).entries["file_path"].to_pylist()
-            missing.difference_update(paths)
+            unfound -= Counter(path for path in paths if path in unfound)
             self._mark(file, np.array([path in doomed for path in paths], np.bool_))
-        return missing
+        return set(unfound)
 
     def _likeliest_first(self, wanted: Sequence[DataFile]) -> list[ManifestFile]:
         specs = {file.spec.id for file in wanted}
