@@ -3,6 +3,7 @@
 import itertools
 import shutil
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -97,22 +98,25 @@ def merge(folder: Path) -> Iterator[Figure]:
 
 
 def upsert(folder: Path) -> Iterator[Figure]:
-    """An upsert of 100,000 rows into a million, copy-on-write, beside PyIceberg's."""
+    """An upsert of 100,000 rows into a million, in both modes, beside PyIceberg's."""
     rows = scaled(1_000_000)
     data, source = orders(np.arange(rows)), changes(rows, rows // 10)
 
-    def ours() -> Time:
+    def ours(mode: str) -> Time:
         with nunatak.connect(threads=THREADS) as con:
-            con.write("t", data)
+            con.register("data", data)
+            con.sql(f"CREATE TABLE t TBLPROPERTIES ('write.merge.mode' = '{mode}') AS FROM data")
             took = timed(lambda: con.write("t", source, "upsert", on="id"))
             check(count_rows(con), rows + len(source) // 2)
         return took
 
-    [upserted] = in_turns(3, ours)
+    modes = ("copy-on-write", "merge-on-read")
+    times = in_turns(3, *(partial(ours, mode) for mode in modes))
     table = pyiceberg_table(folder / "peer", data.schema)
     table.append(data)
     theirs = timed(lambda: table.upsert(source, join_cols=["id"]))
-    yield Figure("upsert", upserted, "PyIceberg", theirs, 1 / 20)
+    for mode, took in zip(modes, times, strict=True):
+        yield Figure(mode, took, "PyIceberg", theirs, 1 / 20)
 
 
 def bulk_load(folder: Path) -> Iterator[Figure]:

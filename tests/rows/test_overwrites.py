@@ -219,3 +219,19 @@ def test_a_file_that_is_listed_twice_goes_whole_or_not_at_all(lake, con):
         con.sql("DELETE FROM t WHERE id = 1")
     assert rows(con, "DELETE FROM t WHERE id < 3") == [(4,)]
     assert rows(con) == []
+
+
+def test_changes_go_on_through_upgrades_and_new_columns(lake, con, duck_iceberg):
+    upgrade = "ALTER TABLE t SET TBLPROPERTIES ('format-version' = '{}')"
+    con.sql(f"CREATE TABLE t {properties(1, MERGE)} AS SELECT range::INT AS id FROM range(6)")
+    con.sql(f"DELETE FROM t WHERE id = 0; {upgrade.format(2)}; DELETE FROM t WHERE id = 1")
+    con.sql(
+        f"BEGIN; {upgrade.format(3)}; ALTER TABLE t ADD COLUMN n INT DEFAULT 7;"
+        "ALTER TABLE t ALTER COLUMN id TYPE BIGINT; UPDATE t SET n = n + 1 WHERE id = 2;"
+        "DELETE FROM t WHERE id = 3; COMMIT"
+    )
+    assert rows(con) == [(2, 8), (4, 7), (5, 7)]
+    assert rows(con, "SELECT count(DISTINCT _row_id) FROM t") == [(3,)]
+    deletes = [entry.data_file for entry in live_entries(lake) if entry.data_file.content]
+    assert [(file.file_format.name, file.record_count) for file in deletes] == [("PUFFIN", 3)]
+    oracle.assert_answer(con.sql("FROM t"), duck_iceberg, f"FROM {lake.duck_scan()}")

@@ -318,3 +318,22 @@ def test_mangled_statements_parse_or_fail_cleanly():
         except (nunatak.ParseError, nunatak.NotSupportedError):
             continue
     assert parsed > 50
+
+
+@pytest.mark.parametrize(
+    ("stored", "given"),
+    [
+        ("{}::INT", "{}::BIGINT + 0"),
+        ("{} * 10000000000", "{}::HUGEINT * 10000000000"),
+        ("{}::DECIMAL(9, 2)", "{}::INT"),
+        ("to_timestamp({})", "to_timestamp({})"),
+        ("md5({}::TEXT)::UUID", "md5({}::TEXT)::UUID"),
+        ("encode('é' || {})", "encode('é' || {})"),
+        ("{}::DOUBLE", "{}::FLOAT"),
+    ],
+)
+def test_pruning_by_keys_loses_no_match(con, stored, given):
+    con.sql(f"CREATE TABLE t AS SELECT {stored.format('range')} AS k FROM range(3000)")
+    merge = "MERGE INTO t USING (SELECT {} AS k FROM range({})) USING (k) WHEN MATCHED THEN DELETE"
+    for keys, deleted in (("1, 4", 3), ("500, 3500", 2500)):  # listed, then only bounded
+        assert rows(con, merge.format(given.format("range"), keys)) == [(deleted,)]
