@@ -143,7 +143,7 @@ def test_views_are_not_tables_but_hold_their_names(lake):
     lake.create(ids(1))
     run_sql(lake, "UPDATE iceberg_tables SET iceberg_type = 'VIEW'")
     assert lake.catalog.list_tables(T.namespace) == []
-    with pytest.raises(errors.AlreadyExistsError, match="view"):
+    with pytest.raises(errors.AlreadyExistsError, match="View"):
         lake.create(ids(2))
 
 

@@ -119,7 +119,7 @@ class TableMetadata:
     def ancestors(self, snapshot: Snapshot | None) -> Iterator[Snapshot]:
         """The snapshot, then its parent and so on, as far as they have not expired."""
         unvisited = dict(self.snapshots)  # so that a cycle in a faulty file ends
-        while snapshot is not None and unvisited.pop(snapshot.id, None):
+        while snapshot is not None and unvisited.pop(snapshot.id, None) is not None:
             yield snapshot
             snapshot = None if snapshot.parent_id is None else unvisited.get(snapshot.parent_id)
 

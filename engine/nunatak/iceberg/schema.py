@@ -80,6 +80,18 @@ class Schema:
         return max(self.paths, default=0)
 
 
+def newly_required(schema: Schema, before: Schema) -> list[tuple[Field, ...]]:
+    """The required fields that rows written under `before` may have no value for."""
+
+    def may_be_null(path: Sequence[Field]) -> bool:
+        if (old := before.find(path[-1].id)) is not None:
+            return not old.required
+        is_reached = all(parent.id in before.paths for parent in path[:-1])
+        return is_reached and path[-1].initial_default is None
+
+    return [path for path in schema.paths.values() if path[-1].required and may_be_null(path)]
+
+
 def all_optional(fields: Sequence[Field]) -> tuple[Field, ...]:
     """The fields as they must be to read rows from before one of them became required."""
     relaxed = []

@@ -24,7 +24,7 @@ class FileChanges:
 
 
 def file_changes(before: IcebergTable, after: IcebergTable) -> FileChanges:
-    """Only the data manifests that the two versions do not share are read, unless deletes differ."""
+    """Unless their deletes differ, only the manifests that the two do not share are read."""
     old, new = before.files, after.files
     shared = {file.path for file in old.manifests} & {file.path for file in new.manifests}
     gone, come = (

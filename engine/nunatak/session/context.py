@@ -156,7 +156,7 @@ class StatementContext:
         table = self.table(name, None)
         if not isinstance(table, IcebergTable):
             raise BindError(f"{'.'.join(name)} is not an Iceberg table, so it has no changes.")
-        first = start and _travel(table, start).snapshot
+        first = _travel(table, start).snapshot if start else None
         last = (_travel(table, end) if end else table).snapshot
         self._changes.append(table_changes(table, first, last, self._run_over))
         return self._changes[-1]

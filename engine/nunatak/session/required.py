@@ -6,13 +6,16 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from nunatak.catalog.changes import Update
 from nunatak.catalog.protocol import CatalogTable, dotted
 from nunatak.iceberg import arrays
-from nunatak.iceberg.metadata import Snapshot
-from nunatak.iceberg.schema import Schema, all_optional
+from nunatak.iceberg.metadata import Snapshot, TableMetadata
+from nunatak.iceberg.schema import Schema, all_optional, newly_required
 from nunatak.iceberg.types import Field, StructType
 from nunatak.scan.table import IcebergTable
 from nunatak.session.context import StatementContext
+from nunatak.write.alter.refs import check_no_stricter
+from nunatak.write.alter.step import Derive, alter
 from nunatak_sql.arrow import list_parts
 from nunatak_sql.errors import IntegrityError
 from nunatak_sql.plan.expressions import Column
@@ -24,7 +27,7 @@ Path = Sequence[Field]
 def check_newly_required(context: StatementContext, table: CatalogTable, before: Schema) -> bool:
     """Check every branch against the table's new schema. Returns whether it asks more of them."""
     metadata = table.metadata
-    paths = _stricter(metadata.schema, before)
+    paths = newly_required(metadata.schema, before)
     for name, ref in metadata.refs.items() if paths else ():
         if ref.is_branch:
             _check(context, table, metadata.snapshots[ref.snapshot_id], paths, f'branch "{name}"')
@@ -35,20 +38,21 @@ def check_snapshot_fits(context: StatementContext, table: CatalogTable, snapshot
     """Check a snapshot whose rows are to join a branch, which is read with today's schema."""
     metadata = table.metadata
     if snapshot.schema_id in metadata.schemas:
-        paths = _stricter(metadata.schema, metadata.schemas[snapshot.schema_id])
+        paths = newly_required(metadata.schema, metadata.schemas[snapshot.schema_id])
         _check(context, table, snapshot, paths, f"snapshot {snapshot.id}")
 
 
-def _stricter(schema: Schema, before: Schema) -> list[Path]:
-    """The required fields that rows written under `before` may have no value for."""
+def point_branch(
+    context: StatementContext, table: CatalogTable, snapshot: Snapshot, derive: Derive
+) -> None:
+    """Make a change that points a branch at the snapshot, if that fits."""
+    check_snapshot_fits(context, table, snapshot)
 
-    def may_be_null(path: Path) -> bool:
-        if (old := before.find(path[-1].id)) is not None:
-            return not old.required
-        is_reached = all(parent.id in before.paths for parent in path[:-1])
-        return is_reached and path[-1].initial_default is None
+    def guarded(metadata: TableMetadata) -> list[Update]:
+        check_no_stricter(table.metadata, metadata)
+        return derive(metadata)
 
-    return [path for path in schema.paths.values() if path[-1].required and may_be_null(path)]
+    alter(context.transaction, table, guarded, "branches")
 
 
 def _check(

@@ -150,7 +150,7 @@ def _positions(view: CatalogView, syntax: Syntax, query: Query) -> list[int]:
         then = [name.lower() for name in then]
     has_star = any(
         not isinstance(star.parent, exp.Anonymous)
-        for star in syntax.find_all(exp.Star, exp.Columns)
+        for star in syntax.find_all(exp.Star, exp.Columns, exp.Pivot)
     )
     if len(names) == width and not has_star and not is_exact:
         return list(range(width))
@@ -158,7 +158,7 @@ def _positions(view: CatalogView, syntax: Syntax, query: Query) -> list[int]:
         return [names.index(name) for name in then]
     # Engines make up different names for an expression that has none.
     is_alike = (a == b or not a.isidentifier() for a, b in zip(then, names, strict=False))
-    if len(names) == width and (not has_star or all(is_alike)):
+    if len(names) == width and (not has_star or (not is_exact and all(is_alike))):
         return list(range(width))
     raise _stale(view, f"its query gave ({', '.join(then)}), and now gives ({', '.join(names)})")
 

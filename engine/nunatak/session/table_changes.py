@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import pairwise
 
 import pyarrow as pa
 
@@ -65,12 +66,22 @@ def _commits(table: IcebergTable, start: Snapshot | None, end: Snapshot | None) 
                 "table_changes is to end at, or the history between them has expired."
             )
         del history[history.index(start) :]
-    elif history and history[-1].parent_id is not None:
+    elif history and not _is_first(table, history[-1]):
         raise SnapshotNotFoundError(
             f"The history of {table.name} before snapshot {history[-1].id} has expired. "
             "Give table_changes that snapshot or a later one to start after."
         )
     return [each for each in reversed(history) if each.summary.get("operation") != "replace"]
+
+
+def _is_first(table: IcebergTable, snapshot: Snapshot) -> bool:
+    """PyIceberg erases the id of a parent that it expires, so only the manifests can tell."""
+    return snapshot.parent_id is None and not any(
+        file.added_snapshot_id not in (None, snapshot.id)
+        or file.existing_files_count
+        or file.deleted_files_count
+        for file in _version(table, snapshot.id).files.manifests
+    )
 
 
 def _version(table: IcebergTable, snapshot_id: int | None) -> IcebergTable:
@@ -124,7 +135,7 @@ def _by_row_id(rows: str) -> str:
 
 
 def _by_value(rows: str, values: str, key: Sequence[str]) -> str:
-    """Equal rows cancel out. Of the rest, one that left and one that came under a key are a pair."""
+    """Equal rows cancel out. Of the rest, one gone and one come under a key are a pair."""
     net = f"""
         SELECT {values}, NULL::BIGINT AS id, sign(total) AS sign, unnest(range(abs(total)))
         FROM (SELECT {values}, sum(sign)::BIGINT AS total FROM ({rows}) GROUP BY {values})
@@ -142,7 +153,7 @@ def _key(schema: Schema) -> list[str]:
     for id in schema.identifier_field_ids:
         path = schema.paths[id]
         term = path[0].name
-        for parent, child in zip(path, path[1:], strict=False):
+        for parent, child in pairwise(path):
             term = f"struct_extract_at({term}, {parent.type.fields.index(child) + 1})"
         terms.append(term)
     return terms

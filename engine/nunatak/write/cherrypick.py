@@ -20,7 +20,7 @@ from nunatak.scan.delete_index import partitions_of
 from nunatak.scan.description import DataFile
 from nunatak.scan.pruning.witnesses import FileGroup
 from nunatak.scan.snapshot_files import SnapshotFiles
-from nunatak.write.alter.refs import is_ancestor, set_current, snapshot_of
+from nunatak.write.alter.refs import check_no_stricter, is_ancestor, set_current, snapshot_of
 from nunatak.write.alter.step import Alteration
 from nunatak.write.conflicts import conflict
 from nunatak.write.edit import Edit
@@ -33,8 +33,9 @@ from nunatak_sql.errors import BindError
 _INHERITED = ["status", "snapshot_id", "sequence_number", "file_sequence_number", "first_row_id"]
 
 
-def _check_unpicked(snapshot_id: int, metadata: TableMetadata) -> list[Update]:
+def _check_unpicked(snapshot_id: int, seen: TableMetadata, metadata: TableMetadata) -> list[Update]:
     """Raise if the current snapshot has the change already."""
+    check_no_stricter(seen, metadata)
     wap_id = snapshot_of(metadata, snapshot_id).summary.get("wap.id")
     for snapshot in metadata.ancestors(metadata.current_snapshot):
         summary = snapshot.summary
@@ -53,7 +54,7 @@ def _check_unpicked(snapshot_id: int, metadata: TableMetadata) -> list[Update]:
 def cherry_pick(edit: Edit, source: Snapshot) -> int:
     """Returns the id of the snapshot that is current afterwards."""
     metadata = edit.table.metadata
-    edit.add(Alteration(metadata, partial(_check_unpicked, source.id), "history"))
+    edit.add(Alteration(metadata, partial(_check_unpicked, source.id, metadata), "history"))
     change = _repeated(edit.table, source)
     repeat = None if change is None else NewSnapshot(change, edit.origin, edit.names)
     edit.add(_Pick(source, repeat))

@@ -82,6 +82,8 @@ def _check_definition(change: FileChange, seen: TableMetadata, table: CatalogTab
         raise conflict(table, f"dropped the branch {change.branch}")
     if change.deletes.entries and seen.format_version != now.format_version:
         raise conflict(table, "upgraded its format version")
+    if any(now.specs.get(id) != spec for id, spec in seen.specs.items()):
+        raise conflict(table, "dropped a column that it was partitioned by")
     if not change.added or now.schema.id == seen.schema.id:
         return
     old, new = ({field.id for field in each.schema.fields} for each in (seen, now))

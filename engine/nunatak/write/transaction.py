@@ -263,7 +263,7 @@ class Transaction:
     def find_view(self, name: TableName) -> CatalogView | None:
         with self._lock:
             found = self._view_name(name)
-            return found and self._state.views.load(found)
+            return None if found is None else self._state.views.load(found)
 
     def load_view(self, name: TableName) -> CatalogView:
         if (view := self.find_view(name)) is None:

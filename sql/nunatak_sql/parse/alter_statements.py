@@ -112,7 +112,7 @@ def _column_change(reader: StatementReader, path: Name) -> ColumnChange | None:
     if reader.accept("COMMENT"):
         return alter.SetComment(path, reader.string())
     place = _place(reader)
-    return place and alter.MoveColumn(path, place)
+    return None if place is None else alter.MoveColumn(path, place)
 
 
 def _place(reader: StatementReader) -> alter.Place | None:

@@ -130,7 +130,7 @@ def column_options(reader: StatementReader, name: str, *followers: str) -> Colum
 def default_value(reader: StatementReader, *followers: str) -> Syntax:
     # In `DEFAULT 1 NULL`, NULL is an option. After an operator it is a part of the value.
     ends_in_option = reader.word(1) == "NULL" and reader.word() not in ("(", "[", "-", "+", "NOT")
-    return reader.expression(*_COLUMN_OPTIONS, *followers, *followers, *["NULL"] * ends_in_option)
+    return reader.expression(*_COLUMN_OPTIONS, *followers, *["NULL"] * ends_in_option)
 
 
 def _table_format(reader: StatementReader) -> None:

@@ -89,7 +89,7 @@ def metadata_log_entries(table: IcebergTable) -> Content:
     metadata = table.metadata
     with decoding("metadata file", metadata.file):
         times = [expect(e, "timestamp-ms", int) for e in metadata.json.get("metadata-log") or ()]
-    files = list(zip(times, metadata.metadata_log, strict=True))
+    files: list[tuple[int, str | None]] = list(zip(times, metadata.metadata_log, strict=True))
     files.append((metadata.last_updated_ms, table.metadata_location))
     log = sorted(metadata.snapshot_log, key=lambda entry: entry[0])
     rows = []
@@ -141,7 +141,7 @@ def _readable(transform: Transform, type: IcebergType, bound: bytes | None) -> s
         return None
     value = values.from_bytes(type, bound)
     if transform.name in _TIME_UNITS:
-        return str(np.datetime64(value, _TIME_UNITS[transform.name])).replace("T", "-")
+        return str(np.array(value, f"datetime64[{_TIME_UNITS[transform.name]}]")).replace("T", "-")
     if type.name in ("binary", "fixed"):
         return b64encode(value).decode()
     if type.name == "date":

@@ -11,6 +11,7 @@ from nunatak.scan.inspection import files, history
 from nunatak.scan.inspection.columns import Content
 from nunatak.scan.table import IcebergTable
 from nunatak_sql.arrow import conform, physical_type
+from nunatak_sql.errors import DataError
 from nunatak_sql.tables import ColumnStatistics, TableColumn
 
 _CONTENTS = {"files": files.BOTH, "data_files": [layouts.DATA], "delete_files": [layouts.DELETES]}
@@ -51,6 +52,10 @@ class MetadataTable(FrameTable):
     def column(self, position: int) -> pa.ChunkedArray:
         if position not in self._converted:
             lazy = self._lazy[position]
-            built = conform(lazy.build(), physical_type(lazy.type))
+            try:
+                built = conform(lazy.build(), physical_type(lazy.type))
+            except OverflowError:
+                name = self.columns[position].name
+                raise DataError(f'A value of "{name}" in {self.name} is out of range.') from None
             self._converted[position] = pa.chunked_array([built])
         return self._converted[position]

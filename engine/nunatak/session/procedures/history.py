@@ -8,8 +8,7 @@ from nunatak.catalog.protocol import CatalogTable
 from nunatak.iceberg.metadata import Snapshot, TableMetadata
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome, listing
-from nunatak.session.required import check_snapshot_fits
-from nunatak.write.alter.step import alter
+from nunatak.session.required import point_branch
 from nunatak_sql.types import BIGINT
 
 
@@ -20,7 +19,6 @@ def move_main(
     move: Callable[[int, TableMetadata], list[Update]],
 ) -> Outcome:
     previous = table.metadata.current_snapshot
-    check_snapshot_fits(context, table, target)
-    alter(context.transaction, table, partial(move, target.id), "branch main")
+    point_branch(context, table, target, partial(move, target.id))
     columns = {"previous_snapshot_id": BIGINT, "current_snapshot_id": BIGINT}
     return listing(columns, [(previous.id if previous else None, target.id)])

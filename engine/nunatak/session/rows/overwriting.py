@@ -96,7 +96,8 @@ def overwrite_partitions(
             if spec.is_unpartitioned or _key(spec, list(file.partition.values())) in filled
         ]
         guard = Guard(partial(_may_hold, spec, filled), new_rows=True, lost_rows=True)
-        edit.change_files(FileChange(added, removed, branch=destination.branch, guard=guard))
+        branch, summary = destination.branch, {"replace-partitions": "true"}  # for cherry-picks
+        edit.change_files(FileChange(added, removed, branch=branch, guard=guard, summary=summary))
     return count(sum(entry["record_count"] for entry in added))
 
 

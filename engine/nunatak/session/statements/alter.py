@@ -7,10 +7,11 @@ from nunatak.catalog import changes
 from nunatak.catalog.changes import Update
 from nunatak.catalog.protocol import CatalogTable
 from nunatak.iceberg.conversion import to_sql_type
+from nunatak.iceberg.manifest_list import read_manifest_list
 from nunatak.iceberg.metadata import MAIN, TableMetadata
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome, count
-from nunatak.session.required import check_newly_required, check_snapshot_fits
+from nunatak.session.required import check_newly_required, point_branch
 from nunatak.session.targets import as_location
 from nunatak.write.alter import layout, refs
 from nunatak.write.alter.columns import SchemaEditor, evolve
@@ -29,6 +30,7 @@ from nunatak_sql.types import VARCHAR
 
 def alter_table(context: StatementContext, statement: AlterTable) -> Outcome:
     transaction, action = context.transaction, statement.action
+    transaction.refuse_view(context.qualify(statement.name))
     table = context.stored_table(statement.name)
     apply = partial(alter, transaction, table)
     match action:
@@ -56,18 +58,33 @@ def _change_columns(
     context: StatementContext, table: CatalogTable, action: actions.ChangeColumns
 ) -> None:
     seen = table.metadata
-    editor, edits = SchemaEditor(seen), []
+    drops = any(isinstance(change, actions.DropColumn) for change in action.changes)
+    unused = _unused_specs(table) if drops else set()
+    editor, edits = SchemaEditor(seen, unused), []
     for change in action.changes:
         edits.append(_bind(context, editor, change))
         edits[-1](editor)
-    relies_on_rows = check_newly_required(context, updated(table, editor.updates()), seen.schema)
+    result = updated(table, editor.updates())
+    relies_on_rows = check_newly_required(context, result, seen.schema)
+    relies_on_rows |= result.metadata.specs != seen.specs
 
     def derive(metadata: TableMetadata) -> list[Update]:
-        if relies_on_rows and not metadata.snapshots.keys() <= seen.snapshots.keys():
-            raise BindError("it has new rows, which may hold NULL")
-        return evolve(edits, metadata)
+        is_same = metadata.refs == seen.refs and metadata.snapshots.keys() <= seen.snapshots.keys()
+        if relies_on_rows and not is_same:
+            raise BindError("its rows are no longer those that were checked")
+        return evolve(edits, metadata, unused)
 
     alter(context.transaction, table, derive, "schema")
+
+
+def _unused_specs(table: CatalogTable) -> set[int]:
+    """The old partition specs that no snapshot has a manifest of."""
+    metadata = table.metadata
+    unused = metadata.specs.keys() - {metadata.spec.id}
+    for snapshot in metadata.snapshots.values():
+        if unused:
+            unused -= {m.spec_id for m in read_manifest_list(table.storage, metadata, snapshot)}
+    return unused
 
 
 def _bind(
@@ -119,10 +136,11 @@ def _put_ref(context: StatementContext, table: CatalogTable, clause: PutRef) -> 
         return
     else:
         raise SnapshotNotFoundError(f"Table {table.name} has no snapshot for the {clause.kind}.")
-    if clause.kind == "branch":
-        check_snapshot_fits(context, table, snapshot)
     derive = partial(refs.put_ref, clause, snapshot.id, metadata)
-    alter(context.transaction, table, derive, f"{clause.kind} {clause.name}")
+    if clause.kind == "branch":
+        point_branch(context, table, snapshot, derive)
+    else:
+        alter(context.transaction, table, derive, "tags")
 
 
 def _create_empty_branch(context: StatementContext, table: CatalogTable, clause: PutRef) -> None:

@@ -7,7 +7,14 @@ from nunatak.iceberg.conversion import to_sql_type
 from nunatak.iceberg.metadata import TableMetadata
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.transforms import IDENTITY, VOID, Transform
-from nunatak.iceberg.types import Field, IcebergType, ListType, MapType, StructType
+from nunatak.iceberg.types import (
+    Field,
+    IcebergType,
+    ListType,
+    MapType,
+    StructType,
+    least_format_version,
+)
 from nunatak.scan.table import IcebergTable
 from nunatak.session.context import StatementContext
 from nunatak.session.information_schema import default_text
@@ -82,7 +89,9 @@ def _create_table(table: CatalogTable) -> str:
     ]
     if order:
         lines.append(f"WRITE ORDERED BY ({', '.join(order)})")
-    properties = {**metadata.properties, "format-version": str(metadata.format_version)}
+    # Some writers put defaults in a table of version 2.
+    version = max(metadata.format_version, least_format_version(schema.struct))
+    properties = {**metadata.properties, "format-version": str(version)}
     return "\n".join([*lines, *_properties(properties)])
 
 

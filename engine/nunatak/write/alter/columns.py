@@ -1,7 +1,7 @@
 """Schema evolution. Every change keeps field ids, so no file is rewritten."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from nunatak.catalog import changes
@@ -41,7 +41,8 @@ class SchemaEditor:
     `value` may be left out before the name of a struct's field.
     """
 
-    def __init__(self, metadata: TableMetadata) -> None:
+    def __init__(self, metadata: TableMetadata, unused_specs: Collection[int]) -> None:
+        self._unused_specs = unused_specs
         self.schema = metadata.schema
         self._metadata = metadata
         highest = (schema.highest_field_id for schema in metadata.schemas.values())
@@ -150,12 +151,31 @@ class SchemaEditor:
         metadata, schema = self._metadata, self.schema
         if schema == metadata.schema:
             return []
-        _check_version(schema, metadata.format_version)
+        _check_version(metadata, schema)
         _check_map_keys(metadata.schema, schema)
         _check_identifiers(schema)
         _check_names(metadata, schema)
         schema = replace(schema, id=max(metadata.schemas) + 1)
-        return [*changes.set_schema(schema.to_json()), *following_schema(metadata, schema)]
+        return [
+            *changes.set_schema(schema.to_json()),
+            *following_schema(metadata, schema),
+            *self._without_orphaned_specs(),
+        ]
+
+    def _without_orphaned_specs(self) -> list[Update]:
+        """DuckDB and Trino fail on a table with a spec whose source column is gone."""
+        before, orphaned = self._metadata.schema.paths, set()
+        for spec in self._metadata.specs.values():
+            for id in (part.source_id for part in spec.fields):
+                if id in before and id not in self.schema.paths:
+                    if spec.id not in self._unused_specs:
+                        raise BindError(
+                            f"Cannot drop column {_shown(before[id])}: some snapshots have files "
+                            "that are partitioned by it. Rewrite them with rewrite_data_files, "
+                            "and run expire_snapshots after the next write."
+                        )
+                    orphaned.add(spec.id)
+        return [changes.remove_specs(sorted(orphaned))] if orphaned else []
 
     def _member(self, path: Name, verb: str) -> tuple[Field, Field]:
         """A struct's field, and that struct."""
@@ -176,8 +196,12 @@ class SchemaEditor:
         self.schema = replace(self.schema, fields=row.fields)
 
 
-def evolve(edits: Sequence[Callable[[SchemaEditor], None]], table: TableMetadata) -> list[Update]:
-    editor = SchemaEditor(table)
+def evolve(
+    edits: Sequence[Callable[[SchemaEditor], None]],
+    table: TableMetadata,
+    unused_specs: Collection[int],
+) -> list[Update]:
+    editor = SchemaEditor(table, unused_specs)
     for edit in edits:
         edit(editor)
     return editor.updates()
@@ -211,9 +235,10 @@ def _shown(path: Sequence[Field]) -> str:
     return dotted([step.name for step in path])
 
 
-def _check_version(schema: Schema, version: int) -> None:
+def _check_version(metadata: TableMetadata, schema: Schema) -> None:
     for field in schema.fields:
-        if (needed := least_format_version(StructType((field,)))) > version:
+        needed = least_format_version(StructType((field,)))
+        if needed > metadata.format_version and field not in metadata.schema.fields:
             raise BindError(
                 f'The type or DEFAULT of column "{field.name}" needs format-version {needed}. '
                 f"Upgrade first, with SET TBLPROPERTIES ('format-version' = '{needed}')."
@@ -251,7 +276,9 @@ def _check_names(metadata: TableMetadata, schema: Schema) -> None:
         if names.setdefault(name, id) != id and id not in metadata.schema.paths:
             raise AlreadyExistsError(f"Two columns would both be known as {name}.")
     for part in metadata.spec.fields:
-        id = names.get(part.name)
+        if part.name not in names:
+            continue
+        id = names[part.name]
         is_own = id == part.source_id and part.transform.name in (IDENTITY.name, "void")
-        if id is not None and not is_own and schema.paths[id] != metadata.schema.paths.get(id):
+        if not is_own and schema.paths[id] != metadata.schema.paths.get(id):
             raise AlreadyExistsError(f'The name "{part.name}" belongs to a partition field.')

@@ -51,7 +51,8 @@ def change_properties(
 def following_schema(metadata: TableMetadata, schema: Schema) -> list[Update]:
     """Keep the properties that name columns in step with a new schema."""
     properties, old = metadata.properties, metadata.schema
-    wanted, removals = {}, []
+    wanted: dict[str, str] = {}
+    removals = []
     for id in old.paths:
         before = dotted_name(old, id)
         after = dotted_name(schema, id) if id in schema.paths else None
