@@ -185,6 +185,7 @@ def test_a_delete_is_filed_under_the_spec_of_its_data_file(lake, con, duck_icebe
     con.sql("UPDATE t SET id = 9 WHERE id = 1")
     deletes = [entry.data_file for entry in live_entries(lake) if entry.data_file.content]
     assert sorted((file.spec_id, len(file.partition)) for file in deletes) == [(0, 0), (1, 1)]
+    assert all(file.value_counts and file.column_sizes for file in deletes)
     con.sql("SET partition_overwrite_mode = dynamic")
     with pytest.raises(nunatak.NotSupportedError, match="earlier partition spec"):
         con.sql("INSERT OVERWRITE t VALUES (5, 'b')")

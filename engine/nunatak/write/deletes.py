@@ -98,7 +98,7 @@ def _write_positions(
     positions = pa.array(np.frombuffer(bitmap.to_array(), np.int64))
     paths = pa.DictionaryArray.from_arrays(np.zeros(len(positions), np.int8), [file.path])
     fields = [to_arrow_field(DELETE_FILE_PATH).with_type(paths.type), to_arrow_field(DELETE_POS)]
-    sink = pa.BufferOutputStream()
+    sink, footers = pa.BufferOutputStream(), list[Any]()
     pq.write_table(
         pa.table([paths, positions], schema=pa.schema(fields)),
         sink,
@@ -106,6 +106,7 @@ def _write_positions(
         compression="zstd",
         use_dictionary=[DELETE_FILE_PATH.name],
         store_schema=False,
+        metadata_collector=footers,
     )
     data, location = sink.getvalue().to_pybytes(), names.delete_file("parquet")
     table.storage.write(location, data)
@@ -114,7 +115,19 @@ def _write_positions(
         name: {DELETE_FILE_PATH.id: file.path.encode(), DELETE_POS.id: _long(position)}
         for name, position in (("lower_bounds", bitmap.min()), ("upper_bounds", bitmap.max()))
     }
-    return _entry(file, location, "PARQUET", len(bitmap), len(data)) | bounds
+    return _entry(file, location, "PARQUET", len(bitmap), len(data)) | bounds | _counts(footers[0])
+
+
+def _counts(footer: Any) -> dict[str, dict[int, int]]:
+    ids = (DELETE_FILE_PATH.id, DELETE_POS.id)
+    groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
+    sizes = [sum(group.column(at).total_compressed_size for group in groups) for at in (0, 1)]
+    return {
+        "column_sizes": dict(zip(ids, sizes, strict=True)),
+        "value_counts": dict.fromkeys(ids, footer.num_rows),
+        "null_value_counts": dict.fromkeys(ids, 0),
+        "nan_value_counts": {},
+    }
 
 
 def _long(value: int) -> bytes:

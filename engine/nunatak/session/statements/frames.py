@@ -1,6 +1,6 @@
 """`Connection.write`: a data frame or a stream into a table."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 
 import pyarrow as pa
@@ -19,7 +19,7 @@ from nunatak_sql.parse.syntax import Resolved, select_all
 from nunatak_sql.plan.expressions import Column
 from nunatak_sql.plan.nodes import Query, Scan
 from nunatak_sql.plan.row_statements import Upsert, WriteData
-from nunatak_sql.plan.statements import ColumnDefinition, Insert
+from nunatak_sql.plan.statements import ColumnDefinition, Insert, Statement
 
 
 def write_data(context: StatementContext, statement: WriteData) -> Outcome:
@@ -62,4 +62,4 @@ def _rows(
         yield from context.stream(bind_insert(insert, wanted, context))
 
 
-HANDLERS = {WriteData: write_data}
+HANDLERS: dict[type[Statement], Callable[..., Outcome]] = {WriteData: write_data}

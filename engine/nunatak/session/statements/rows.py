@@ -1,6 +1,6 @@
 """DELETE, UPDATE, MERGE, overwrites and upserts."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import replace
 
@@ -20,6 +20,7 @@ from nunatak_sql.parse.syntax import Resolved, Syntax, operator
 from nunatak_sql.plan.expressions import Literal
 from nunatak_sql.plan.nodes import Query
 from nunatak_sql.plan.row_statements import ChangeRows, InsertInto, Upsert
+from nunatak_sql.plan.statements import Statement
 
 
 def change_rows(context: StatementContext, statement: ChangeRows) -> Outcome:
@@ -82,4 +83,8 @@ def query_of(context: StatementContext, statement: ChangeRows | InsertInto | Ups
     return Query(narrow(context, change, hold=False).plan, change.query.names)
 
 
-HANDLERS = {ChangeRows: change_rows, InsertInto: insert_into, Upsert: upsert}
+HANDLERS: dict[type[Statement], Callable[..., Outcome]] = {
+    ChangeRows: change_rows,
+    InsertInto: insert_into,
+    Upsert: upsert,
+}
