@@ -81,6 +81,8 @@ class Handmade:
             "format-version": 3,
             "location": str(folder),
             "last-sequence-number": 100,
+            "last-updated-ms": 0,
+            "next-row-id": 2**40,
             "schemas": [
                 {**struct_of(*columns, *dropped), "schema-id": 0},
                 {**struct_of(*columns), "schema-id": 1},

@@ -194,9 +194,18 @@ def test_register_a_table_of_pyicebergs_and_go_on_writing(house):
     house.con.sql("INSERT INTO t VALUES (3)")
     assert TableName(("default",), "t") not in house.lake.catalog.list_tables(("default",))
     house.con.sql("COMMIT")
+    assert house.table().metadata.metadata_log[-1] == theirs.metadata_location
     house.check_peers([1, 2, 3])
     with pytest.raises(nunatak.AlreadyExistsError):
         house.call("register_table", f"'{theirs.metadata_location}'", table="T")
+
+
+def test_register_refuses_metadata_that_no_commit_could_follow(house, tmp_path):
+    house.create(3)
+    file = tmp_path / "v1.metadata.json"
+    file.write_text(json.dumps({**house.table().metadata.json, "next-row-id": None}))
+    with pytest.raises(nunatak.CorruptFileError, match="next-row-id"):
+        house.call("register_table", f"'{file}'", table="u")
 
 
 def test_register_a_folder_but_not_a_moved_one(house, tmp_path):

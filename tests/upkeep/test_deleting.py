@@ -337,3 +337,14 @@ def test_partition_statistics_stay(house):
     house.rows("CALL system.register_table('t', ?)", str(copy))
     house.age_files()
     assert orphans(house) == set()
+
+
+def test_a_store_that_fsspec_reaches(house, tmp_path):
+    home = f"memory://{tmp_path.name}/t"
+    house.con.sql(f"CREATE TABLE t LOCATION '{home}' AS SELECT 1 AS id; TRUNCATE t")
+    house.con.sql("INSERT INTO t VALUES (2)")
+    house.table().storage.write(stray := f"{home}/data/stray.parquet", b"x")
+    assert house.call("remove_orphan_files") == []
+    assert house.call("expire_snapshots", SOON)[0][0] == 1
+    assert house.call("remove_orphan_files", f"{SOON}, dry_run => true") == [(stray,)]
+    assert house.ids() == [2]

@@ -92,7 +92,8 @@ def test_equality_deletes_are_folded_in_and_dropped_once_spent(house, tmp_path):
     made.add(rows_of(id=(1, [2])), sequence_number=3)
     house.rows("CALL system.register_table('t', ?)", made.commit())
     before = house.rows("SELECT id, _row_id FROM t ORDER BY id")
-    assert house.call("rewrite_data_files", f"where => 'id < 4', {ALL}")[0][::4] == (2, 0)
+    options = "options => map('max-files-to-rewrite', '1', 'rewrite-all', 'true')"
+    assert house.call("rewrite_data_files", options)[0][::4] == (1, 0)  # the other file needs it
     assert house.rows("OPTIMIZE t")[0][1].endswith("dropped 1 delete file")
     assert house.rows("SELECT id, _row_id FROM t ORDER BY id") == before
     assert (house.ids(), house.inventory().deletes) == ([1, 2, 3, 4], [])

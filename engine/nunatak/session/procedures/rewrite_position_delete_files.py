@@ -31,7 +31,7 @@ def _run(
     change = rewriter.deletes(min_files, rewrite_all)
     before = [delete.content_size or delete.size for delete in change.removed_deletes]
     after = [
-        e.get("content_size_in_bytes", e["file_size_in_bytes"]) for e in change.deletes.entries
+        e.get("content_size_in_bytes") or e["file_size_in_bytes"] for e in change.deletes.entries
     ]
     return listing(_COLUMNS, [(len(before), len(after), sum(before), sum(after))])
 

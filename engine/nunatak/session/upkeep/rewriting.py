@@ -43,7 +43,7 @@ class Rewriter:
     def choose_data(self, selector: Selector) -> tuple[Inventory, list[Group]]:
         inventory = Inventory(self.context.transaction.load_table(self.name), self.branch)
         wanted = self.wanted(inventory)
-        files = (file for file in inventory.files if wanted is None or file.path in wanted)
+        files = [file for file in inventory.files if wanted is None or file.path in wanted]
         return inventory, selector.groups(files)
 
     def data(

@@ -98,7 +98,7 @@ def _find(table: CatalogTable, source: Source, meter: Meter) -> dict[str, Folder
     # The source may itself be a partition's folder, or a file in one.
     names = {part.name for part in table.metadata.spec.fields}
     above = {key: value for key, value in _folders(root.split("/")).items() if key in names}
-    found = {}
+    found: dict[str, Folders] = {}
     for location in _walk(storage, root, ()) if storage.is_folder(root) else [root]:
         meter.advance()
         folders = {**above, **_folders(location.removeprefix(root).split("/")[:-1])}

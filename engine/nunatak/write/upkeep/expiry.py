@@ -37,7 +37,7 @@ class Retention:
         count = self.retain_last or properties.integer("history.expire.min-snapshots-to-keep", 1)
         if self.older_than_ms is not None:
             age = self.now_ms - self.older_than_ms
-        refs, heads, kept, on_branches = set(), set(), set(), set()
+        refs, heads, kept, on_branches = set[str](), set[int](), set[int](), set[int]()
         with decoding("metadata file", metadata.file):
             for name, ref in refs_of(metadata.json).items():
                 head = metadata.snapshots.get(ref["snapshot-id"])

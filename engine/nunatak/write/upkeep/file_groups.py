@@ -1,11 +1,11 @@
 """Choosing the data files that are worth rewriting, in groups that are each rewritten as one."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from nunatak.iceberg.metadata import TableMetadata
-from nunatak.scan.description import DataFile
+from nunatak.scan.description import DataFile, DeleteFile
 from nunatak.write.options import FileOptions
 from nunatak.write.upkeep.inventory import partition_of, size_of
 from nunatak.write.upkeep.options import Options
@@ -60,25 +60,28 @@ class Selector:
             )
         return selector
 
-    def groups(self, files: Iterable[DataFile]) -> list[Group]:
+    def groups(self, files: Sequence[DataFile]) -> list[Group]:
+        covered = Counter(delete for file in files for delete in file.position_deletes)
+        much_deleted = {file for file in files if self._is_much_deleted(file, covered)}
         partitions: dict[Hashable, list[DataFile]] = defaultdict(list)
         for file in files:
             is_sized = self.min_bytes <= file.size <= self.max_bytes
-            if self.rewrite_all or not is_sized or self._is_much_deleted(file):
+            if self.rewrite_all or not is_sized or file in much_deleted:
                 # Under another spec, a file's rows may belong to any partition.
                 partitions[partition_of(file) if file.spec.id == self.spec_id else None].append(
                     file
                 )
         packed = (group for alike in partitions.values() for group in self._pack(alike))
-        return list(self._limited(self._ordered(list(filter(self._is_worthwhile, packed)))))
+        chosen = [g for g in packed if self._is_worthwhile(g) or not much_deleted.isdisjoint(g)]
+        return list(self._limited(self._ordered(chosen)))
 
-    def _is_much_deleted(self, file: DataFile) -> bool:
+    def _is_much_deleted(self, file: DataFile, covered: Counter[DeleteFile]) -> bool:
         if len(file.position_deletes) + len(file.equality_deletes) >= self.delete_files:
             return True
         if self.any_equality_delete and file.equality_deletes:
             return True
         # A delete file that may cover other data files says nothing of this one's share.
-        deleted = sum(d.record_count for d in file.position_deletes if d.referenced_data_file)
+        deleted = sum(d.record_count for d in file.position_deletes if covered[d] == 1)
         return deleted > 0 and deleted >= self.deleted_share * file.record_count
 
     def _pack(self, files: Sequence[DataFile]) -> Iterator[Group]:
@@ -94,7 +97,7 @@ class Selector:
 
     def _is_worthwhile(self, group: Group) -> bool:
         size = size_of(group)
-        if self.rewrite_all or size > self.max_bytes or any(map(self._is_much_deleted, group)):
+        if self.rewrite_all or size > self.max_bytes:
             return True
         return len(group) > 1 and (len(group) >= self.min_files or size > self.target_bytes)
 
