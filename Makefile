@@ -2,18 +2,25 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# For `make test-peers`.
+TRINO := $(CURDIR)/.cache/trino-434
+
 # For `make bench`.
 SCALE ?= 1
 LAKE := .cache/tpcds-$(SCALE)
 
-.PHONY: demo test lint format docs golden fuzz bench constraints clean
+.PHONY: demo test test-peers lint format docs golden fuzz bench constraints clean
 
 demo: $(VENV)/installed-tpcds demo-lake/loaded
 	$(BIN)/python examples/tour.py demo-lake
 
 # To leave out the slow tests: make test ARGS='-m "not slow"'
 test: $(VENV)/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal --ignore tests/peers $(ARGS)
+
+# Against a real Trino, which the tests start on loopback. Installing it takes micromamba.
+test-peers: $(VENV)/installed-dev $(TRINO)/installed
+	NUNATAK_TRINO=$(TRINO) $(BIN)/pytest tests/peers $(ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check
@@ -58,6 +65,13 @@ $(BIN)/python:
 $(VENV)/installed-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check \
 		--constraint constraints.txt --editable '.[$*]'
+	@touch $@
+
+$(TRINO)/installed:
+	@command -v micromamba > /dev/null \
+		|| { echo "Installing Trino needs micromamba on the PATH."; exit 1; }
+	rm -rf $(TRINO)
+	micromamba create --yes --quiet --prefix $(TRINO) --channel conda-forge trino-server=434
 	@touch $@
 
 demo-lake/loaded: | $(VENV)/installed-tpcds
