@@ -78,3 +78,8 @@ def test_extension_types_are_lost():
     ctx = SessionContext()
     ctx.from_arrow(pa.table({"u": pa.array([b"0" * 16], pa.uuid())}), "t")
     assert ctx.sql("SELECT min(u) FROM t").to_arrow_table()[0].type != pa.uuid()
+
+
+def test_a_constant_stays_one_through_an_outer_join(plain):
+    sql = "SELECT y FROM t LEFT JOIN (SELECT * FROM u WHERE y = 4) v ON b = y ORDER BY y"
+    assert plain(sql)[0] != (4,) or plain(f"{sql} NULLS FIRST")[0] != (None,)

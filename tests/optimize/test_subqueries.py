@@ -74,3 +74,28 @@ def test_a_sorted_subquery_keeps_its_order(con):
 def test_a_cte_used_twice_is_computed_once(con):
     sql = "WITH r AS (SELECT random() AS x) SELECT a.x = b.x FROM r a, r b"
     assert con.sql(sql)[0].to_pylist() == [True]
+
+
+@pytest.mark.parametrize("join", ["t LEFT JOIN {}", "{} RIGHT JOIN t", "t FULL JOIN {}"])
+@pytest.mark.parametrize(
+    "side",
+    [
+        "(SELECT x, 7 AS k, 'a' AS s, [{'f': 1}] AS l FROM u) v",
+        "(SELECT x, y AS k, 'a' AS s, map([1], ['b']) AS l FROM u WHERE y = 10) v",
+        "(SELECT min(x) AS x, max(y) AS k, max('a') AS s, list(1) AS l FROM u) v",
+    ],
+)
+def test_a_constant_is_null_where_an_outer_join_finds_no_match(tables, join, side):
+    rows = f"FROM {join.format(side)} ON a = x"
+    tables.check(f"SELECT k, s, l {rows} ORDER BY k NULLS FIRST LIMIT 5")
+    tables.check(f"SELECT k {rows} ORDER BY k")
+    tables.check(
+        f"SELECT k, count(*), max(n) FROM (SELECT k, rank() OVER (ORDER BY k) n {rows}) GROUP BY k"
+    )
+
+
+@pytest.mark.parametrize("order", ["DESC NULLS FIRST", "DESC NULLS LAST", "ASC"])
+def test_the_first_lists_are_found_across_batches(both, order):
+    rows = "SELECT [CASE WHEN range <> 99000 THEN range END] AS l FROM range(100000)"
+    both.check(f"{rows} ORDER BY l {order} LIMIT 3 OFFSET 0")
+    both.check(f"{rows} ORDER BY l {order} LIMIT 2 OFFSET 1")

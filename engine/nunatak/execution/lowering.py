@@ -66,6 +66,7 @@ _JOINS = {
     JoinKind.SEMI: ("LEFT SEMI", "RIGHT SEMI"),
     JoinKind.ANTI: ("LEFT ANTI", "RIGHT ANTI"),
 }
+_PADDED_SIDES = {JoinKind.LEFT: (1,), JoinKind.FULL: (0, 1)}
 
 Order = tuple[SortKey, ...]
 
@@ -150,10 +151,7 @@ class Lowering:
                 items = _names(node.columns) + list(map(_item, values, _keys(order)))
                 return Rows(f"({rows.select(items)})", "", order)
             case Limit():
-                text = rows.select(_names((*node.columns, *_keys(rows.order))))
-                text += self._order_by(rows.order, node.input)
-                text += "" if node.count is None else f" LIMIT {min(node.count, _ALL_ROWS)}"
-                return Rows(f"({text} OFFSET {min(node.offset, _ALL_ROWS - 1)})", "", rows.order)
+                return self._limit(node, rows)
             case Window():
                 count = self._facts.max_rows(node.input)
                 calls = [
@@ -210,8 +208,36 @@ class Lowering:
         placeholder = f"true AS {self._stage.new_name('nothing')}"
         return Rows(f"({rows.select([placeholder])})")
 
+    def _without_constants(self, rows: Rows, node: Node) -> Rows:
+        """DataFusion takes a constant column for one even after an outer join has added NULLs.
+
+        It then leaves out sorts and splits groups. A union with no rows hides what it knows.
+        """
+        if not node.columns:
+            return rows
+        nothing = self._stage.add_table(pa.table({"nothing": pa.nulls(0)}))
+        blanks = ", ".join(_item("nothing", column) for column in node.columns)
+        return Rows(
+            f"({rows.select(_names(node.columns))} UNION ALL SELECT {blanks} FROM {nothing})"
+        )
+
+    def _limit(self, node: Limit, rows: Rows) -> Rows:
+        names = _names((*node.columns, *_keys(rows.order)))
+        order = self._order_by(rows.order, node.input)
+        offset = min(node.offset, _ALL_ROWS - 1)
+        count = min(_ALL_ROWS if node.count is None else node.count, _ALL_ROWS)
+        if len(rows.order) > _PLAIN_KEYS or any(key.expr.type.is_nested for key in rows.order):
+            # DataFusion's top-N drops rows by comparing nested values otherwise than it sorts them.
+            numbered = rows.select([*names, f"row_number() OVER ({order}) AS place"])
+            kept = Rows(f"({numbered})", f"place > {offset} AND place <= {offset + count}")
+            return Rows(f"({kept.select(names)})", "", rows.order)
+        limit = "" if node.count is None else f" LIMIT {count}"
+        return Rows(f"({rows.select(names)}{order}{limit} OFFSET {offset})", "", rows.order)
+
     def _join(self, join: Join) -> Rows:
         sides = list(map(self._side, join.inputs))
+        for i in _PADDED_SIDES.get(join.kind, ()):
+            sides[i] = self._without_constants(sides[i], join.inputs[i])
         writer = self._writer(*join.inputs)
         pairs, rest = equi_keys(conjuncts(join.condition), join.left, join.right)
         null_safe, rest = equi_keys(rest, join.left, join.right, "is_not_distinct_from")
