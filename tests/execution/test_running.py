@@ -102,3 +102,8 @@ def test_an_answer_from_metadata_still_tells_of_its_table(star):
     assert list(star.sql(sql).to_pylist()[0].values()) == [300000, 29]
     assert (star.last_metrics.files_read, star.last_metrics.files_total) == (0, 3)
     assert "files: 0/3" in str(star.explain(sql))
+
+
+def test_stored_bytes_reach_a_function_beside_a_nested_column(con):
+    con.sql("CREATE TABLE t AS SELECT [1] AS list, 'b'::BLOB AS bytes")
+    assert con.sql("SELECT bytes::VARCHAR, list FROM t")[0].to_pylist() == ["b"]

@@ -203,6 +203,9 @@ class ExpressionWriter:
         result = arrow.physical_type(call.type)
         arg_types = [arrow.physical_type(arg.type) for arg in call.args]
         texts = [self._write(arrow_cast(a, a.type) if a.type.is_nested else a) for a in call.args]
+        # Bytes may arrive as views, which DataFusion does not convert for a function by itself.
+        pairs = zip(texts, arg_types, strict=True)
+        texts = [f"arrow_cast({t}, 'Binary')" if type == pa.binary() else t for t, type in pairs]
         # DataFusion would call it on constants while planning, even in a branch that no row takes.
         by_row = call.volatile or not columns_in(*call.args)
         if by_row:
