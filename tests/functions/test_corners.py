@@ -82,3 +82,7 @@ def test_columns_that_differ_only_by_case() -> None:
 
 def test_version(con: nunatak.Connection) -> None:
     assert re.fullmatch(r"v\d+\.\d+.*", con.sql("SELECT version()")[0][0].as_py())
+
+
+def test_joining_a_constant_null_gives_no_type(both):
+    both.check("SELECT typeof('a' || NULL::VARCHAR) AS t, typeof([1] || NULL::INT[]) AS l")

@@ -22,7 +22,8 @@ def _as_text(args: Args) -> Args:
 
 
 def _concatenate(args: Args) -> Expr:
-    if any(arg.type == types.NULL for arg in args):
+    # A constant NULL of any type makes a NULL of no type, as in DuckDB.
+    if any(arg.type == types.NULL or arg == Literal(None, arg.type) for arg in args):
         return Literal(None, types.NULL)
     if any(arg.type.is_list for arg in args):
         joined = call("list_concat", *args)
