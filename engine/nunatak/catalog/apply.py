@@ -196,8 +196,6 @@ class _Draft:
         snapshots = reversed(self._document.get("snapshots") or ())
         if all(snapshot["snapshot-id"] != snapshot_id for snapshot in snapshots):
             raise CommitConflictError(f"Another commit has expired snapshot {snapshot_id}.")
-        if all(each["snapshot-id"] != snapshot_id for each in self._document["snapshots"][::-1]):
-            raise CommitConflictError(f"Another commit has expired snapshot {snapshot_id}.")
         ref = {key: value for key, value in update.items() if key not in ("action", "ref-name")}
         self._document["refs"] = {**refs_of(self._document), name: ref}
         if name == MAIN and self._document.get("current-snapshot-id") != snapshot_id:

@@ -43,6 +43,11 @@ def remove_ref(name: str) -> Update:
     return {"action": "remove-snapshot-ref", "ref-name": name}
 
 
+def insist_on_snapshot(snapshot_id: int, unused_name: str) -> list[Update]:
+    """Updates that change nothing, but fail if it has expired. No requirement can say so."""
+    return [set_ref(unused_name, "tag", snapshot_id, {}), remove_ref(unused_name)]
+
+
 def assign_uuid(uuid: str) -> Update:
     return {"action": "assign-uuid", "uuid": uuid}
 

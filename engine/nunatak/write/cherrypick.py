@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nunatak.catalog.changes import Update
+from nunatak.catalog.changes import Update, insist_on_snapshot
 from nunatak.catalog.protocol import CatalogTable
 from nunatak.iceberg import layouts
 from nunatak.iceberg.arrays import Mask
@@ -80,7 +80,9 @@ class _Pick:
             return set_current(self.source.id, table.metadata)
         if self.repeat is None:
             raise conflict(table, "moved main")
-        return self.repeat.updates(table, names)
+        # Its expiry would delete the files that are being taken over.
+        guard = insist_on_snapshot(self.source.id, f"cherry-pick-{self.repeat.snapshot_id}")
+        return [*guard, *self.repeat.updates(table, names)]
 
     def has_landed(self, metadata: TableMetadata) -> bool:
         return self.repeat is not None and self.repeat.has_landed(metadata)

@@ -134,12 +134,13 @@ class _Rival:
                 raise self._conflict(f"deleted or updated rows of {file.path}")
         if guard and guard.lost_rows:
             read = head_of(self._origin.table.metadata, change.branch)
-            files = list(self._matching(guard, self._origin.table, read))
             left = {file.path for file in self._matching(guard, self._table, self._snapshot)}
             parent = self._table.metadata.snapshots.get(self._snapshot.parent_id or -1)
-            before = self._matching(guard, self._table, parent) if parent else files
-            if any(file.path not in left for file in before) or any(
-                any(self._deletes_from(file, deletes)) for file in files
+            # Not the files that were read, if it can be helped: they may have been compacted since.
+            table, before = (self._table, parent) if parent else (self._origin.table, read)
+            if any(
+                file.path not in left or any(self._deletes_from(file, deletes))
+                for file in self._matching(guard, table, before)
             ):
                 raise self._conflict("deleted or updated rows that this change may depend on")
 

@@ -1,0 +1,82 @@
+"""A rival commits at the last instant: after our commit is prepared, and before it is applied."""
+
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pytest
+
+import nunatak
+from nunatak.catalog.embedded import EmbeddedCatalog
+from support.changes import COPY, MERGE, properties, rows
+from support.duck import Duck
+from support.house import House
+
+CREATE = "CREATE OR REPLACE TABLE t (id INT, n INT)"
+FILL = "INSERT INTO t VALUES (1, 0), (2, 0), (3, 0); DELETE FROM t WHERE id = 3"
+COMPACT = "CALL system.rewrite_data_files('t', options => map('rewrite-all', true))"
+EXPIRE = "CALL system.expire_snapshots('t', now() + INTERVAL 1 MINUTE)"
+INSERT_IF_MISSING = """MERGE INTO t USING (VALUES (1), (4)) s(id) ON t.id = s.id
+    WHEN NOT MATCHED THEN INSERT VALUES (s.id, 7)"""
+CHANGES = (
+    "DELETE FROM t WHERE id = 1",
+    "UPDATE t SET n = n + 1 WHERE id <= 2",
+    INSERT_IF_MISSING,
+    "INSERT INTO t VALUES (4, 4), (5, 5); UPDATE t SET n = 9 WHERE id = 4",
+)
+UPKEEP = (
+    f"{COMPACT}; {EXPIRE}",
+    "CALL system.rewrite_position_delete_files('t', map('rewrite-all', true))",
+)
+
+
+@pytest.fixture
+def house(tmp_path: Path) -> Iterator[House]:
+    with closing(House(tmp_path)) as opened:
+        yield opened
+
+
+def race(house: House, ours: str, theirs: str) -> bool:
+    """Whether ours was committed too."""
+    commit = EmbeddedCatalog.commit
+    with pytest.MonkeyPatch.context() as patch, suppress(nunatak.CommitConflictError):
+
+        def overtaken(catalog, changes):
+            patch.undo()
+            house.rival.sql(theirs)
+            commit(catalog, changes)
+
+        patch.setattr(EmbeddedCatalog, "commit", overtaken)
+        house(f"BEGIN; {ours}; COMMIT")
+        return True
+    return False
+
+
+def stored(house: House) -> list[tuple]:
+    with nunatak.connect(house.lake.folder) as uncached:
+        return rows(uncached)
+
+
+@pytest.mark.parametrize(("number", "ours"), list(enumerate([*CHANGES, UPKEEP[0]])))
+def test_the_outcome_is_that_of_one_after_the_other(house: House, duck: Duck, number, ours):
+    version, mode = [(3, MERGE), (2, MERGE), (3, COPY)][number % 3]
+    for theirs in (*CHANGES[:3], *UPKEEP[: 1 + (mode == MERGE)]):
+        house(f"DROP TABLE IF EXISTS t; {CREATE} {properties(version, mode)}; {FILL}")
+        order = [theirs, ours] if race(house, ours, theirs) else [theirs]
+        script = "; ".join([CREATE, FILL, *(sql for sql in order if sql not in UPKEEP)])
+        expected = duck.execute(f"{script}; FROM t ORDER BY ALL").fetchall()
+        assert stored(house) == expected, theirs
+
+
+def test_a_cherry_pick_does_not_take_files_that_expiry_has_deleted(house: House):
+    house(f"{CREATE}; {FILL}; ALTER TABLE t CREATE BRANCH b; INSERT INTO t.branch_b VALUES (8, 8)")
+    staged = house.head("b")
+    house("ALTER TABLE t DROP BRANCH b; INSERT INTO t VALUES (4, 0)")
+    has_won = race(house, f"CALL system.cherrypick_snapshot('t', {staged})", EXPIRE)
+    assert stored(house) == [(1, 0), (2, 0), (4, 0)]
+    assert not has_won
+
+
+def test_a_merge_sees_a_delete_that_follows_a_compaction(house: House):
+    house(f"{CREATE} {properties(3, MERGE)}; {FILL}")
+    assert not race(house, INSERT_IF_MISSING, f"{COMPACT}; DELETE FROM t WHERE id = 1")
