@@ -348,3 +348,13 @@ def test_a_store_that_fsspec_reaches(house, tmp_path):
     assert house.call("expire_snapshots", SOON)[0][0] == 1
     assert house.call("remove_orphan_files", f"{SOON}, dry_run => true") == [(stray,)]
     assert house.ids() == [2]
+
+
+@pytest.mark.parametrize("heir", ["u", "t"])
+def test_purge_spares_the_files_of_a_table_that_shares_them(house, heir):
+    house.create(inserts=1)
+    register = f"CALL system.register_table('{heir}', '{house.table().metadata_location}')"
+    house.insert(10, 20)
+    house.con.sql(f"BEGIN; DROP TABLE t PURGE; {register}; COMMIT")
+    assert len(list(house.home(heir).rglob("*.parquet"))) == 1
+    assert house.ids(heir) == list(range(10))

@@ -13,7 +13,8 @@ import pytest
 from nunatak.iceberg.manifest import read_manifest
 from nunatak.iceberg.manifest_list import read_manifest_list
 from nunatak.storage import Storage
-from nunatak.write.purge import reachable_files
+from nunatak.write.upkeep.meter import Meter
+from nunatak.write.upkeep.reach import reachable_files
 from nunatak_sql import errors
 from nunatak_sql.errors import CommitStateUnknownError
 from nunatak_sql.plan.statements import TransformClause
@@ -32,7 +33,8 @@ def visible_rows(transaction, name=T):
 
 def assert_no_orphans(lake):
     tables = map(lake.catalog.load_table, lake.catalog.list_tables(T.namespace))
-    reachable = {path.removeprefix("file://") for t in tables for path in reachable_files(t)}
+    meter = Meter(lambda: None)
+    reachable = {path.removeprefix("file://") for t in tables for path in reachable_files(t, meter)}
     assert set(map(str, lake.files())) == reachable
 
 

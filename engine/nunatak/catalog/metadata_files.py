@@ -38,15 +38,11 @@ def write_metadata(
     return location
 
 
-def logged_files(metadata: TableMetadata) -> set[str]:
-    return {entry["metadata-file"] for entry in metadata.json.get("metadata-log") or ()}
-
-
 def superseded_files(old: TableMetadata, new: TableMetadata) -> set[str]:
     """Metadata files that the table's properties ask to delete once `new` is committed."""
     if new.properties.get("write.metadata.delete-after-commit.enabled", "").lower() != "true":
         return set()
-    return logged_files(old) - logged_files(new)
+    return set(old.metadata_log) - set(new.metadata_log)
 
 
 def delete_quietly(storage: Storage, location: str) -> None:

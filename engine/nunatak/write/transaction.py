@@ -10,7 +10,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from nunatak.catalog.lookup import find_namespace, find_table, match_name, spell_new_namespace
-from nunatak.catalog.metadata_files import delete_quietly
 from nunatak.catalog.protocol import (
     DEFAULT_NAMESPACE,
     Catalog,
@@ -30,7 +29,6 @@ from nunatak.catalog.protocol import (
     dotted,
 )
 from nunatak.iceberg.metadata import MAIN
-from nunatak.storage import Storage
 from nunatak.write.cleanup import Cleanup
 from nunatak.write.commit import Commit
 from nunatak.write.definition import TableDefinition, new_table
@@ -38,10 +36,11 @@ from nunatak.write.edit import Edit
 from nunatak.write.file_change import FileChange
 from nunatak.write.options import Resources
 from nunatak.write.pending import PendingTable, RegisteredTable
-from nunatak.write.purge import reachable_files
+from nunatak.write.purge import Purge
 from nunatak.write.replacement import Replacement
 from nunatak.write.statistics import NewStatistics
 from nunatak.write.steps import Step
+from nunatak.write.upkeep.meter import Meter
 from nunatak.write.views import PendingViews
 from nunatak_sql.errors import (
     AlreadyExistsError,
@@ -65,7 +64,6 @@ class _State:
     ddl: list[Change] = field(default_factory=list)
     tables: dict[TableName, PendingTable] = field(default_factory=dict)  # each one seen so far
     dropped: list[PendingTable] = field(default_factory=list)
-    purged: list[tuple[Storage, set[str]]] = field(default_factory=list)
     afterwards: list[Callable[[], object]] = field(default_factory=list)
 
 
@@ -241,8 +239,8 @@ class Transaction:
             self.refuse_view(name)
             name = find_table(self, name)
             if purge:
-                base = self._table(name).base
-                self._state.purged.append((base.storage, reachable_files(base)))
+                meter = Meter(self.resources.check_interrupt)
+                self.after_commit(Purge(self._catalog, self._table(name).base, meter).run)
             self._drop(name)
 
     def rename_table(self, name: TableName, new_name: TableName) -> None:
@@ -342,9 +340,6 @@ class Transaction:
                     commit.run(self.resources.check_interrupt)
             finally:
                 self._end(keep_changes=commit.may_have_landed)
-        for storage, locations in state.purged:
-            for location in locations:
-                delete_quietly(storage, location)
         for tidy in state.afterwards:
             with suppress(Error):
                 tidy()

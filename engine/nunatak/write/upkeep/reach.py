@@ -57,6 +57,17 @@ def files_of(
             yield from zip(entries["file_path"].to_pylist(), kinds, strict=True)
 
 
+def reachable_files(table: CatalogTable, meter: Meter, may_be_gone: bool = False) -> set[str]:
+    """Every file that the table's metadata leads to."""
+    metadata = table.metadata
+    reached = files_of(table, metadata.snapshots.values(), meter, may_be_gone)
+    locations = {location for location, _ in reached}
+    locations.update(metadata.metadata_log, filter(None, [table.metadata_location]))
+    for key in ("statistics", "partition-statistics"):
+        locations.update(entry["statistics-path"] for entry in metadata.json.get(key) or ())
+    return locations
+
+
 class LiveFiles:
     """Tells files by their names alone, since any two spellings of a folder may be one place.
 
@@ -72,13 +83,7 @@ class LiveFiles:
         return not self._names.isdisjoint(_spellings(location))
 
     def add_table(self, table: CatalogTable, may_be_gone: bool = False) -> None:
-        metadata = table.metadata
-        reached = files_of(table, metadata.snapshots.values(), self._meter, may_be_gone)
-        locations = {location for location, _ in reached}
-        locations.update(metadata.metadata_log, filter(None, [table.metadata_location]))
-        for key in ("statistics", "partition-statistics"):
-            locations.update(entry["statistics-path"] for entry in metadata.json.get(key) or ())
-        for location in locations:
+        for location in reachable_files(table, self._meter, may_be_gone):
             self._names.update(_spellings(location))
             local = paths.local_path(location)
             if local is not None and os.path.islink(local):

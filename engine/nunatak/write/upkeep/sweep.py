@@ -53,7 +53,8 @@ class Sweep:
         live = LiveFiles(self.meter)
         for version in {id(version.metadata): version for version in versions}.values():
             live.add_table(version)
-        for other in (*self.others, *_neighbours(self.catalog, self.table)):
+        near = (t for t in neighbours(self.catalog, self.table) if t.name != self.table.name)
+        for other in (*self.others, *near):
             live.add_table(other, may_be_gone=True)
         return {path: kind for path, kind in self.suspects.items() if path not in live}
 
@@ -73,15 +74,13 @@ class Sweep:
         return dead
 
 
-def _neighbours(catalog: Catalog, table: CatalogTable) -> Iterator[CatalogTable]:
-    """The catalog's other tables whose folders are in, around or the same as the table's."""
+def neighbours(catalog: Catalog, table: CatalogTable) -> Iterator[CatalogTable]:
+    """The catalog's tables whose folders are in, around or the same as the table's."""
     ours = _places(table)
     namespaces: list[Namespace] = catalog.list_namespaces()
     for namespace in namespaces:
         namespaces += catalog.list_namespaces(namespace)
         for name in catalog.list_tables(namespace):
-            if name == table.name:
-                continue
             # One broken table must not stop the upkeep of all others.
             with suppress(TableNotFoundError, StorageError, NotSupportedError):
                 other = catalog.load_table(name)
