@@ -179,3 +179,8 @@ def test_rows_from_before_a_concurrent_not_null_stay_out(db):
     db("DELETE FROM t")
     with pytest.raises(nunatak.CommitConflictError):
         db.race("CALL set_current_snapshot('t', ref => 'v')", "ALTER TABLE t ALTER id SET NOT NULL")
+
+
+def test_a_branch_is_not_written_to_as_a_tag(db):
+    db("CREATE TABLE u AS SELECT 1 AS id")
+    db.refuses("DELETE FROM u.tag_main", "a branch, not a tag")

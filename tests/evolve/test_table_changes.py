@@ -1,5 +1,6 @@
 """table_changes, against the differences between the versions themselves."""
 
+import json
 import random
 from collections import Counter
 
@@ -91,3 +92,11 @@ def test_a_range_that_is_not_one_is_refused(db):
         db.lake.theirs().current_snapshot().parent_snapshot_id
     ).commit()
     db.refuses("FROM table_changes('t')", "expired")
+
+
+def test_a_snapshot_id_that_no_bigint_holds(db, tmp_path):
+    db("CREATE TABLE t AS SELECT 1 AS id")
+    copy = tmp_path / "v1.metadata.json"
+    copy.write_text(json.dumps(db.lake.metadata().json).replace(f": {db.head()}", f": {2**63}"))
+    db.con.register_iceberg("huge", copy)
+    db.refuses("FROM table_changes('huge')", f"{2**63} .* out of range", nunatak.DataError)

@@ -13,7 +13,7 @@ import pytest
 from nunatak.iceberg import avro
 from nunatak.iceberg.manifest_list import missing_files
 from nunatak.iceberg.metadata import TableMetadata, parse_metadata
-from nunatak.iceberg.puffin import read_deletion_vector, read_footer
+from nunatak.iceberg.puffin import read_blobs, read_deletion_vector
 from nunatak.scan.table import IcebergTable
 from nunatak.storage import Storage
 from nunatak_sql.errors import CorruptFileError, Error, NotSupportedError, StorageError
@@ -165,19 +165,19 @@ def test_puffin(tmp_path, compressed):
         Storage(),
     )
     path.write_bytes(data)
-    [found] = read_footer(storage, str(path))
-    assert read_deletion_vector(storage, str(path), found.offset, found.length) == b"bitmap"
+    assert read_blobs(storage, str(path)) == [(described, blob)]
+    assert read_deletion_vector(storage, str(path), 4, len(blob)) == b"bitmap"
     for end in range(len(data)):
         path.write_bytes(data[:end])
         with pytest.raises(CorruptFileError, match=r"v\.puffin"):
-            read_footer(storage, str(path))
+            read_blobs(storage, str(path))
     rng = random.Random(0)
     for _ in range(300):
         path.write_bytes(mutate(rng, data))
         with suppress(Error):
             assert read_deletion_vector(storage, str(path), 4, len(blob)) == b"bitmap"
         with suppress(Error):
-            read_footer(storage, str(path))
+            read_blobs(storage, str(path))
 
 
 def test_an_append_without_counts_cannot_be_empty(tmp_path):

@@ -2,8 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from nunatak.iceberg.faults import decoding
@@ -17,32 +16,17 @@ _TRAILER_SIZE = 12  # the payload's length, the flags and the magic
 _COMPRESSED = 1
 
 
-@dataclass(frozen=True, slots=True)
-class Blob:
-    type: str
-    fields: tuple[int, ...]
-    offset: int
-    length: int
-    codec: str | None
-    properties: Mapping[str, str]
-
-
 class Written(NamedTuple):
     size: int
     footer_size: int
     offsets: tuple[int, ...]  # of the blobs
 
 
-def read_footer(storage: Storage, location: str) -> list[Blob]:
-    with decoding(_KIND, storage.resolve(location)):
-        return [_blob(description) for description in _descriptions(storage, location)]
-
-
 def read_blobs(storage: Storage, location: str) -> list[tuple[Json, bytes]]:
     """Each blob's description and stored bytes, as `write_puffin` takes them."""
     with decoding(_KIND, storage.resolve(location)):
-        blobs = [(found, _blob(found)) for found in _descriptions(storage, location)]
-    return [(found, storage.read(location, blob.offset, blob.length)) for found, blob in blobs]
+        blobs = [(found, _place(found)) for found in _descriptions(storage, location)]
+    return [(found, storage.read(location, *place)) for found, place in blobs]
 
 
 def write_puffin(storage: Storage, location: str, blobs: Sequence[tuple[Json, bytes]]) -> Written:
@@ -92,12 +76,8 @@ def _descriptions(storage: Storage, location: str) -> list[Json]:
     return list(json.loads(payload)["blobs"])
 
 
-def _blob(description: Json) -> Blob:
-    return Blob(
-        expect(description, "type", str),
-        tuple(expect(description, "fields", list)),
-        expect(description, "offset", int),
-        expect(description, "length", int),
-        expect(description, "compression-codec", str, None),
-        expect(description, "properties", dict, {}),
-    )
+def _place(description: Json) -> tuple[int, int]:
+    """A blob's offset and length, once it is sure to say what it is."""
+    expect(description, "type", str)
+    expect(description, "fields", list)
+    return expect(description, "offset", int), expect(description, "length", int)

@@ -10,11 +10,12 @@ import pyarrow as pa
 from nunatak.iceberg.metadata import Snapshot
 from nunatak.iceberg.schema import ROW_ID, Schema, all_optional
 from nunatak.scan.changes import FileChanges, file_changes
+from nunatak.scan.pruning.keys import INT64
 from nunatak.scan.table import IcebergTable
 from nunatak.session.outcome import Outcome
 from nunatak.session.registry import OwnStream
 from nunatak_sql.arrow import conform_batch, result_schema
-from nunatak_sql.errors import BindError, SnapshotNotFoundError
+from nunatak_sql.errors import BindError, DataError, SnapshotNotFoundError
 from nunatak_sql.tables import TableColumn
 from nunatak_sql.types import BIGINT, INTEGER, VARCHAR
 
@@ -66,7 +67,9 @@ def _commits(table: IcebergTable, start: Snapshot | None, end: Snapshot | None) 
                 "table_changes is to end at, or the history between them has expired."
             )
         del history[history.index(start) :]
-    elif history and not _is_first(table, history[-1]):
+    if huge := [each.id for each in history if each.id not in INT64]:
+        raise DataError(f"The snapshot id {huge[0]} of {table.name} is out of range for BIGINT.")
+    if start is None and history and not _is_first(table, history[-1]):
         raise SnapshotNotFoundError(
             f"The history of {table.name} before snapshot {history[-1].id} has expired. "
             "Give table_changes that snapshot or a later one to start after."

@@ -16,7 +16,7 @@ from nunatak.iceberg.conversion import to_arrow_field
 from nunatak.iceberg.puffin import deletion_vector_blob, write_puffin
 from nunatak.iceberg.schema import DELETE_FILE_PATH, DELETE_POS, POS
 from nunatak.scan.description import DataFile, DeleteFile
-from nunatak.scan.position_deletes import deleted_rows
+from nunatak.scan.position_deletes import Bitmap, deleted_rows
 from nunatak.write.file_change import Entry, RowDeletes
 from nunatak.write.locations import NewFiles
 
@@ -60,6 +60,10 @@ def earlier_deletes(table: CatalogTable, file: DataFile) -> BitMap64:
     if not file.position_deletes:
         return BitMap64()
     [bits] = deleted_rows(table.storage, [file])
+    return set_bits(bits)
+
+
+def set_bits(bits: Bitmap) -> BitMap64:
     return as_bitmap(np.flatnonzero(np.unpackbits(bits, bitorder="little")))
 
 

@@ -99,12 +99,6 @@ def parse_type(tokens: Sequence[Token], text: str) -> Syntax:
     return _parse(QueryGrammar.type_name, tokens, text, "duckdb")
 
 
-def read_expression(tokens: Sequence[Token], start: int, text: str) -> tuple[Syntax, int]:
-    """The longest expression at `start`, and the position after it."""
-    found, parser = _read(QueryGrammar.scalar, tokens, start, text)
-    return found, parser.position
-
-
 def read_type(tokens: Sequence[Token], start: int, text: str) -> tuple[Syntax, int]:
     """The type name at `start`, and the position after it."""
     found, parser = _read(QueryGrammar.type_name, tokens, start, text)

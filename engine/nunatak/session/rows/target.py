@@ -43,9 +43,9 @@ def find_destination(context: StatementContext, name: Name) -> Destination:
     except TableNotFoundError:
         if len(name) < 2 or not name[-1].lower().startswith((_BRANCH, _TAG)):
             raise
-        name, branch = name[:-1], name[-1].partition("_")[2]
+        name, part = name[:-1], name[-1]
         table = context.transaction.load_table(context.qualify(name))
-        _check_branch(table, branch)
+        branch = _branch_of(table, part)
     rows = context.state.readable(table)
     visible = [column for column in rows.columns if not column.hidden]
     columns = [
@@ -55,13 +55,16 @@ def find_destination(context: StatementContext, name: Name) -> Destination:
     return Destination(table, branch, AddressedTable.of(rows.at_version(branch)), columns, name)
 
 
-def _check_branch(table: CatalogTable, branch: str) -> None:
-    refs = table.metadata.refs
+def _branch_of(table: CatalogTable, part: str) -> str:
+    refs, branch = table.metadata.refs, part.partition("_")[2]
     if branch not in refs and branch != MAIN:
         hint = suggestion(branch, refs) or " ALTER TABLE ... CREATE BRANCH makes one."
         raise SnapshotNotFoundError(f'Table {table.name} has no branch "{branch}".{hint}')
     if branch in refs and not refs[branch].is_branch:
         raise ProgrammingError(f'Cannot write to "{branch}" of {table.name}: it is a tag.')
+    if part.lower().startswith(_TAG):
+        raise ProgrammingError(f'"{branch}" of {table.name} is a branch, not a tag.')
+    return branch
 
 
 def registered(name: Name, consequence: str) -> ProgrammingError:

@@ -4,12 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 from pyroaring import BitMap64
 
 from nunatak.scan.description import DataFile, DeleteFile, DeleteKind
 from nunatak.scan.position_deletes import deleted_rows
-from nunatak.write.deletes import as_bitmap
+from nunatak.write.deletes import set_bits
 from nunatak.write.edit import Edit
 from nunatak.write.file_change import FileChange
 from nunatak.write.upkeep.inventory import Inventory, partition_of
@@ -57,8 +56,7 @@ def rewrite_deletes(edit: Edit, plan: DeleteRewrite, meter: Meter) -> FileChange
         files = plan.files[start : start + _FILES_AT_ONCE]
         for file, bits in zip(files, deleted_rows(edit.table.storage, files), strict=True):
             if bits.any():
-                deleted = np.flatnonzero(np.unpackbits(bits, bitorder="little"))
-                positions[replace(file, position_deletes=())] = as_bitmap(deleted)
+                positions[replace(file, position_deletes=())] = set_bits(bits)
             meter.advance()
     meter.start("Writing deletes")
     deletes = edit.write_deletes(positions)
