@@ -99,3 +99,26 @@ def test_the_first_lists_are_found_across_batches(both, order):
     rows = "SELECT [CASE WHEN range <> 99000 THEN range END] AS l FROM range(100000)"
     both.check(f"{rows} ORDER BY l {order} LIMIT 3 OFFSET 0")
     both.check(f"{rows} ORDER BY l {order} LIMIT 2 OFFSET 1")
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT sum(n) FROM (SELECT x, y, k, count(*) n FROM (SELECT DISTINCT a k FROM t), u"
+        " WHERE x >= k GROUP BY x, y, k) GROUP BY y, k",
+        "SELECT first(2 ORDER BY k) f, grouping(k) g FROM (SELECT 1 k FROM t)"
+        " GROUP BY GROUPING SETS ((), (k)) ORDER BY f, g LIMIT 1",
+        "SELECT sum(b) FROM (SELECT 1 k, b FROM t ORDER BY b DESC, k OFFSET 2), unnest([1, 2])"
+        " GROUP BY k",
+        "SELECT EXISTS (FROM (SELECT DISTINCT ON (k) 4 k, 2 j FROM t ORDER BY k, j)"
+        " UNION FROM (SELECT DISTINCT ON (k) 1 k, 1 j FROM u ORDER BY k, j)) AS e",
+    ],
+)
+def test_datafusion_draws_no_false_conclusion_from_keys_or_constants(tables, sql):
+    tables.check(sql)
+
+
+def test_a_checked_subquery_of_stored_text_can_be_matched(tables, con):
+    con.sql("CREATE TABLE words AS SELECT 1 AS x, 'Abc' AS word")
+    sql = "SELECT count(*) FROM t WHERE (SELECT word FROM words WHERE x = a) ILIKE '%b%'"
+    assert con.sql(sql)[0].to_pylist() == [3]

@@ -26,6 +26,8 @@ _SETTINGS = {
     "execution.skip_physical_aggregate_schema_check": "true",
     # It gives a wrong MIN.
     "optimizer.enable_aggregate_dynamic_filter_pushdown": "false",
+    # A LIMIT pushed into a DISTINCT over constants is an internal error.
+    "optimizer.enable_distinct_aggregation_soft_limit": "false",
     # Our optimiser orders joins: the left side builds, once, unless a stage says otherwise.
     "optimizer.join_reordering": "false",
     "optimizer.repartition_joins": "false",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -98,11 +98,13 @@ class Lowering:
         self._stage = stage
         self._estimator = Estimator()
         self._facts = self._estimator.facts
+        self._regrouped: set[Node] = set()
         self.scans: dict[Node, LoweredScan] = {}
 
     def statement(self, plan: Node) -> str:
         source = plan.input if isinstance(plan, Project) and _only_picks(plan) else plan
         self._stage.is_bare_scan = isinstance(source, Scan)
+        self._regrouped = set(_regrouped(plan))
         rows = self._lower(plan)
         return rows.select(map(name_of, plan.columns)) + self._order_by(rows.order, plan)
 
@@ -162,7 +164,8 @@ class Lowering:
             case Unnest():
                 lists = [_item(f"unnest({writer.scalar(expr)})", c) for c, expr in node.lists]
                 return Rows(f"({rows.select(_names(node.input.columns) + lists)})")
-        return self._aggregate(node, rows, writer)
+        rows = self._aggregate(node, rows, writer)
+        return self._opaque(rows, node) if node in self._regrouped else rows
 
     def _scan(self, scan: Scan, wanted: tuple[Column, ...]) -> Rows:
         self._writer(scan)
@@ -198,6 +201,8 @@ class Lowering:
             self._lower(branch).select(map(_item, _names(branch.columns), node.outputs))
             for branch in node.branches
         ]
+        # If a column were constant in each branch, DataFusion's top-N would leave it out.
+        selects += [self._no_rows(node)] if node.outputs else []
         return Rows(f"({_balanced_union(selects)})")
 
     def _side(self, node: Node) -> Rows:
@@ -208,26 +213,32 @@ class Lowering:
         placeholder = f"true AS {self._stage.new_name('nothing')}"
         return Rows(f"({rows.select([placeholder])})")
 
-    def _without_constants(self, rows: Rows, node: Node) -> Rows:
-        """DataFusion takes a constant column for one even after an outer join has added NULLs.
+    def _opaque(self, rows: Rows, node: Node) -> Rows:
+        """The rows in a union with none, which hides from DataFusion what it would misuse.
 
-        It then leaves out sorts and splits groups. A union with no rows hides what it knows.
+        It takes a constant column for one even after an outer join has added NULLs, and then
+        leaves out sorts. It takes the keys of one aggregate for a key of the next, and then drops
+        the other keys.
         """
         if not node.columns:
             return rows
-        nothing = self._stage.add_table(pa.table({"nothing": pa.nulls(0)}))
+        return Rows(f"({rows.select(_names(node.columns))} UNION ALL {self._no_rows(node)})")
+
+    def _no_rows(self, node: Node) -> str:
+        if "no rows" not in self._stage.memo:
+            self._stage.memo["no rows"] = self._stage.add_table(pa.table({"nothing": pa.nulls(0)}))
         blanks = ", ".join(_item("nothing", column) for column in node.columns)
-        return Rows(
-            f"({rows.select(_names(node.columns))} UNION ALL SELECT {blanks} FROM {nothing})"
-        )
+        return f"SELECT {blanks} FROM {self._stage.memo['no rows']}"
 
     def _limit(self, node: Limit, rows: Rows) -> Rows:
         names = _names((*node.columns, *_keys(rows.order)))
         order = self._order_by(rows.order, node.input)
         offset = min(node.offset, _ALL_ROWS - 1)
         count = min(_ALL_ROWS if node.count is None else node.count, _ALL_ROWS)
-        if len(rows.order) > _PLAIN_KEYS or any(key.expr.type.is_nested for key in rows.order):
-            # DataFusion's top-N drops rows by comparing nested values otherwise than it sorts them.
+        is_nested = len(rows.order) > _PLAIN_KEYS or any(k.expr.type.is_nested for k in rows.order)
+        # DataFusion's top-N compares nested values otherwise than it sorts them, and it may drop
+        # the sort under an OFFSET that has no LIMIT.
+        if is_nested or (rows.order and node.count is None):
             numbered = rows.select([*names, f"row_number() OVER ({order}) AS place"])
             kept = Rows(f"({numbered})", f"place > {offset} AND place <= {offset + count}")
             return Rows(f"({kept.select(names)})", "", rows.order)
@@ -237,7 +248,7 @@ class Lowering:
     def _join(self, join: Join) -> Rows:
         sides = list(map(self._side, join.inputs))
         for i in _PADDED_SIDES.get(join.kind, ()):
-            sides[i] = self._without_constants(sides[i], join.inputs[i])
+            sides[i] = self._opaque(sides[i], join.inputs[i])
         writer = self._writer(*join.inputs)
         pairs, rest = equi_keys(conjuncts(join.condition), join.left, join.right)
         null_safe, rest = equi_keys(rest, join.left, join.right, "is_not_distinct_from")
@@ -299,6 +310,15 @@ class Lowering:
             unit = f"(SELECT true AS {self._stage.new_name('nothing')})"
             rows = replace(rows, source=f"({unit} CROSS JOIN {rows.source})")
         return Rows(f"({rows.select(items)}{' GROUP BY ' * bool(names)}{', '.join(names)})")
+
+
+def _regrouped(node: Node, is_below_keys: bool = False) -> Iterator[Node]:
+    """The aggregates with keys that have another such above them."""
+    has_keys = isinstance(node, Aggregate) and bool(node.keys)
+    if has_keys and is_below_keys:
+        yield node
+    for source in node.inputs:
+        yield from _regrouped(source, is_below_keys or has_keys)
 
 
 def _only_picks(projection: Project) -> bool:

@@ -45,6 +45,7 @@ from nunatak_sql.plan.expressions import (
     substitute,
 )
 from nunatak_sql.tables import ColumnStatistics
+from nunatak_sql.types import VARCHAR
 
 # Longer text is bound to a variable rather than repeated, so nesting cannot blow it up.
 _SHARING = "array_transform(make_array"
@@ -181,7 +182,9 @@ class ExpressionWriter:
         body = build(*args)
         for variable, value in bindings:
             # SQL has no `let`, but a lambda over a list of one element serves.
-            pattern = "array_element(array_transform(make_array({0}), {1}), 1)"
+            # The variable's type is fixed before DataFusion settles which kind of text it has.
+            item = "arrow_cast({0}, 'Utf8View')" if value.type == VARCHAR else "{0}"
+            pattern = f"array_element({_SHARING}({item}), {{1}}), 1)"
             body = sql(pattern, body.type, value, Lambda((variable,), body, body.type))
         return body
 
