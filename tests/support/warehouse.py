@@ -17,6 +17,12 @@ MERGE_ON_READ = ", ".join(
 )
 
 
+def age_files(folder: Path, days: float = 10) -> None:
+    then = time.time() - days * 86_400
+    for path in folder.rglob("*"):
+        os.utime(path, (then, then), follow_symlinks=False)
+
+
 class Warehouse:
     def __init__(self, folder: Path, **options: Any) -> None:
         self.folder = folder
@@ -64,9 +70,7 @@ class Warehouse:
             assert [id for (id,) in found.fetchall()] == expected
 
     def age_files(self, days: float = 10) -> None:
-        then = time.time() - days * 86_400
-        for path in self.folder.rglob("*"):
-            os.utime(path, (then, then), follow_symlinks=False)
+        age_files(self.folder, days)
 
     def close(self) -> None:
         self.con.close()
