@@ -9,7 +9,7 @@ from nunatak.write.locations import NewFiles
 from nunatak.write.upkeep.expiry import Expiry
 from nunatak.write.upkeep.orphans import Search
 from nunatak.write.upkeep.sweep import Files, Sweep
-from nunatak_sql.errors import StorageError, TableNotFoundError
+from nunatak_sql.errors import OperationalError, TableNotFoundError
 
 
 def expire(
@@ -49,8 +49,8 @@ def _settle(context: StatementContext, sweep: Sweep, foreseen: Files, dry_run: b
     context.transaction.commit()
     try:
         return sweep.run()
-    except StorageError as error:
-        raise StorageError(
+    except OperationalError as error:  # of storage, of the catalog, or an interruption
+        raise type(error)(
             f"The snapshots of {sweep.table.name} were expired, but their files are not all "
             f"deleted: {error} remove_orphan_files deletes the rest."
         ) from error
