@@ -13,6 +13,8 @@ from fuzz.tree import NOTHING, Sql, listed, optional, sql, tagged
 Outer = tuple[Value, ...]
 Columns = dict[str, str]  # each name's kind
 
+_ONE_GROUP = " HAVING count(*) >= 0"
+
 
 @dataclass(frozen=True)
 class Relation:
@@ -142,7 +144,7 @@ class Queries:
             top = optional(" ORDER BY ", make.total_order(scope), f" LIMIT {dice.one(1, 2, 4)}")
             return Relation(sql("FROM (SELECT ", items, *clauses, top, ")"), columns)
         # Under DISTINCT ON, DuckDB loses the row that a correlated total makes out of no input.
-        is_correlated_total = outer and any(c.text.startswith(" GROUP BY ()") for c in clauses)
+        is_correlated_total = outer and any(c.text.startswith(_ONE_GROUP) for c in clauses)
         if len(columns) > 1 and dice.chance(0.04) and not is_correlated_total:
             first, order = next(iter(columns)), listed(tagged(name, name) for name in columns)
             text = sql(f"SELECT DISTINCT ON ({first}) ", items, *clauses, " ORDER BY ", order)
@@ -180,6 +182,10 @@ class Queries:
             clause = sql(" GROUP BY ", listed(map(optional, key)))
         groups = Scope(tuple(values), rows.outer, tuple(key) or (values[0].sql,))
         having = _clause(" HAVING ", [make.condition(groups)] if dice.chance(0.2) else [])
+        if rows.outer and not keys:
+            # Spelt `GROUP BY ()`, a correlated total loses its row in DuckDB if it has no input.
+            rest = having.text.replace(" HAVING ", " AND ", 1)
+            return sql(_ONE_GROUP, rest), groups
         return sql(clause, having), groups
 
     def _from(self, outer: Outer) -> tuple[Sql, Scope]:

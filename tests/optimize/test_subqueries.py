@@ -110,6 +110,8 @@ def test_the_first_lists_are_found_across_batches(both, order):
         " GROUP BY GROUPING SETS ((), (k)) ORDER BY f, g LIMIT 1",
         "SELECT sum(b) FROM (SELECT 1 k, b FROM t ORDER BY b DESC, k OFFSET 2), unnest([1, 2])"
         " GROUP BY k",
+        "SELECT list(2 ORDER BY p, q, r) FROM (SELECT DISTINCT 'a' p, 'a' q, 'a' r FROM t)"
+        " GROUP BY q",
         "SELECT EXISTS (FROM (SELECT DISTINCT ON (k) 4 k, 2 j FROM t ORDER BY k, j)"
         " UNION FROM (SELECT DISTINCT ON (k) 1 k, 1 j FROM u ORDER BY k, j)) AS e",
     ],

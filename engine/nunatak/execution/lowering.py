@@ -225,10 +225,9 @@ class Lowering:
         return Rows(f"({rows.select(_names(node.columns))} UNION ALL {self._no_rows(node)})")
 
     def _no_rows(self, node: Node) -> str:
-        if "no rows" not in self._stage.memo:
-            self._stage.memo["no rows"] = self._stage.add_table(pa.table({"nothing": pa.nulls(0)}))
-        blanks = ", ".join(_item("nothing", column) for column in node.columns)
-        return f"SELECT {blanks} FROM {self._stage.memo['no rows']}"
+        names = _names(node.columns)
+        nothing = self._stage.add_table(pa.table(dict.fromkeys(names, pa.nulls(0))))
+        return f"SELECT {', '.join(names)} FROM {nothing}"
 
     def _limit(self, node: Limit, rows: Rows) -> Rows:
         names = _names((*node.columns, *_keys(rows.order)))
