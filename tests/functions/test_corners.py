@@ -86,3 +86,11 @@ def test_version(con: nunatak.Connection) -> None:
 
 def test_joining_a_constant_null_gives_no_type(both):
     both.check("SELECT typeof('a' || NULL::VARCHAR) AS t, typeof([1] || NULL::INT[]) AS l")
+
+
+def test_nullif_of_integers_and_a_constant(both):
+    both.register(t={"a": [0, 1, None, -(2**63)]})
+    both.check(
+        "SELECT nullif(a, 0) p, nullif(a, NULL::BIGINT) q, nullif(1, 1) r, nullif(NULL::INT, 1) s,"
+        " nullif((a % 2)::TINYINT, 1) u, nullif(a::HUGEINT, 1) v, nullif(2, NULL::INT) w FROM t"
+    )

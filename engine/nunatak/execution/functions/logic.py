@@ -193,6 +193,8 @@ def _coalesce(context: Context, call: Call) -> Expr:
 
 def _nullif(_: Context, call: Call) -> Expr:
     value, other = call.args
+    if value.type.is_integer and isinstance(other, Literal) and other.type == value.type:
+        return sql("nullif({0}, {1})", call.type, value, other)  # it reads the value once
 
     def build(v: Expr) -> Expr:
         return case(predicate("=", cast(v, other.type), other), null(call.type), v)
