@@ -72,6 +72,7 @@ def running(installation: Path, folder: Path) -> Iterator[Trino]:
                 time.sleep(0.5)
             client = Trino(port, session, folder / "warehouse")
             client.rows("CREATE SCHEMA s")
+            _await_worker(client, deadline)
             yield client
         finally:
             server.kill()
@@ -82,6 +83,19 @@ def _is_ready(session: requests.Session, port: int) -> bool:
     with suppress(requests.RequestException):
         return not session.get(f"http://127.0.0.1:{port}/v1/info", timeout=10).json()["starting"]
     return False
+
+
+def _await_worker(client: Trino, deadline: float) -> None:
+    """Trino says that it has started some seconds before it has a node to read tables on."""
+    while True:
+        try:
+            client.rows("CREATE TABLE IF NOT EXISTS ready AS SELECT 1 AS x")
+            client.rows("SELECT sum(x) FROM ready")
+            return
+        except trino.exceptions.TrinoQueryError as error:
+            if error.error_name != "NO_NODES_AVAILABLE" or time.monotonic() > deadline:
+                raise
+        time.sleep(0.5)
 
 
 def _configure(folder: Path, home: Path, port: int) -> None:
