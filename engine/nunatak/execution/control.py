@@ -4,14 +4,18 @@ import atexit
 import threading
 import time
 import weakref
-from collections.abc import Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
-from nunatak_sql.errors import ProgrammingError, QueryInterruptedError
+from nunatak_sql.errors import OutOfMemoryError, ProgrammingError, QueryInterruptedError
+from nunatak_sql.stopping import stoppable
+
+T = TypeVar("T")
 
 _EXIT_WAIT_SECONDS = 5.0
+_WATCH_SECONDS = 0.05
 
 _thread = threading.local()
 _controls: "weakref.WeakSet[Control]" = weakref.WeakSet()
@@ -23,6 +27,8 @@ class Control:
     def __init__(self) -> None:
         self.error: BaseException | None = None
         self.uses_python = False
+        # Starts a watch on the process's memory, and gives its check.
+        self.watch_memory: Callable[[], Callable[[], None]] = lambda: lambda: None
         self.waiting_for: Future[Any] | None = None
         self._callbacks: set[int] = set()
         _controls.add(self)
@@ -37,6 +43,35 @@ class Control:
         if self.error is not None:
             raise self.error
 
+    def wait_for(self, pending: Future[T]) -> T:
+        """Its result, unless the query is stopped or outgrows memory meanwhile.
+
+        Each wait is watched by itself, so that the rows that a caller keeps are not counted.
+        """
+        self.waiting_for = pending
+        try:
+            self.check()
+            check_memory = None  # which a short wait does without
+            while not pending.done():
+                with suppress(TimeoutError):
+                    return pending.result(_WATCH_SECONDS)
+                check_memory = check_memory or self.watch_memory()
+                try:
+                    check_memory()
+                except OutOfMemoryError as error:
+                    self.stop(error)
+                self.check()
+            return pending.result()
+        except CancelledError:
+            self.check()
+            raise
+        except KeyboardInterrupt:
+            self.stop()  # or Python code on DataFusion's threads would go on
+            raise
+        finally:
+            self.waiting_for = None
+            pending.cancel()
+
     @contextmanager
     def callback(self) -> Iterator[None]:
         """Wraps Python code on one of DataFusion's threads, which would flatten errors to text."""
@@ -45,7 +80,8 @@ class Control:
         self.uses_python = _thread.in_callback = True
         self._callbacks.add(threading.get_ident())
         try:
-            yield
+            with stoppable(self.check):
+                yield
         except Exception as error:
             self.stop(error)
             raise

@@ -2,6 +2,7 @@
 
 import re
 
+from nunatak.execution.memory import does_not_fit
 from nunatak.execution.scans import blame_file
 from nunatak.execution.stage import Stage
 from nunatak_sql.errors import (
@@ -9,7 +10,6 @@ from nunatak_sql.errors import (
     Error,
     InternalError,
     NotSupportedError,
-    OutOfMemoryError,
     StorageError,
 )
 
@@ -33,10 +33,7 @@ def translate(error: BaseException, stage: Stage) -> BaseException:
         return stage.control.error or error
     message = str(error)
     if "Resources exhausted" in message or isinstance(error, MemoryError):
-        limit = stage.options.memory_limit / 2**20
-        return OutOfMemoryError(
-            f"The query does not fit in the memory limit of {limit:,.0f} MiB. Raise memory_limit."
-        )
+        return does_not_fit("The query", stage.options.memory_limit)
     try:
         blame_file(stage, message)
     except Error as cause:

@@ -1,22 +1,92 @@
-"""How `memory_limit` is shared between DataFusion, the rows that stages hold, and the cache."""
+"""How `memory_limit` is shared between DataFusion, the rows that stages hold, and the caches."""
+
+import mmap
+from collections.abc import Callable
 
 from nunatak.execution.context import new_runtime
 from nunatak.execution.options import EngineOptions
 from nunatak.scan.cached.store import ColumnStore
+from nunatak.storage import Storage
+from nunatak_sql.errors import OutOfMemoryError
 
 _HELD_SHARE = 0.15
-_LEAST_POOL_SHARE = 0.1
+_MOST_CACHED_SHARE = 0.75
+_METADATA_SHARE = 0.1
+_MOST_METADATA_BYTES = 640 * 2**20
+# What a stage may take past the limit: batches in flight, imports, and what allocators keep.
+_TOLERANCE = 1.25
+_TOLERATED_BYTES = 768 * 2**20
 
 
 class Memory:
-    """A query starts in `runtime`, beside a full cache. One that does not fit takes its room."""
+    """A query starts in `runtime`, beside full caches. One that does not fit takes their room.
 
-    def __init__(self, options: EngineOptions, store: ColumnStore) -> None:
+    Decoded metadata takes its room from the columns', or from DataFusion's if that is too little.
+    """
+
+    def __init__(
+        self, options: EngineOptions, store: ColumnStore, storage: Storage | None = None
+    ) -> None:
         self.store = store
-        store.resize(options.cache_size)
-        self.held_bytes = int(options.memory_limit * _HELD_SHARE)
-        whole = options.memory_limit - self.held_bytes
-        least = int(options.memory_limit * _LEAST_POOL_SHARE)
-        self.runtime = new_runtime(options, max(least, whole - options.cache_size))
+        self._storage = storage or Storage()
+        self._limit = limit = options.memory_limit
+        metadata = min(int(limit * _METADATA_SHARE), _MOST_METADATA_BYTES)
+        self._storage.resize_caches(metadata)
+        self._column_bytes = options.cache_size
+        self._cached_bytes = min(max(options.cache_size, metadata), int(limit * _MOST_CACHED_SHARE))
+        self._fit_columns()
+        self.held_bytes = int(limit * _HELD_SHARE)
+        whole = limit - self.held_bytes
+        self.runtime = new_runtime(options, whole - self._cached_bytes)
         self.runtime_without_cache = new_runtime(options, whole)
         self.frugal_runtime = new_runtime(options, whole, fair=True)
+
+    def new_query(self) -> int:
+        """The number by which the store knows a query that starts now."""
+        self._fit_columns()
+        return self.store.new_query()
+
+    def give_way(self) -> None:
+        self.store.clear()
+        self._storage.clear_caches()
+
+    def watch(self) -> Callable[[], None]:
+        """A check that raises once the process has grown, from now on, far past the limit.
+
+        DataFusion does not count the rows that a window gathers, nor what Python functions take.
+        """
+        start, cached = _resident_bytes(), self.store.nbytes + self._storage.cached_bytes
+
+        def check() -> None:
+            grown = _resident_bytes() - start
+            if grown + cached > ceiling(self._limit):
+                self.give_way()
+            if grown > ceiling(self._limit):
+                raise does_not_fit("The query", self._limit)
+
+        return check
+
+    def _fit_columns(self) -> None:
+        room = self._cached_bytes - self._storage.cached_bytes
+        self.store.resize(max(0, min(self._column_bytes, room)))
+
+
+def ceiling(limit: int) -> int:
+    """The most that one stage may add to the process."""
+    return int(limit * _TOLERANCE) + _TOLERATED_BYTES
+
+
+def does_not_fit(what: str, limit: int) -> OutOfMemoryError:
+    return OutOfMemoryError(
+        f"{what} does not fit in the memory limit of {limit / 2**20:,.0f} MiB. Raise memory_limit."
+    )
+
+
+def _resident_bytes() -> int:
+    """Without mapped files, which the system can drop. Zero where there is no /proc."""
+    try:
+        with open("/proc/self/statm", "rb") as file:
+            _, resident, shared, *_ = map(int, file.read().split())
+    except OSError:
+        return 0
+    return (resident - shared) * mmap.PAGESIZE

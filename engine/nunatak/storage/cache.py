@@ -36,6 +36,18 @@ class DecodedCache:
             if key not in self._values and weight <= self.capacity:
                 self._values[key] = (value, weight)
                 self.weight += weight
-                while self.weight > self.capacity:
-                    self.weight -= self._values.popitem(last=False)[1][1]
+                self._shrink(self.capacity)
         return value
+
+    def resize(self, capacity: int) -> None:
+        with self._lock:
+            self.capacity = capacity
+            self._shrink(capacity)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._shrink(0)
+
+    def _shrink(self, weight: int) -> None:
+        while self.weight > weight:
+            self.weight -= self._values.popitem(last=False)[1][1]

@@ -36,6 +36,18 @@ class Storage:
         self.move: tuple[str, str] | None = None  # the recorded root, and where it is now
         self._file_systems: dict[str, Any] = {}
 
+    @property
+    def cached_bytes(self) -> int:
+        return self.cache.weight + self.encoded.weight
+
+    def resize_caches(self, nbytes: int) -> None:
+        self.encoded.resize(nbytes // 5)
+        self.cache.resize(nbytes - self.encoded.capacity)
+
+    def clear_caches(self) -> None:
+        self.cache.clear()
+        self.encoded.clear()
+
     def rerooted(self, recorded: str, moved_to: str) -> Storage:
         """A view that finds what was recorded under one folder in another, and nothing else."""
         view = copy.copy(self)
