@@ -50,10 +50,11 @@ class Runner:
         self.options = options
         self.memory = memory
         self.control = control
+        control.watch_memory = memory.watch
         self.metrics = Metrics()
         self.reports: list[StageReport] | None = None  # a list asks for them
         self._time_zone = time_zone
-        self._query = memory.store.new_query()
+        self._query = memory.new_query()
         self._needs_all_memory = False
 
     def describe(self, plan: Node, title: str) -> StageReport:
@@ -88,7 +89,7 @@ class Runner:
             if self._needs_all_memory or not self.options.cache_size:
                 settings = _FRUGAL
             self._needs_all_memory = True
-            self.memory.store.clear()
+            self.memory.give_way()
 
     def _stage(self, settings: Mapping[str, str]) -> Stage:
         self.control.check()
