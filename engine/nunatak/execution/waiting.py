@@ -4,7 +4,6 @@ import asyncio
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
 from functools import cache, partial
 from typing import Any
 
@@ -74,16 +73,7 @@ def read_batches(
     try:
         while not is_over:
             pending = asyncio.run_coroutine_threadsafe(partitions.some_batches(wanted_bytes), loop)
-            control.waiting_for = pending
-            try:
-                control.check()
-                batches, is_over = pending.result()
-            except CancelledError:
-                control.check()
-                raise
-            finally:
-                control.waiting_for = None
-                pending.cancel()
+            batches, is_over = control.wait_for(pending)
             wanted_bytes = _BYTES_AT_ONCE
             yield from batches
     finally:
