@@ -1,0 +1,41 @@
+"""Working through many files in threads, in a way that can be interrupted."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from nunatak_sql.stopping import current_check
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+    """`work` on each item. After a failure or an interrupt, no further item is begun."""
+    check, waiting = current_check(), deque(enumerate(items))
+    results: dict[int, Result] = {}
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    place, item = waiting.popleft()
+                except IndexError:
+                    return
+                check()
+                results[place] = work(item)
+        finally:
+            waiting.clear()
+
+    if threads < 2:
+        drain()
+    else:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(threads) as pool:
+            try:
+                for worker in [pool.submit(drain) for _ in range(threads)]:
+                    worker.result()
+            finally:
+                waiting.clear()
+    return [results[place] for place in range(len(items))]
