@@ -23,6 +23,7 @@ from nunatak_sql.optimize.rewrite_set_operations import rewrite_set_operations
 from nunatak_sql.optimize.simplify import Evaluate, simplify
 from nunatak_sql.optimize.unnest_subqueries import unnest_subqueries
 from nunatak_sql.plan.nodes import Node
+from nunatak_sql.stopping import checkpoint
 
 Rule = Callable[[Node], Node]
 
@@ -65,6 +66,7 @@ class Optimizer:
             name = getattr(rule, "func", rule).__name__
             if name in self._disabled:
                 continue
+            checkpoint()
             before, plan = plan, rule(plan)
             if plan.columns != before.columns:
                 raise InternalError(f"The rule {name} changed the columns of the plan.")
