@@ -13,6 +13,7 @@ from nunatak_sql.errors import BindError, Error
 from nunatak_sql.parse.syntax import Syntax
 from nunatak_sql.plan.expressions import AggregateCall, Column, Expr, WindowCall
 from nunatak_sql.plan.nodes import Assignment, Query
+from nunatak_sql.stopping import checkpoint
 
 # Shorthand repeats its operands, so nesting it grows exponentially. Counting that often stops it.
 _LEVELS_BETWEEN_COUNTS = 8
@@ -126,6 +127,7 @@ class Context:
 
     def bind(self, node: Syntax) -> Expr:
         binder = self.binder
+        checkpoint()
         binder.expression_depth += 1
         try:
             limits.check_limit(

@@ -11,6 +11,7 @@ from nunatak_sql.errors import NotSupportedError, ParseError
 from nunatak_sql.limits import MAX_EXPRESSION_DEPTH, check_limit
 from nunatak_sql.parse.keywords import FUNCTION_NAMES, RESERVED
 from nunatak_sql.parse.syntax import Syntax
+from nunatak_sql.stopping import checkpoint
 
 T = TypeVar("T")
 
@@ -98,6 +99,7 @@ class Cursor(DuckDBParser, ABC):
         return self.scalar()
 
     def _descend(self) -> None:
+        checkpoint()
         self._depth += 1
         check_limit(self._depth, MAX_EXPRESSION_DEPTH, "levels of nesting")
 
