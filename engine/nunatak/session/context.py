@@ -40,6 +40,7 @@ from nunatak_sql.functions.resolve import resolve_user
 from nunatak_sql.parse.script import parse_query, tokenize
 from nunatak_sql.plan.expressions import Expr, Literal
 from nunatak_sql.plan.nodes import Query
+from nunatak_sql.stopping import stoppable
 from nunatak_sql.tables import CATALOG_NAME, Table, temporary_name
 
 Readable = FrameTable | IcebergTable | TemporaryView | StoredView
@@ -279,7 +280,11 @@ class StatementContext:
         try:
             self._check_running()
             self.read_own_streams()
-            for batch in batches:
+            while True:
+                with stoppable(self.control.check):
+                    batch = next(batches, None)
+                if batch is None:
+                    return
                 self._activity.rows += batch.num_rows
                 yield batch
                 self._check_running()
