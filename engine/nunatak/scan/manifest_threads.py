@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from nunatak.iceberg import manifest
+from nunatak.scan.threads import in_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -18,9 +19,5 @@ def for_each_manifest(
 ) -> list[Result]:
     """In threads if the manifests have so many entries in all that kernels will do the work."""
     threads = min(_MOST_THREADS, os.cpu_count() or 1, len(manifests))
-    if threads < 2 or entries < max(manifest.MANY_ENTRIES, _ENTRIES_PER_MANIFEST * len(manifests)):
-        return [work(item) for item in manifests]
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, manifests))
+    is_few = entries < max(manifest.MANY_ENTRIES, _ENTRIES_PER_MANIFEST * len(manifests))
+    return in_threads(work, manifests, 1 if is_few else threads)
