@@ -13,6 +13,7 @@ from pyarrow._parquet import ParquetReader  # pyarrow.parquet takes 40 ms to imp
 from nunatak.iceberg.conversion import FIELD_ID_KEY
 from nunatak.iceberg.faults import corrupt, decoding
 from nunatak.scan.description import DataFile, DeleteFile
+from nunatak.scan.threads import in_threads
 from nunatak.storage import Storage
 from nunatak_sql.errors import NotSupportedError
 
@@ -103,16 +104,7 @@ def file_version(storage: Storage, file: File, path: str) -> tuple[int, ...] | N
 
 def side_by_side(work: Callable[[Item], Result], items: Sequence[Item], share: int) -> list[Result]:
     """`work` on each item, in threads that each get at least `share` items."""
-    threads = min(_IO_THREADS, len(items) // share)
-    if threads < 2:
-        return [work(item) for item in items]
-    from concurrent.futures import ThreadPoolExecutor
-
-    size = -(-len(items) // threads)
-    parts = [items[start : start + size] for start in range(0, len(items), size)]
-    with ThreadPoolExecutor(threads) as pool:
-        done = pool.map(lambda part: [work(item) for item in part], parts)
-        return [result for part in done for result in part]
+    return in_threads(work, items, min(_IO_THREADS, len(items) // share))
 
 
 @contextmanager
@@ -147,9 +139,14 @@ def _read_footer(storage: Storage, file: File, path: str) -> Footer:
         raise NotSupportedError(f"the file format {file.format} is not supported.")
 
 
-def _parquet_footer(source: Any) -> Footer:
+def parquet_reader(source: Any) -> ParquetReader:
     reader = ParquetReader()
     reader.open(source, coerce_int96_timestamp_unit="us", arrow_extensions_enabled=False)
+    return reader
+
+
+def _parquet_footer(source: Any) -> Footer:
+    reader = parquet_reader(source)
     metadata = reader.metadata
     groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
     if sum(group.num_rows for group in groups) != metadata.num_rows:
