@@ -21,6 +21,7 @@ from nunatak.scan.snapshot_files import SnapshotFiles
 from nunatak.scan.table import IcebergTable
 from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.plan.nodes import Scan
+from nunatak_sql.stopping import checkpoint
 
 _FORMATS = ("parquet", "orc", "avro")
 _BYTES_PER_FILE = 1024
@@ -83,6 +84,7 @@ def describe(
         for path, format, rows, size, sequence, row_id, partition, nans, all_match in zip(
             *columns, strict=True
         ):
+            checkpoint()
             if format.lower() not in _FORMATS:
                 raise NotSupportedError(f"The data file {path} has the unknown format {format}.")
             found = deletes.find(path, group.spec, partition, sequence)
