@@ -14,18 +14,19 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: i
     """`work` on each item. After a failure or an interrupt, no further item is begun."""
     check, waiting = current_check(), deque(enumerate(items))
     results: dict[int, Result] = {}
+    failures: dict[int, Exception] = {}
 
     def drain() -> None:
-        try:
-            while True:
-                try:
-                    place, item = waiting.popleft()
-                except IndexError:
-                    return
+        while not failures:
+            try:
+                place, item = waiting.popleft()
+            except IndexError:
+                return
+            try:
                 check()
                 results[place] = work(item)
-        finally:
-            waiting.clear()
+            except Exception as error:
+                failures[place] = error
 
     if threads < 2:
         drain()
@@ -38,4 +39,6 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: i
                     worker.result()
             finally:
                 waiting.clear()
+    if failures:
+        raise failures[min(failures)]  # the same one, however the threads took turns
     return [results[place] for place in range(len(items))]
