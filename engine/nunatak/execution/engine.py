@@ -2,7 +2,7 @@
 
 import time
 import weakref
-from collections.abc import Generator
+from collections.abc import Generator, Hashable
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -47,6 +47,10 @@ class Engine:
         self.disabled_rules: frozenset[str] = frozenset()
         self.staging_rows = WORTH_STAGING
         self._running: weakref.WeakSet[Control] = weakref.WeakSet()
+        # For as long as the caller keeps a query, with the settings that went into normalising it.
+        self._normalized: weakref.WeakKeyDictionary[Query, tuple[Hashable, Node]] = (
+            weakref.WeakKeyDictionary()
+        )
 
     @property
     def options(self) -> EngineOptions:
@@ -60,7 +64,11 @@ class Engine:
     def stream(self, query: Query, time_zone: str) -> Result:
         runner, staged = self._start(time_zone)
         schema = result_schema(query.names, [c.type for c in query.plan.columns], time_zone)
-        batches = _results(runner, staged, _normalize(query.plan, runner, staged), schema)
+        settings = time_zone, self.disabled_rules, self.staging_rows
+        kept = self._normalized.get(query)
+        if kept is None or kept[0] != settings:
+            kept = self._normalized[query] = settings, _normalize(query.plan, runner, staged)
+        batches = _results(runner, staged, kept[1], schema)
         return Result(schema, batches, runner.metrics, runner.control)
 
     def explain(self, query: Query, time_zone: str, analyze: bool) -> Explanation:

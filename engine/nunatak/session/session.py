@@ -18,7 +18,7 @@ from nunatak.session.statements.handlers import execute
 from nunatak.session.statements.tables import insert_many
 from nunatak_sql.errors import Error, InterfaceError, NotSupportedError, ProgrammingError
 from nunatak_sql.limits import deep_recursion
-from nunatak_sql.parse.statements import Script, parse_name, parse_script
+from nunatak_sql.parse.statements import Script, parse_name
 from nunatak_sql.plan.row_statements import ChangeRows, Upsert, WriteData
 from nunatak_sql.plan.statements import DropTable, Explain, Insert, Statement
 from nunatak_sql.plan.view_statements import DropView
@@ -180,7 +180,7 @@ class Session:
             raise ProgrammingError(
                 f"The SQL is not valid Unicode at character {error.start + 1}."
             ) from None
-        script = parse_script(sql, self._state.settings.dialect)
+        script = self._state.queries.parse(sql, self._state.settings.dialect)
         return script, time.perf_counter() - started
 
     def _execute(self, statement: Statement, activity: Activity, arguments: Arguments) -> Outcome:

@@ -15,6 +15,7 @@ from nunatak.execution.control import Control
 from nunatak.execution.engine import Engine
 from nunatak.execution.options import EngineOptions
 from nunatak.scan.table import IcebergTable
+from nunatak.session.plans import KeptQueries
 from nunatak.session.registry import OutsideTable, Registry
 from nunatak.session.settings import Settings, setting_name
 from nunatak.session.targets import catalog_folder, storage_properties
@@ -52,6 +53,7 @@ class SessionState:
         self.catalog: Catalog = EmbeddedCatalog(folder, self.storage)
         self.engine = Engine(_engine_options(self.settings))
         self.registry = Registry()
+        self.queries = KeptQueries()
         self.namespace = DEFAULT_NAMESPACE
         self._autocommit = autocommit
         self._shared: Scope | None = None
@@ -142,6 +144,7 @@ class SessionState:
             self.catalog.close()
             self.registry = Registry()
             self._readable.clear()
+            self.queries.clear()
             self._remove_folder()
 
     def _resources(self, control: Control) -> Resources:

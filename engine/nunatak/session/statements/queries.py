@@ -17,7 +17,8 @@ from nunatak_sql.types import VARCHAR
 def select(context: StatementContext, statement: Select) -> Outcome:
     with ExitStack() as cleanup:  # the result may be read after its transaction has ended
         cleanup.callback(context.transaction.hold_files())
-        outcome = context.stream(bind_query(statement.query, context))
+        query = context.state.queries.bind(statement, context, context.settings)
+        outcome = context.stream(query)
         outcome.afterwards(cleanup.pop_all().close)
     return outcome
 
