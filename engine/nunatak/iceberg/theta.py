@@ -37,17 +37,9 @@ class ThetaSketch:
 
     def update(self, column: pa.Array) -> None:
         """Add values in the Arrow type of their column. Nulls and empty strings do not count."""
-        from nunatak.kernels.hashes import theta_hashes
-
-        column = arrays.whole(column)
-        data, starts, sizes = _serialised(column)
-        data = data.view()
-        data.flags.writeable = False  # or the kernel would be compiled for both kinds of array
-        counted = arrays.valid(column) & (sizes > 0)
-        hashes = np.empty(np.count_nonzero(counted), np.int64)
-        if not theta_hashes(data, starts[counted], sizes[counted], hashes):
-            raise InternalError("A value lies outside its array.")
-        merged = np.unique(np.concatenate([self._hashes, hashes[hashes < self._theta]]))
+        hashes = hashes_of(column)
+        kept = hashes[(hashes > 0) & (hashes < self._theta)]
+        merged = np.unique(np.concatenate([self._hashes, kept]))
         if len(merged) > _KEPT:
             self._theta = int(merged[_KEPT])
         self._hashes = merged[:_KEPT]
@@ -63,6 +55,23 @@ class ThetaSketch:
             "<BBBxxBHI4xQ", longs, _SERIAL_VERSION, _FAMILY, flags, _SEED_HASH, count, self._theta
         )
         return preamble[: 8 * longs] + self._hashes.astype("<i8").tobytes()
+
+
+def hashes_of(column: pa.Array) -> Integers:
+    """Each value's hash of 63 bits; 0 for a null or an empty string."""
+    from nunatak.kernels.hashes import theta_hashes
+
+    column = arrays.whole(column)
+    data, starts, sizes = _serialised(column)
+    data = data.view()
+    data.flags.writeable = False  # or the kernel would be compiled for both kinds of array
+    counted = arrays.valid(column) & (sizes > 0)
+    found = np.empty(np.count_nonzero(counted), np.int64)
+    if not theta_hashes(data, starts[counted], sizes[counted], found):
+        raise InternalError("A value lies outside its array.")
+    hashes = np.zeros(len(column), np.int64)
+    hashes[counted] = found
+    return hashes
 
 
 def _serialised(column: pa.Array) -> tuple[NDArray[np.uint8], Integers, Integers]:
