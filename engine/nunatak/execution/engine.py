@@ -15,6 +15,7 @@ from nunatak.execution.options import EngineOptions
 from nunatak.execution.runner import Runner
 from nunatak.execution.staging import WORTH_STAGING, StagedQuery
 from nunatak.scan.cached.store import ColumnStore
+from nunatak.storage import Storage
 from nunatak_sql.arrow import conform_batch, result_schema
 from nunatak_sql.limits import deep_recursion
 from nunatak_sql.plan.expressions import Expr, Literal
@@ -40,7 +41,8 @@ class Result:
 class Engine:
     """Runs queries, from any number of threads, within one memory pool."""
 
-    def __init__(self, options: EngineOptions) -> None:
+    def __init__(self, options: EngineOptions, storage: Storage) -> None:
+        self._storage = storage
         self.store = ColumnStore(options.cache_size)
         self.options = options
         # For tests, which check that neither an optional rule nor staging changes an answer.
@@ -59,7 +61,7 @@ class Engine:
     @options.setter
     def options(self, options: EngineOptions) -> None:
         self._options = options
-        self._memory = Memory(options, self.store)
+        self._memory = Memory(options, self.store, self._storage)
 
     def stream(self, query: Query, time_zone: str) -> Result:
         runner, staged = self._start(time_zone)
@@ -96,7 +98,7 @@ class Engine:
 
     def close(self) -> None:
         self.interrupt()
-        self.store.clear()
+        self._memory.give_way()
 
     def _start(self, time_zone: str) -> tuple[Runner, StagedQuery]:
         refuse_reentry()

@@ -51,7 +51,7 @@ class SessionState:
             folder = tempfile.mkdtemp(prefix="nunatak-")
             self._remove_folder = weakref.finalize(self, _remove_folder, folder, self._process)
         self.catalog: Catalog = EmbeddedCatalog(folder, self.storage)
-        self.engine = Engine(_engine_options(self.settings))
+        self.engine = Engine(_engine_options(self.settings), self.storage)
         self.registry = Registry()
         self.queries = KeptQueries()
         self.namespace = DEFAULT_NAMESPACE
