@@ -22,6 +22,7 @@ from nunatak_sql.parse.statements import Script, parse_name
 from nunatak_sql.plan.row_statements import ChangeRows, Upsert, WriteData
 from nunatak_sql.plan.statements import DropTable, Explain, Insert, Statement
 from nunatak_sql.plan.view_statements import DropView
+from nunatak_sql.stopping import stoppable
 
 
 class Session:
@@ -163,7 +164,7 @@ class Session:
             self._activities.add(activity)
             self._callers.append(threading.get_ident())
         try:
-            with translating(), deep_recursion():
+            with translating(), deep_recursion(), stoppable(activity.control.check):
                 yield activity
         finally:
             with self._changed:
