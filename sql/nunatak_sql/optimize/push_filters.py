@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Set
 from dataclasses import replace
 
-from nunatak_sql.optimize.predicates import implied, rejects_nulls, transferred
+from nunatak_sql.optimize.facts import equi_keys
+from nunatak_sql.optimize.partial_aggregates import groups_exactly
+from nunatak_sql.optimize.predicates import cannot_fail, implied, rejects_nulls, transferred
 from nunatak_sql.optimize.simplify import filter_terms, simplified
 from nunatak_sql.plan.copying import copy_plan
 from nunatak_sql.plan.expressions import (
@@ -17,6 +19,7 @@ from nunatak_sql.plan.expressions import (
     columns_in,
     conjuncts,
     is_volatile,
+    map_children,
     substitute,
     walk,
 )
@@ -171,7 +174,9 @@ class _Pusher:
             own += transferred(own, own)
         to_left: Terms = []
         to_right: Terms = []
-        if kind is not JoinKind.FULL:
+        if kind is JoinKind.FULL:
+            to_left, to_right, terms = _split_by_merged_keys(terms, own, left, right)
+        else:
             to_left, terms = _split(terms, left.column_set)
             if kind in (JoinKind.INNER, JoinKind.SEMI):
                 matching, own = _split(own, left.column_set)
@@ -185,6 +190,39 @@ class _Pusher:
             return _nothing(join)
         joined = Join(kind, left, right, all_of(dict.fromkeys(own)))
         return select(where(joined, dict.fromkeys(terms)), join.columns)
+
+
+def _split_by_merged_keys(
+    terms: Terms, condition: Terms, left: Node, right: Node
+) -> tuple[Terms, Terms, Terms]:
+    """What each side of a full join can test, and the rest.
+
+    Where it joins on `a = b`, a test of `coalesce(a, b)` treats a row and its matches alike.
+    """
+    to_left: Terms = []
+    to_right: Terms = []
+    for a, b in equi_keys(condition, left, right)[0]:
+        if isinstance(a, Column) and isinstance(b, Column) and a.type == b.type:
+            key = a.fresh()
+            restated = {term: _with_merged(term, {a, b}, key) for term in terms}
+            for term, test in restated.items():
+                if columns_in(test) == {key} and groups_exactly(key) and cannot_fail(test):
+                    to_left.append(substitute(test, {key: a}))
+                    to_right.append(substitute(test, {key: b}))
+                    terms = [other for other in terms if other != term]
+    return to_left, to_right, terms
+
+
+def _with_merged(expr: Expr, pair: Set[Column], key: Column) -> Expr:
+    """The expression with `key` in place of each coalesce of the pair."""
+    match expr:
+        case Call("coalesce", (a, b)) if {a, b} == pair:
+            return key
+        case Call("case", (Call("is_not_null", (a,)), same, b)) if a == same and {a, b} == pair:
+            return key
+        case Call("case", (Call("is_null", (a,)), b, same)) if a == same and {a, b} == pair:
+            return key
+    return map_children(expr, lambda part: _with_merged(part, pair, key))
 
 
 def _keeps_unmatched(term: Expr, right: Node, condition: Terms) -> bool:

@@ -1,0 +1,153 @@
+"""Look for the rows of `ORDER BY k LIMIT n` among the first values of `k`, before computing all.
+
+A bound on `k` sinks below the aggregates and windows that are keyed by it, so a try is cheap. If it
+gives n rows, no row past the bound can come before them. If it gives fewer, their number says how
+much further to look.
+"""
+
+from collections.abc import Callable
+
+from nunatak_sql.optimize.estimates import Estimator
+from nunatak_sql.optimize.partial_aggregates import groups_exactly
+from nunatak_sql.plan.copying import copy_plan
+from nunatak_sql.plan.expressions import (
+    Call,
+    Column,
+    Expr,
+    Literal,
+    SortKey,
+    any_of,
+    conjuncts,
+    is_volatile,
+    predicate,
+)
+from nunatak_sql.plan.nodes import (
+    Aggregate,
+    Filter,
+    Join,
+    JoinKind,
+    Limit,
+    Node,
+    Project,
+    Scan,
+    Sort,
+    Window,
+    walk_plan,
+)
+from nunatak_sql.types import Kind
+
+Rule = Callable[[Node], Node]
+Hold = Callable[[Node], Scan]
+
+_MOST_WANTED = 10_000
+# Shares of the range of the key.
+_FIRST_SHARE = 1 / 32
+_LARGEST_SHARE = 1 / 2
+_MARGIN = 1.75
+_LEAST_WORK = 5  # times `least_rows`
+_READS_PER_GROUP = 10  # rows that can be read in the time that it takes to make one group
+_MOST_WORK_LEFT = 1 / 4
+
+
+def try_first_keys(plan: Node, hold: Hold, tighten: Rule, least_rows: int) -> Node:
+    """`hold` runs a part of the plan, and returns a scan of its rows."""
+
+    def visit(node: Node, wanted: int | None) -> Node:
+        source: Node
+        match node:
+            case Limit(count=int(count)) if wanted is None:
+                source = visit(node.input, count + node.offset)
+            case Project():
+                source = visit(node.input, wanted)
+            case Sort() if wanted and wanted <= _MOST_WANTED:
+                source = _first_rows(node, wanted, hold, tighten, least_rows) or node.input
+            case _:
+                return node
+        return node if source is node.input else node.with_inputs((source,))
+
+    return visit(plan, None)
+
+
+def _first_rows(sort: Sort, wanted: int, hold: Hold, tighten: Rule, least_rows: int) -> Node | None:
+    """The first rows of the sort's input, if a try finds them all."""
+    key = next((key for key in sort.keys if not _is_constant(key.expr, sort.input)), None)
+    if key is None or not (key.expr.type.is_integer or key.expr.type.kind is Kind.DATE):
+        return None
+    estimator = Estimator()
+    if least_rows and not _is_promising(sort, wanted, estimator, least_rows):
+        return None
+    known = estimator.facts.of(key.expr, sort.input)
+    if known.lower is None or known.upper is None:
+        return None
+    if any(is_volatile(expr) for node in walk_plan(sort) for expr in node.expressions):
+        return None
+    share = _FIRST_SHARE
+    while share <= _LARGEST_SHARE:
+        early = Filter(sort.input, _comes_early(key, known.lower, known.upper, share))
+        attempt = tighten(copy_plan(Limit(sort.with_inputs((early,)), wanted))[0])
+        is_first = share == _FIRST_SHARE
+        if least_rows and is_first and not _saves_work(attempt, sort, estimator):
+            return None
+        rows = hold(attempt).table
+        if (found := rows.max_rows()) == wanted:
+            return Scan(rows, tuple((column, i) for i, column in enumerate(sort.columns)))
+        if not found:
+            return None
+        share *= _MARGIN * wanted / found
+    return None
+
+
+def _comes_early(key: SortKey, lower: int, upper: int, share: float) -> Expr:
+    step = int((upper - lower) * share)
+    test, bound = (">=", upper - step) if key.descending else ("<=", lower + step)
+    within = predicate(test, key.expr, Literal(bound, key.expr.type))
+    return any_of([within, predicate("is_null", key.expr)]) if key.nulls_first else within
+
+
+def _is_promising(sort: Sort, wanted: int, estimator: Estimator, least_rows: int) -> bool:
+    """Each try reads the tables again, so that must be the lesser part of the cost."""
+    read = sum(estimator.unfiltered_rows(n) for n in walk_plan(sort) if isinstance(n, Scan))
+    return (
+        read >= _LEAST_WORK * least_rows
+        and estimator.rows(sort) * _FIRST_SHARE >= wanted
+        and _work(sort, estimator) >= max(_LEAST_WORK * least_rows, read / _READS_PER_GROUP)
+    )
+
+
+def _saves_work(attempt: Node, sort: Sort, estimator: Estimator) -> bool:
+    estimator.rows(attempt)  # which tells it of the CTEs
+    return _work(attempt, estimator) <= _MOST_WORK_LEFT * _work(sort, estimator)
+
+
+def _work(plan: Node, estimator: Estimator) -> float:
+    return sum(estimator.rows(n) for n in walk_plan(plan) if isinstance(n, Aggregate | Window))
+
+
+def _is_constant(expr: Expr, node: Node) -> bool:
+    """Whether all the node's rows are sure to agree on the value."""
+    if not isinstance(expr, Column):
+        return isinstance(expr, Literal)
+    match node:
+        case Scan():
+            return _pins(node.filter, expr)
+        case Filter():
+            return _pins(node.condition, expr) or _is_constant(expr, node.input)
+        case Project():
+            return _is_constant(node.definitions[expr], node.input)
+        case Aggregate(grouping_sets=None) if expr in (keys := dict(node.keys)):
+            return _is_constant(keys[expr], node.input)
+        case Window() if expr in node.input.column_set:
+            return _is_constant(expr, node.input)
+        case Join() if node.kind is not JoinKind.FULL and expr in node.left.column_set:
+            return _is_constant(expr, node.left)
+        case Join(kind=JoinKind.INNER):
+            return _is_constant(expr, node.right)
+    return False
+
+
+def _pins(condition: Expr, column: Column) -> bool:
+    for term in conjuncts(condition):
+        match term:
+            case Call("=", (value, Literal())) if value == column:
+                return groups_exactly(column)
+    return False
