@@ -16,6 +16,9 @@ _MOST_METADATA_BYTES = 640 * 2**20
 # What a stage may take past the limit: batches in flight, imports, and what allocators keep.
 _TOLERANCE = 1.25
 _TOLERATED_BYTES = 768 * 2**20
+# Windows and aggregates in NumPy sort their inputs, and keep ranks and positions beside them.
+_ARRAY_COPIES = 3
+_ARRAY_BYTES_PER_ROW = 64
 
 
 class Memory:
@@ -24,11 +27,9 @@ class Memory:
     Decoded metadata takes its room from the columns', or from DataFusion's if that is too little.
     """
 
-    def __init__(
-        self, options: EngineOptions, store: ColumnStore, storage: Storage | None = None
-    ) -> None:
+    def __init__(self, options: EngineOptions, store: ColumnStore, storage: Storage) -> None:
         self.store = store
-        self._storage = storage or Storage()
+        self._storage = storage
         self._limit = limit = options.memory_limit
         metadata = min(int(limit * _METADATA_SHARE), _MOST_METADATA_BYTES)
         self._storage.resize_caches(metadata)
@@ -59,9 +60,9 @@ class Memory:
 
         def check() -> None:
             grown = _resident_bytes() - start
-            if grown + cached > ceiling(self._limit):
+            if grown + cached > _ceiling(self._limit):
                 self.give_way()
-            if grown > ceiling(self._limit):
+            if grown > _ceiling(self._limit):
                 raise does_not_fit("The query", self._limit)
 
         return check
@@ -71,7 +72,13 @@ class Memory:
         self.store.resize(max(0, min(self._column_bytes, room)))
 
 
-def ceiling(limit: int) -> int:
+def check_arrays(name: str, rows: int, nbytes: int, limit: int) -> None:
+    """Refuse NumPy work that is sure to pass the ceiling. It cannot be stopped in time."""
+    if _ARRAY_COPIES * nbytes + _ARRAY_BYTES_PER_ROW * rows > _ceiling(limit):
+        raise does_not_fit(f"{name} of {rows:,} rows at once", limit)
+
+
+def _ceiling(limit: int) -> int:
     """The most that one stage may add to the process."""
     return int(limit * _TOLERANCE) + _TOLERATED_BYTES
 
