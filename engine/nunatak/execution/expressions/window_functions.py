@@ -7,6 +7,7 @@ import pyarrow as pa
 from datafusion.user_defined import WindowEvaluator, WindowUDF
 
 from nunatak.execution.expressions.fragments import PythonWindow
+from nunatak.execution.memory import check_arrays
 from nunatak.execution.stage import Stage
 from nunatak_sql import arrow
 
@@ -14,6 +15,7 @@ from nunatak_sql import arrow
 def register_window(stage: Stage, call: PythonWindow) -> str:
     """The name under which the stage's SQL may call the function."""
     control, result = stage.control, arrow.physical_type(call.type)
+    limit = stage.options.memory_limit
     arg_types = [arrow.physical_type(arg.type) for arg in call.args]
 
     class Evaluator(WindowEvaluator):
@@ -21,6 +23,7 @@ def register_window(stage: Stage, call: PythonWindow) -> str:
             if num_rows == 0:
                 return pa.nulls(0, result)
             with control.callback(), np.errstate(all="ignore"):
+                check_arrays(call.name, num_rows, sum(column.nbytes for column in values), limit)
                 return arrow.conform(call.function(*map(arrow.conform, values, arg_types)), result)
 
     name = stage.new_name("window")

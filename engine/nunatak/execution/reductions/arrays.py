@@ -14,6 +14,7 @@ from nunatak.execution.expressions.fragments import pc
 from nunatak.execution.expressions.intervals import Integers, integers, nulls_of
 from nunatak_sql import arrow
 from nunatak_sql.plan.expressions import SortKey
+from nunatak_sql.stopping import checkpoint
 from nunatak_sql.types import SqlType
 
 Numbers = NDArray[Any]
@@ -87,6 +88,7 @@ def half_away(values: Numbers) -> Numbers:
 
 def ranks(array: pa.Array, descending: bool = False, nulls_first: bool = False) -> Integers:
     """Small numbers, none negative, that compare as the values do in SQL."""
+    checkpoint()
     nulls = nulls_of(array)
     if nulls.all():
         return np.zeros(len(array), np.int64)
@@ -120,6 +122,7 @@ def places(ranked: Integers) -> Integers:
 
 def stable_order(ranked: Integers) -> Integers:
     """A stable argsort. Sorting plain integers is several times quicker than NumPy's own."""
+    checkpoint()
     return np.sort(ranked << 32 | np.arange(len(ranked))) & 0xFFFFFFFF
 
 

@@ -13,14 +13,16 @@ import pyarrow as pa
 from nunatak.execution.control import Control
 from nunatak.execution.expressions.aggregation import Aggregation
 from nunatak.execution.expressions.fragments import python, sql
-from nunatak.execution.expressions.intervals import integers, nulls_of
+from nunatak.execution.expressions.intervals import Integers, integers, nulls_of
 from nunatak.execution.expressions.ordering import comparable
+from nunatak.execution.memory import check_arrays
 from nunatak.execution.reductions.arrays import Mask, key_ranks, running_total
 from nunatak.execution.reductions.frames import Frames, Groups
 from nunatak.execution.reductions.partitions import Partitions, over_partitions, with_storage
 from nunatak_sql import arrow, types
 from nunatak_sql.errors import LimitExceededError
 from nunatak_sql.plan.expressions import AggregateCall, Edge, Exclusion, Expr, Literal
+from nunatak_sql.stopping import checkpoint
 
 Columns = Sequence[pa.Array]
 
@@ -71,8 +73,17 @@ class Reduction:
         type = types.list_of(row.type)
         rows = plain.apply("array_agg", type, comparable(a.context, row) if sorts else row)
 
+        limit = a.context.stage.options.memory_limit
+
         def run(lists: pa.Array) -> pa.Array:
+            before = integers(arrow.list_parts(lists)[0])
+            slices = [reduced(lists[part]) for part in _slices(before)]
+            return slices[0] if len(slices) == 1 else pa.concat_arrays(slices)
+
+        def reduced(lists: pa.Array) -> pa.Array:
+            checkpoint()
             offsets, values = arrow.list_parts(lists)
+            check_arrays(call.function, len(values), values.nbytes, limit)
             values = arrow.conform(values, arrow.physical_type(row.type))
             columns = values.flatten() if len(parts) > 1 else [values]
             groups = Groups.of(integers(offsets), sorts)
@@ -126,9 +137,8 @@ class Reduction:
                 f"The frames of {call.function} hold more than {MAX_COPIES:,} rows in all. "
                 "Use narrower frames or smaller partitions."
             )
-        cuts = np.flatnonzero(np.diff(before[:-1] // _COPIES_AT_ONCE, prepend=-1))
-        for start, end in zip(cuts, [*cuts[1:], None], strict=True):
-            groups, positions = frames.only(slice(start, end)).spelt_out()
+        for part in _slices(before):
+            groups, positions = frames.only(part).spelt_out()
             yield self._finish(
                 call, groups, *([c.take(positions) for c in s] for s in (args, keys))
             )
@@ -154,6 +164,12 @@ def constant(call: AggregateCall) -> Any:
     last = call.args[-1]
     assert isinstance(last, Literal)
     return last.value
+
+
+def _slices(before: Integers) -> Iterator[slice]:
+    """Runs of groups or frames that are worked on together, given the rows before each."""
+    cuts = np.flatnonzero(np.diff(before[:-1] // _COPIES_AT_ONCE, prepend=-1)).tolist()
+    return map(slice, cuts, [*cuts[1:], None])
 
 
 def _filtered(columns: Columns, kept: Mask) -> Columns:
