@@ -19,25 +19,16 @@ from nunatak.scan.groups import FileGroup, ReadPath, group_files
 from nunatak.scan.planning import plan_scan
 from nunatak.scan.position_deletes import liveness
 from nunatak.scan.projection import Reading
+from nunatak.scan.row_groups import hinted_slices
 from nunatak.scan.table import IcebergTable
 from nunatak_sql.arrow import physical_type
 from nunatak_sql.errors import InternalError
-from nunatak_sql.plan.expressions import (
-    COMPARISONS,
-    TRUE,
-    Call,
-    Cast,
-    Column,
-    Expr,
-    all_of,
-    conjuncts,
-    walk,
-)
+from nunatak_sql.optimize.predicates import cannot_fail
+from nunatak_sql.plan.expressions import TRUE, Column, Expr, all_of, conjuncts
 from nunatak_sql.plan.nodes import Scan
 
 __all__ = ["LoweredScan", "blame_file", "lower_scan"]
 
-_NEVER_FAIL = COMPARISONS | {"and", "or", "not", "in", "is_null", "is_not_null", "starts_with"}
 _DELETE_NAMES = {
     DeleteKind.POSITION: "position delete file",
     DeleteKind.VECTOR: "deletion vector",
@@ -91,7 +82,7 @@ def lower_scan(scan: Scan, stage: Stage, wanted: Sequence[Column] | None = None)
     selects = [
         _filtered(stage, cached_select(stage, each, wanted), each.rest)
         if each
-        else _group_select(scan, group, stage)
+        else _hinted_select(scan, group, stage)
         for group, each in zip(groups, cached, strict=True)
     ] or [_no_rows(scan, stage)]
     if len(selects) == 1:
@@ -99,6 +90,13 @@ def lower_scan(scan: Scan, stage: Stage, wanted: Sequence[Column] | None = None)
     names = ", ".join(f"c{column.id}" for column in wanted) or "true AS nothing"
     union = " UNION ALL ".join(f"SELECT {names} FROM ({select})" for select in selects)
     return replace(described, sql=f"SELECT * FROM ({union})")
+
+
+def _hinted_select(scan: Scan, group: FileGroup, stage: Stage) -> str:
+    sql = _group_select(scan, group, stage)
+    # Each slice would build the anti joins of equality deletes anew.
+    threads = 1 if group.traits.has_equality_deletes else stage.threads
+    return " UNION ALL ".join(_filtered(stage, sql, c) for c in hinted_slices(scan, group, threads))
 
 
 def _group_select(scan: Scan, group: FileGroup, stage: Stage) -> str:
@@ -114,8 +112,8 @@ def _group_select(scan: Scan, group: FileGroup, stage: Stage) -> str:
     if not (group.traits.has_position_deletes or group.traits.has_equality_deletes):
         return _filtered(stage, _select(stage, group, readings, masked), condition)
     terms = conjuncts(condition)
-    sql = _live_rows(stage, group, readings, masked, all_of(filter(_never_fails, terms)))
-    fallible = all_of(term for term in terms if not _never_fails(term))
+    sql = _live_rows(stage, group, readings, masked, all_of(filter(cannot_fail, terms)))
+    fallible = all_of(term for term in terms if not cannot_fail(term))
     if fallible == TRUE:
         return sql
     # A deleted row must not make the filter fail. DataFusion moves no volatile condition down.
@@ -149,14 +147,6 @@ def _live_rows(
     for latest, match in anti_joins:
         sql = f"SELECT * FROM ({latest}) RIGHT ANTI JOIN ({sql}) ON {match}"
     return f"SELECT {', '.join(wanted) or 'true AS nothing'} FROM ({sql})"
-
-
-def _never_fails(term: Expr) -> bool:
-    return not any(
-        (isinstance(part, Call) and part.function not in _NEVER_FAIL)
-        or (isinstance(part, Cast) and not part.lenient)
-        for part in walk(term)
-    )
 
 
 def _select(

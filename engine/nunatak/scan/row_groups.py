@@ -1,0 +1,150 @@
+"""Which row groups a scan's hint rules out, as conditions that any Parquet reader can skip by.
+
+The conditions follow from the hint alone. Footers only tell which are worth testing, so wrong
+bounds in one cost nothing here but time.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nunatak.iceberg.arrays import Integers, Mask
+from nunatak.scan.description import DataFile
+from nunatak.scan.groups import FileGroup, ReadPath
+from nunatak.scan.layouts import file_version, opened, parquet_reader
+from nunatak.scan.pruning.conditions import FieldTest, to_condition
+from nunatak.scan.pruning.value_sets import ValueSet
+from nunatak.storage import Storage
+from nunatak_sql.plan.expressions import (
+    TRUE,
+    Column,
+    Expr,
+    Literal,
+    all_of,
+    any_of,
+    columns_in,
+    conjuncts,
+    predicate,
+)
+from nunatak_sql.plan.nodes import Scan
+from nunatak_sql.types import Kind
+
+_KINDS = (Kind.INTEGER, Kind.BIGINT, Kind.DATE)
+_MOST_FILES = 32  # among more, pruning whole files leaves little to gain
+_MOST_GAPS = 8  # each costs two comparisons a row
+_LEAST_GAIN = 0.05  # of the rows, for a test to be made
+_MOST_SLICES = 4
+_LEAST_SLICE_ROWS = 200_000
+_MOST_REREAD = 0.35  # a row group that spans two slices is read by both
+_UNBOUNDED = (-(2**63), 2**63 - 1)
+
+
+class _Test(NamedTuple):
+    """One term of a hint, and how each row group stands to it."""
+
+    column: Column
+    wanted: ValueSet
+    lows: Integers
+    highs: Integers
+    ruled_out: Mask
+
+
+def hinted_slices(scan: Scan, group: FileGroup, threads: int) -> list[Expr]:
+    """Conditions of which each row that the hint wants meets exactly one.
+
+    A reader gives each thread an equal stretch of the bytes. Where the row groups that are left
+    lie together, most threads would idle, so there is then a condition for each to read by.
+    """
+    if scan.hint == TRUE or group.read_path is not ReadPath.NATIVE:
+        return [TRUE]
+    if len(group.files) > _MOST_FILES or all(len(f.row_groups) < 2 for f in group.footers):
+        return [TRUE]
+    order = sorted(range(len(group.files)), key=group.paths.__getitem__)  # as they are dealt out
+    rows = np.array([count for n in order for count in group.footers[n].row_groups], np.int64)
+    tests = sorted(_tests(scan, group, order), key=lambda test: -rows[test.ruled_out].sum())
+    left, terms = rows.copy(), []
+    for test in tests:
+        if left[test.ruled_out].sum() > _LEAST_GAIN * left.sum():
+            terms += _outside_gaps(test, left)
+            left[test.ruled_out] = 0
+    if not terms:
+        return [TRUE]
+    column, cuts = tests[0].column, _cuts(tests[0], rows, left, threads)
+    starts = [[], *([_compare(">=", column, cut)] for cut in cuts)]
+    ends = [*([_compare("<", column, cut)] for cut in cuts), []]
+    return [all_of([*terms, *start, *end]) for start, end in zip(starts, ends, strict=True)]
+
+
+def _tests(scan: Scan, group: FileGroup, order: Sequence[int]) -> Iterator[_Test]:
+    fields = {column: group.table.fields[position] for column, position in scan.fields}
+    files = [_FileBounds(group.table.storage, group.files[n], group.paths[n]) for n in order]
+    for term in conjuncts(scan.hint):
+        test = to_condition(term, fields)
+        if not isinstance(test, FieldTest) or test.possible.has_null:
+            continue
+        [column] = columns_in(term)
+        if column.type.kind not in _KINDS or fields[column].id != test.field_id:
+            continue
+        reading = group.reading((fields[column],))
+        if reading.plain and reading.stored is not None:
+            lows, highs = np.concatenate([file.of(reading.stored) for file in files]).T
+            ranks = test.possible.ranks(lows)
+            ruled_out = (ranks == test.possible.ranks(highs)) & ~test.possible.holds_rank(ranks)
+            yield _Test(column, test.possible, lows, highs, ruled_out)
+
+
+def _outside_gaps(test: _Test, rows: Integers) -> Iterator[Expr]:
+    """That a value is in none of the gaps between wanted values where the most rows lie."""
+    edges: Sequence[Any] = test.wanted.edges
+    held = np.bincount(test.wanted.ranks(test.lows[test.ruled_out]), rows[test.ruled_out])
+    for gap in sorted(np.argsort(-held)[: min(_MOST_GAPS, np.count_nonzero(held))].tolist()):
+        below = [_compare("<=", test.column, edges[gap - 1] - 1)] if gap else []
+        above = [_compare(">=", test.column, edges[gap])] if gap < len(edges) else []
+        yield any_of(below + above)
+
+
+def _cuts(test: _Test, rows: Integers, left: Integers, threads: int) -> list[int]:
+    """Values that part the rows that are left evenly, if the threads would not share them so."""
+    total = int(left.sum())
+    if total < 2 * _LEAST_SLICE_ROWS:
+        return []
+    busiest = np.bincount((np.cumsum(rows) - rows) * threads // rows.sum(), left).max()
+    count = min(round(busiest * threads / total), total // _LEAST_SLICE_ROWS, _MOST_SLICES)
+    order = np.argsort(test.lows)
+    places = np.cumsum(left[order]).searchsorted(np.arange(1, count) * total // count, "right")
+    cuts = np.setdiff1d(test.lows[order][places], [test.lows[left > 0].min()])
+    crossings = cuts.searchsorted(test.highs, "right") - cuts.searchsorted(test.lows, "right")
+    return list(cuts.tolist()) if crossings @ left <= _MOST_REREAD * total else []
+
+
+def _compare(function: str, column: Column, key: int) -> Expr:
+    return predicate(function, column, Literal(key, column.type))
+
+
+class _FileBounds:
+    def __init__(self, storage: Storage, file: DataFile, path: str) -> None:
+        self._cache = storage.cache
+        self._key = ("row group bounds", path, file_version(storage, file, path))
+        self._metadata = cache(partial(_read_metadata, storage, file, path))
+
+    def of(self, name: str) -> Integers:
+        """The least and greatest value of a top-level integer column in each row group."""
+        return self._cache.get((*self._key, name), partial(self._read, name), lambda b: b.nbytes)
+
+    def _read(self, name: str) -> Integers:
+        metadata = self._metadata()
+        bounds = np.full((metadata.num_row_groups, 2), _UNBOUNDED, np.int64)
+        for index, leaf in enumerate(metadata.schema):
+            if leaf.path == leaf.name == name and leaf.physical_type in ("INT32", "INT64"):
+                for number in range(len(bounds)):
+                    known = metadata.row_group(number).column(index).statistics
+                    if known is not None and known.has_min_max:
+                        bounds[number] = known.min_raw, known.max_raw
+        return bounds
+
+
+def _read_metadata(storage: Storage, file: DataFile, path: str) -> Any:
+    with opened(storage, file, path) as source:
+        return parquet_reader(source).metadata

@@ -1,0 +1,115 @@
+"""The keys of a join's small side rule out row groups, and what is left is shared by threads."""
+
+import random
+import re
+
+import pyarrow as pa
+import pytest
+
+from nunatak.execution.options import EngineOptions
+from nunatak.execution.scans import lower_scan
+from nunatak.execution.stage import Stage
+from nunatak.scan import row_groups
+from nunatak.scan.key_sets import KeySet
+from nunatak.scan.table import IcebergTable
+from nunatak.storage import Storage
+from nunatak_sql.plan.expressions import Column, InKeys, Literal, all_of, predicate
+from nunatak_sql.plan.nodes import Scan
+from nunatak_sql.types import BIGINT, DATE, INTEGER
+from support.handmade import Handmade, column, rows_of
+
+TYPES = {
+    "int": (INTEGER, pa.int32()),
+    "long": (BIGINT, pa.int64()),
+    "date": (DATE, pa.date32()),
+}
+TENS = {"row_group_size": 10}
+
+
+class Keys:
+    def __init__(self, keys):
+        self._keys = KeySet.of(pa.array(keys).to_numpy(), min(keys), max(keys))
+
+    def key_set(self, _):
+        return self._keys
+
+
+@pytest.fixture(autouse=True)
+def small_slices(monkeypatch):
+    monkeypatch.setattr(row_groups, "_LEAST_SLICE_ROWS", 5)
+
+
+def read(table, keys=(), bounds=(), type=BIGINT, threads=2):
+    """The values that a hinted scan gives, and how many row groups each of its readers kept."""
+    key = Column.new("k", type)
+    terms = [predicate(test, key, Literal(value, type)) for test, value in bounds]
+    hint = all_of([*terms, *([InKeys(key, Keys(keys), 0)] if keys else [])])
+    scan = Scan(IcebergTable.open("t", table.commit(), Storage()), ((key, 0),), hint=hint)
+    stage = Stage(EngineOptions(threads, 2**30))
+    value = f"arrow_cast(c{key.id}, 'Int64') AS k"
+    sql = f"SELECT {value} FROM ({lower_scan(scan, stage).sql})"
+    [report] = stage.ctx.sql(f"EXPLAIN ANALYZE {sql}").to_pydict()["plan"]
+    kept = re.findall(r"row_groups_pruned_statistics=\d+ total . (\d+) matched", report)
+    return stage.ctx.sql(sql).to_pydict()["k"], [int(count) for count in kept]
+
+
+@pytest.fixture
+def ordered(tmp_path):
+    table = Handmade(tmp_path, column(1, "k", "long"))
+    table.add(rows_of(k=(1, range(1000))), write=TENS)
+    return table
+
+
+def test_row_groups_between_keys_are_skipped(ordered):
+    values, kept = read(ordered, [5, 333, 334, 990])
+    assert sorted(values) == [*range(6), 333, 334, *range(990, 1000)]
+    assert kept == [3]
+
+
+def test_bounds_alone_skip_row_groups(ordered):
+    values, kept = read(ordered, bounds=[(">=", 495), ("<=", 504)])
+    assert sorted(values) == list(range(495, 505))
+    assert kept == [2]
+
+
+@pytest.mark.parametrize(("threads", "shares"), [(1, [20]), (2, [10, 10]), (8, [5, 5, 5, 5])])
+def test_neighbouring_row_groups_are_shared_out(ordered, threads, shares):
+    values, kept = read(ordered, bounds=[("<=", 199)], threads=threads)
+    assert sorted(values) == list(range(200))
+    assert kept == shares
+
+
+def test_a_hint_that_rules_out_no_row_group_is_not_tested(ordered):
+    values, _ = read(ordered, range(0, 1000, 7))
+    assert len(values) == 1000
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_wanted_row_is_lost_or_repeated(tmp_path, seed):
+    dice = random.Random(seed)
+    name = dice.choice(list(TYPES))
+    type, stored = TYPES[name]
+    base = dice.choice([-(2**31), -150, 2**31 - 300] if name != "date" else [-150])
+    table, live = Handmade(tmp_path, column(1, "k", name)), []
+    for _ in range(dice.randint(1, 3)):
+        noise = dice.choice([0, 0, 5, 300])
+        values = [base + dice.randrange(300) for _ in range(200)]
+        values.sort(key=lambda value: value + dice.uniform(0, noise))
+        values[:0] = [None] * dice.choice([0, 3, 25])
+        options = {**TENS, "write_statistics": dice.random() < 0.9}
+        path = table.add(rows_of(k=(1, pa.array(values, stored))), write=options)
+        deleted = set(dice.sample(range(200), 30)) if dice.random() < 0.4 else set()
+        if deleted:
+            table.delete_by_vectors({path: deleted})
+        live += [value for at, value in enumerate(values) if at not in deleted]
+    starts = dice.sample(range(300), dice.choice([1, 1, 3, 20]))
+    length = dice.choice([1, 10, 90])
+    keys = {base + key for start in starts for key in range(start, min(300, start + length))}
+    lowest = base + dice.choice([0, 100])
+
+    values, _ = read(table, sorted(keys), [(">=", lowest)], type, dice.choice([1, 2, 4]))
+
+    def wanted(values):
+        return sorted(value for value in values if value in keys and value >= lowest)
+
+    assert wanted(values) == wanted(live)
