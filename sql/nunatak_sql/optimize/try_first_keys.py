@@ -8,24 +8,18 @@ much further to look.
 from collections.abc import Callable
 
 from nunatak_sql.optimize.estimates import Estimator
-from nunatak_sql.optimize.partial_aggregates import groups_exactly
 from nunatak_sql.plan.copying import copy_plan
 from nunatak_sql.plan.expressions import (
-    Call,
-    Column,
     Expr,
     Literal,
     SortKey,
     any_of,
-    conjuncts,
     is_volatile,
     predicate,
 )
 from nunatak_sql.plan.nodes import (
     Aggregate,
     Filter,
-    Join,
-    JoinKind,
     Limit,
     Node,
     Project,
@@ -70,15 +64,16 @@ def try_first_keys(plan: Node, hold: Hold, tighten: Rule, least_rows: int) -> No
 
 def _first_rows(sort: Sort, wanted: int, hold: Hold, tighten: Rule, least_rows: int) -> Node | None:
     """The first rows of the sort's input, if a try finds them all."""
-    key = next((key for key in sort.keys if not _is_constant(key.expr, sort.input)), None)
-    if key is None or not (key.expr.type.is_integer or key.expr.type.kind is Kind.DATE):
-        return None
     estimator = Estimator()
     if least_rows and not _is_promising(sort, wanted, estimator, least_rows):
         return None
-    known = estimator.facts.of(key.expr, sort.input)
-    if known.lower is None or known.upper is None:
-        return None
+    for key in sort.keys:
+        known = estimator.facts.of(key.expr, sort.input)
+        is_countable = key.expr.type.is_integer or key.expr.type.kind is Kind.DATE
+        if not is_countable or known.lower is None or known.upper is None:
+            return None
+        if known.lower < known.upper or known.may_be_null:
+            break  # on the keys before this one, all rows tie
     if any(is_volatile(expr) for node in walk_plan(sort) for expr in node.expressions):
         return None
     share = _FIRST_SHARE
@@ -121,33 +116,3 @@ def _saves_work(attempt: Node, sort: Sort, estimator: Estimator) -> bool:
 
 def _work(plan: Node, estimator: Estimator) -> float:
     return sum(estimator.rows(n) for n in walk_plan(plan) if isinstance(n, Aggregate | Window))
-
-
-def _is_constant(expr: Expr, node: Node) -> bool:
-    """Whether all the node's rows are sure to agree on the value."""
-    if not isinstance(expr, Column):
-        return isinstance(expr, Literal)
-    match node:
-        case Scan():
-            return _pins(node.filter, expr)
-        case Filter():
-            return _pins(node.condition, expr) or _is_constant(expr, node.input)
-        case Project():
-            return _is_constant(node.definitions[expr], node.input)
-        case Aggregate(grouping_sets=None) if expr in (keys := dict(node.keys)):
-            return _is_constant(keys[expr], node.input)
-        case Window() if expr in node.input.column_set:
-            return _is_constant(expr, node.input)
-        case Join() if node.kind is not JoinKind.FULL and expr in node.left.column_set:
-            return _is_constant(expr, node.left)
-        case Join(kind=JoinKind.INNER):
-            return _is_constant(expr, node.right)
-    return False
-
-
-def _pins(condition: Expr, column: Column) -> bool:
-    for term in conjuncts(condition):
-        match term:
-            case Call("=", (value, Literal())) if value == column:
-                return groups_exactly(column)
-    return False
