@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -69,10 +70,14 @@ def connect(target: Location | None = None, **options: Unpack[Options]) -> Conne
 def _collector_paused() -> Iterator[None]:
     """Imports make many objects and little garbage, so collecting meanwhile only costs time."""
     was_enabled = gc.isenabled()
+    modules = len(sys.modules)
     gc.disable()
     try:
         yield
     finally:
+        if len(sys.modules) > modules and not gc.get_freeze_count():
+            gc.freeze()  # The pair makes all objects old at once, without a walk over them.
+            gc.unfreeze()
         if was_enabled:
             gc.enable()
 

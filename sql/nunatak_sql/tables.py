@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
+from nunatak_sql.records import record
 from nunatak_sql.types import SqlType
 
 CATALOG_NAME = "default"
@@ -16,7 +16,7 @@ def temporary_name(name: Sequence[str]) -> str | None:
     return name[-1] if qualifier in ("", "temp", "main", "temp.main") else None
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class TableColumn:
     name: str
     type: SqlType
@@ -24,7 +24,7 @@ class TableColumn:
     hidden: bool = False  # a metadata column such as `_file`, which `*` leaves out
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class ColumnStatistics:
     """What is known of one column. None means unknown.
 

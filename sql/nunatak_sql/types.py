@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from nunatak_sql.records import record
 
 
 class Kind(Enum):
+    __hash__ = object.__hash__  # Enum's own is written in Python, and planning calls it often
+
     NULL = auto()
     BOOLEAN = auto()
     TINYINT = auto()
@@ -57,7 +60,7 @@ MAX_PRECISION = 38
 _TIMESTAMPS = (Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.TIMESTAMP_NS, Kind.TIMESTAMPTZ_NS)
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class SqlType:
     """A type. Build parameterised ones with the functions below."""
 

@@ -15,14 +15,12 @@ from nunatak.scan.frames import FrameTable
 from nunatak.scan.inspection.tables import VERSIONED, MetadataTable
 from nunatak.scan.table import IcebergTable
 from nunatak.session.forks import claim_threads
-from nunatak.session.information_schema import default_and_comment, information_table
 from nunatak.session.outcome import Outcome
 from nunatak.session.parameters import Arguments
 from nunatak.session.registry import CATALOG_FUNCTIONS, CLOCK_FUNCTIONS, OwnStream, TemporaryView
 from nunatak.session.settings import setting_name
 from nunatak.session.state import Scope, SessionState
 from nunatak.session.stored_views import StoredView, stored_view
-from nunatak.session.table_changes import table_changes
 from nunatak.session.table_parts import is_part, part_of
 from nunatak.write.upkeep.meter import Meter
 from nunatak_sql import types
@@ -128,6 +126,9 @@ class StatementContext:
             )
 
     def default_and_comment(self, table: Table, position: int) -> Sequence[str | None]:
+        # Here and below, what few queries need is imported late, so that the rest start sooner.
+        from nunatak.session.information_schema import default_and_comment
+
         return default_and_comment(table, position)
 
     def table(
@@ -154,6 +155,8 @@ class StatementContext:
         return self._past[table, as_of]
 
     def changes(self, name: Sequence[str], start: AsOf | None, end: AsOf | None) -> Table:
+        from nunatak.session.table_changes import table_changes
+
         table = self.table(name, None)
         if not isinstance(table, IcebergTable):
             raise BindError(f"{'.'.join(name)} is not an Iceberg table, so it has no changes.")
@@ -187,6 +190,8 @@ class StatementContext:
     def _stored(self, name: tuple[str, ...], temporary: bool) -> Readable:
         """A table or a view of the catalog, or else a part of a table, such as `t.snapshots`."""
         if ".".join(name[:-1]).lower() in _INFORMATION_SCHEMAS:
+            from nunatak.session.information_schema import information_table
+
             return information_table(name[-1].lower(), self.state, self.transaction)
         try:
             table = self.transaction.load_table(self.qualify(name))

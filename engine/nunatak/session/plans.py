@@ -7,7 +7,6 @@ kept.
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from nunatak.scan.table import IcebergTable
 from nunatak.session.registry import TemporaryView
@@ -19,6 +18,7 @@ from nunatak_sql.parse.statements import Script, parse_script
 from nunatak_sql.plan.expressions import Expr, Literal, is_volatile
 from nunatak_sql.plan.nodes import Query
 from nunatak_sql.plan.statements import Select
+from nunatak_sql.records import record
 from nunatak_sql.tables import Table
 
 MOST_QUERIES = 256
@@ -95,7 +95,7 @@ class _Recorder:
         return self._environment.run(query)
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class _Plan:
     query: Query
     settings: Settings

@@ -1,7 +1,6 @@
 """Tables and functions that belong to one connection rather than to its catalog."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from nunatak.scan.frames import FrameTable
@@ -14,6 +13,7 @@ from nunatak_sql.bind.types import bind_type
 from nunatak_sql.errors import DataError, Error, ProgrammingError
 from nunatak_sql.functions.resolve import UserFunction, is_aggregate, is_scalar, is_window
 from nunatak_sql.parse.statements import parse_type_name
+from nunatak_sql.records import record
 from nunatak_sql.tables import TableColumn
 from nunatak_sql.types import SqlType
 
@@ -48,7 +48,7 @@ class OwnStream(FrameTable):
     """A result of `Connection.stream`. No query may run inside another, so it is read ahead."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class TemporaryView(View):
     name: str
     columns: tuple[TableColumn, ...]  # as they were when it was created

@@ -15,13 +15,10 @@ from nunatak.session.parameters import Arguments, match_parameters
 from nunatak.session.progress import showing_progress
 from nunatak.session.state import SessionState
 from nunatak.session.statements.handlers import execute
-from nunatak.session.statements.tables import insert_many
 from nunatak_sql.errors import Error, InterfaceError, NotSupportedError, ProgrammingError
 from nunatak_sql.limits import deep_recursion
 from nunatak_sql.parse.statements import Script, parse_name
-from nunatak_sql.plan.row_statements import ChangeRows, Upsert, WriteData
 from nunatak_sql.plan.statements import DropTable, Explain, Insert, Statement
-from nunatak_sql.plan.view_statements import DropView
 from nunatak_sql.stopping import stoppable
 
 
@@ -51,6 +48,10 @@ class Session:
             return outcome
 
     def run_many(self, sql: str, parameter_sets: Iterable[object]) -> Outcome:
+        # Here and below, what only writes need is imported late, so that readers start sooner.
+        from nunatak.session.statements.tables import insert_many
+        from nunatak_sql.plan.row_statements import ChangeRows, Upsert
+
         with self._call() as activity:
             script, parse_seconds = self._parse(sql)
             statement = _only_statement(script, "executemany")
@@ -84,6 +85,8 @@ class Session:
             return outcome
 
     def write(self, name: object, data: object, mode: object, on: object) -> Outcome:
+        from nunatak_sql.plan.row_statements import WriteData
+
         with self._call() as activity:
             keys = (on,) if isinstance(on, str) else () if on is None else on
             if not isinstance(name, str):
@@ -216,6 +219,8 @@ def _timed(outcome: Outcome, context: StatementContext) -> Outcome:
 
 
 def _frees_a_name(statement: Statement, state: SessionState) -> bool:
+    from nunatak_sql.plan.view_statements import DropView
+
     if not isinstance(statement, DropTable | DropView):
         return False
     return state.registry.table(statement.name) is not None

@@ -13,6 +13,7 @@ from nunatak_sql.errors import BindError, Error
 from nunatak_sql.parse.syntax import Syntax
 from nunatak_sql.plan.expressions import AggregateCall, Column, Expr, WindowCall
 from nunatak_sql.plan.nodes import Assignment, Query
+from nunatak_sql.records import record
 from nunatak_sql.stopping import checkpoint
 
 # Shorthand repeats its operands, so nesting it grows exponentially. Counting that often stops it.
@@ -87,7 +88,7 @@ class Binder:
     subqueries: int = 0
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Context:
     binder: Binder
     scope: Scope = field(default_factory=Scope)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 from nunatak_sql.parse.syntax import Syntax
 from nunatak_sql.plan.expressions import Expr, Literal
 from nunatak_sql.plan.nodes import Query
+from nunatak_sql.records import record
 from nunatak_sql.tables import Table
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class AsOf:
     """The version of a table that a query asks for. Exactly one field is set."""
 
@@ -20,7 +20,7 @@ class AsOf:
     timestamp: int | None = None  # microseconds since 1970, UTC
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class View:
     """A stored query, bound afresh at each use. `names` renames its first columns."""
 

@@ -1,7 +1,6 @@
 """The last steps of a query: its output columns, DISTINCT, ORDER BY and LIMIT."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from nunatak_sql import types
 from nunatak_sql.bind.constants import constant
@@ -13,9 +12,10 @@ from nunatak_sql.functions.resolve import call, resolve_window
 from nunatak_sql.parse.syntax import Syntax, parts
 from nunatak_sql.plan.expressions import Column, Expr, Literal, SortKey, WindowCall
 from nunatak_sql.plan.nodes import Aggregate, Filter, Limit, Node, Query, Sort, Window
+from nunatak_sql.records import record
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Output:
     columns: Sequence[tuple[str, Expr]]
     order: Sequence[SortKey] = ()

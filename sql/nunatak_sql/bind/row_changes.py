@@ -1,7 +1,7 @@
 """DELETE, UPDATE and MERGE as one query that lists the rows to remove and the rows to write."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import IntEnum
 
 from sqlglot import exp
@@ -42,6 +42,7 @@ from nunatak_sql.plan.nodes import (
 )
 from nunatak_sql.plan.row_statements import ChangeRows, Match, Verb, When
 from nunatak_sql.plan.statements import ColumnDefinition
+from nunatak_sql.records import record
 from nunatak_sql.tables import Table
 
 
@@ -52,7 +53,7 @@ class Action(IntEnum):
     INSERT = 3
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Target:
     """The table's columns after `named` have no names in SQL. Two of them identify a row."""
 
@@ -63,7 +64,7 @@ class Target:
     row_id: int | None  # None if the table keeps no lineage
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class RowChange:
     """`query` gives an Action and the target row's address, which is NULL for an insert.
 

@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from nunatak_sql.errors import BindError
 from nunatak_sql.plan.expressions import Column, Expr, columns_in, substitute
 from nunatak_sql.plan.nodes import Node, Query
+from nunatak_sql.records import record
 from nunatak_sql.tables import CATALOG_NAME
 
 
@@ -113,7 +114,7 @@ class Scope:
         return found
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Rows:
     """A bound item of FROM."""
 

@@ -1,7 +1,6 @@
 """Binding the parts of statements: constants, column definitions and the rows to insert."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from nunatak_sql.bind.environment import AsOf, Environment, View
 from nunatak_sql.bind.query import bind_expression, bind_query
@@ -18,6 +17,7 @@ from nunatak_sql.plan.statements import (
     Insert,
     ValueRows,
 )
+from nunatak_sql.records import record
 from nunatak_sql.tables import Table
 from nunatak_sql.types import SqlType
 
@@ -86,7 +86,7 @@ def bind_default(
     return None if value.value is None else value
 
 
-@dataclass(frozen=True)
+@record()
 class _ConstantsOnly:
     """Iceberg stores a default's value, so `DEFAULT now()` would stay at the time of creation."""
 

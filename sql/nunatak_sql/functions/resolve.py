@@ -8,7 +8,6 @@ Operators are functions too: `= <> < <= > >= + - * / // % ** || & | << >> ~ nega
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from nunatak_sql import types
@@ -19,6 +18,7 @@ from nunatak_sql.functions.discovery import Families
 from nunatak_sql.functions.signature import Function, Role, check_count, match_forms
 from nunatak_sql.functions.unsupported import refuse_if_unsupported
 from nunatak_sql.plan.expressions import AggregateCall, Call, Expr, SortKey
+from nunatak_sql.records import record
 from nunatak_sql.types import SqlType
 
 # Their answer does not depend on the order of the rows.
@@ -128,7 +128,7 @@ def _aggregate_call(
     )
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class UserFunction:
     """What `create_function` registers. `fn` takes and returns Arrow arrays."""
 
@@ -139,7 +139,7 @@ class UserFunction:
     volatile: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class UserCall(Call):
     """A call that carries its function, so that a plan needs nothing else to run."""
 

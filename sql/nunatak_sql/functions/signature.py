@@ -16,7 +16,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from enum import Enum
 from functools import cache
 
@@ -24,6 +23,7 @@ from nunatak_sql import types
 from nunatak_sql.errors import BindError
 from nunatak_sql.functions.coercion import cast, implicit_cost, is_bare_text, try_common_type
 from nunatak_sql.plan.expressions import Expr, Literal
+from nunatak_sql.records import record
 from nunatak_sql.types import Kind, SqlType
 
 Args = tuple[Expr, ...]
@@ -40,7 +40,7 @@ class Role(Enum):
     WINDOW = "window"
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Function:
     role: Role
     name: str

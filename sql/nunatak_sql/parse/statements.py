@@ -4,27 +4,23 @@ A family of statements is a module with a GRAMMAR: each statement's opening word
 that reads the rest. Queries, expressions and types inside a statement are sqlglot's to parse.
 """
 
+import importlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 
 from sqlglot.tokenizer_core import Token, TokenType
 
 from nunatak_sql.errors import NotSupportedError, ParseError, suggestion
-from nunatak_sql.parse import (
-    alter_statements,
-    call_statements,
-    maintenance_statements,
-    row_statements,
-    script,
-    session_statements,
-    table_statements,
-    view_statements,
-)
+from nunatak_sql.parse import script
 from nunatak_sql.parse.statement_reader import StatementReader
 from nunatak_sql.parse.syntax import Syntax
 from nunatak_sql.plan.statements import Explain, Name, Reset, Select, Set, Statement
+from nunatak_sql.records import record
 
+# Imported at the first statement that is not a query. SHOW, in `session`, follows longer openings.
+_FAMILIES = ("table", "row", "call", "alter", "view", "session", "maintenance")
+_ONLY_QUERIES = ("SELECT", "WITH", "FROM", "VALUES", "(")  # start with these
 # Statements of DuckDB and Spark, which deserve a refusal by name rather than a syntax error.
 _UNSUPPORTED = frozenset(
     {"ALTER", "ATTACH", "CACHE", "CHECKPOINT", "COMMENT", "COPY", "CREATE"}
@@ -39,7 +35,7 @@ _OBJECT_WORDS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Script:
     statements: tuple[Statement, ...]
     parameters: frozenset[int | str]  # positions from 1, or names
@@ -106,13 +102,14 @@ def _statement(reader: StatementReader) -> Statement:
     if reader.done:
         raise reader.expected("a statement")
     reader.defer_ctes("INSERT", "DELETE", "UPDATE", "MERGE")
-    if reader.word() in _FIRST_WORDS and (opening := reader.accept(*_GRAMMAR)):
-        return _GRAMMAR[opening](reader)
+    verb = reader.word()
+    is_known = verb not in _ONLY_QUERIES and verb in _first_words()
+    if is_known and (opening := reader.accept(*_grammar())):
+        return _grammar()[opening](reader)
     if reader.at_query():
         return Select(reader.query())
-    verb = reader.word()
     if verb not in _UNSUPPORTED:
-        hint = suggestion(verb, ["SELECT", "WITH", *_FIRST_WORDS, *_UNSUPPORTED])
+        hint = suggestion(verb, ["SELECT", "WITH", *_first_words(), *_UNSUPPORTED])
         raise reader.expected(f"a statement ({hint.strip()})" if hint else "a statement")
     reader.position += 1
     words = [verb]
@@ -132,14 +129,14 @@ def _explain(reader: StatementReader) -> Statement:
     return Explain(_statement(reader), analyze)
 
 
-_GRAMMAR: dict[str, Callable[[StatementReader], Statement]] = {
-    **table_statements.GRAMMAR,
-    **row_statements.GRAMMAR,
-    **call_statements.GRAMMAR,
-    **alter_statements.GRAMMAR,
-    **view_statements.GRAMMAR,
-    **session_statements.GRAMMAR,  # whose SHOW must follow the longer openings
-    **maintenance_statements.GRAMMAR,
-    "EXPLAIN": _explain,
-}
-_FIRST_WORDS = frozenset(opening.split()[0] for opening in _GRAMMAR)
+@cache
+def _grammar() -> dict[str, Callable[[StatementReader], Statement]]:
+    grammar: dict[str, Callable[[StatementReader], Statement]] = {}
+    for family in _FAMILIES:
+        grammar |= importlib.import_module(f"{__package__}.{family}_statements").GRAMMAR
+    return grammar | {"EXPLAIN": _explain}
+
+
+@cache
+def _first_words() -> frozenset[str]:
+    return frozenset(opening.split()[0] for opening in _grammar())

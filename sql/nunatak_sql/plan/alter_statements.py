@@ -1,7 +1,5 @@
 """Statements that change a table's definition, its branches and tags, or show its definition."""
 
-from dataclasses import dataclass
-
 from sqlglot.expressions import Expr as Syntax
 
 from nunatak_sql.errors import Error, TableNotFoundError
@@ -14,14 +12,15 @@ from nunatak_sql.plan.statements import (
     TransformClause,
     Write,
 )
+from nunatak_sql.records import record
 
 
-@dataclass(frozen=True)
+@record()
 class Place:
     after: Name | None  # None is FIRST
 
 
-@dataclass(frozen=True)
+@record()
 class AddColumn:
     path: Name
     column: ColumnClause
@@ -29,54 +28,54 @@ class AddColumn:
     if_not_exists: bool = False
 
 
-@dataclass(frozen=True)
+@record()
 class DropColumn:
     path: Name
     if_exists: bool = False
 
 
-@dataclass(frozen=True)
+@record()
 class RenameColumn:
     path: Name
     name: str
 
 
-@dataclass(frozen=True)
+@record()
 class MoveColumn:
     path: Name
     place: Place
 
 
-@dataclass(frozen=True)
+@record()
 class SetType:
     path: Name
     type: Syntax
 
 
-@dataclass(frozen=True)
+@record()
 class SetNullable:
     path: Name
     nullable: bool
 
 
-@dataclass(frozen=True)
+@record()
 class SetDefault:
     path: Name
     default: Syntax | None
 
 
-@dataclass(frozen=True)
+@record()
 class SetComment:
     path: Name
     comment: str | None
 
 
-@dataclass(frozen=True)
+@record()
 class SetIdentifiers:
     paths: tuple[Name, ...]
 
 
-@dataclass(frozen=True)
+@record()
 class DropIdentifiers:
     paths: tuple[Name, ...]
 
@@ -95,40 +94,40 @@ ColumnChange = (
 )
 
 
-@dataclass(frozen=True)
+@record()
 class ChangeColumns:
     changes: tuple[ColumnChange, ...]
 
 
-@dataclass(frozen=True)
+@record()
 class ChangePartitioning:
     dropped: tuple[TransformClause, ...] | None  # None is every field
     added: tuple[TransformClause, ...]
 
 
-@dataclass(frozen=True)
+@record()
 class SetWriteOrder:
     terms: tuple[SortClause, ...]
     distribution: str | None = None  # the new write.distribution-mode; None leaves it
 
 
-@dataclass(frozen=True)
+@record()
 class ChangeProperties:
     updates: Properties = ()
     removals: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@record()
 class SetLocation:
     location: str
 
 
-@dataclass(frozen=True)
+@record()
 class RenameTo:
     name: Name  # without a schema, it stays in its own
 
 
-@dataclass(frozen=True)
+@record()
 class PutRef:
     """CREATE, REPLACE or both. `retention` is under the specification's keys."""
 
@@ -141,7 +140,7 @@ class PutRef:
     retention: tuple[tuple[str, int], ...] = ()
 
 
-@dataclass(frozen=True)
+@record()
 class DropRef:
     kind: str
     name: str
@@ -160,7 +159,7 @@ Action = (
 )
 
 
-@dataclass(frozen=True)
+@record()
 class AlterTable(Write):
     name: Name
     action: Action
@@ -170,14 +169,14 @@ class AlterTable(Write):
         return self.if_exists and isinstance(error, TableNotFoundError)
 
 
-@dataclass(frozen=True)
+@record()
 class ShowCreate(Statement):
     """Of a table or a view."""
 
     name: Name
 
 
-@dataclass(frozen=True)
+@record()
 class ShowProperties(Statement):
     name: Name
     key: str | None = None

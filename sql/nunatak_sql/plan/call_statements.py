@@ -1,13 +1,12 @@
 """The statement that runs a procedure."""
 
-from dataclasses import dataclass
-
 from sqlglot.expressions import Expr as Syntax
 
 from nunatak_sql.plan.statements import Name, Write
+from nunatak_sql.records import record
 
 
-@dataclass(frozen=True)
+@record()
 class CallProcedure(Write):
     name: Name
     positional: tuple[Syntax, ...] = ()

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum, auto
+from operator import is_
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from nunatak_sql.records import record
 from nunatak_sql.tables import KeyedTable
 from nunatak_sql.types import BOOLEAN, SqlType
 
@@ -34,7 +36,7 @@ class Expr:
         return self
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Column(Expr):
     """A value that exactly one node defines. The id is its identity; the name is for people."""
 
@@ -62,7 +64,7 @@ class Interval(NamedTuple):
     microseconds: int
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Literal(Expr):
     """A constant. `value` is None for NULL, and otherwise:
 
@@ -90,7 +92,7 @@ class Literal(Expr):
         return hash(repr(self.value))
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Call(Expr):
     """A scalar function or an operator, under its canonical lower-case name.
 
@@ -115,7 +117,7 @@ class Call(Expr):
         return Call(self.function, children, self.type, self.volatile)
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Cast(Expr):
     arg: Expr
     type: SqlType
@@ -129,7 +131,7 @@ class Cast(Expr):
         return Cast(children[0], self.type, self.lenient)
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Lambda(Expr):
     """An argument of a list function. Its type is the body's."""
 
@@ -145,7 +147,7 @@ class Lambda(Expr):
         return Lambda(self.parameters, children[0], self.type)
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class InKeys(Expr):
     """Whether a value occurs in a column of a table. Only a Scan's hint may hold one."""
 
@@ -172,7 +174,7 @@ class SubqueryKind(Enum):
     ANY = auto()  # `test`, over the plan's columns and outer ones, ORed across the plan's rows
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Subquery(Expr):
     """A query inside an expression. It is correlated where it names columns of outer nodes.
 
@@ -196,7 +198,7 @@ class Subquery(Expr):
 Rewrite = Callable[[Expr], Expr]
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class SortKey:
     expr: Expr
     descending: bool = False
@@ -206,7 +208,7 @@ class SortKey:
         return SortKey(rewrite(self.expr), self.descending, self.nulls_first)
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class AggregateCall:
     """An aggregate, or the function of a window. `count` with no argument is COUNT(*)."""
 
@@ -247,7 +249,7 @@ class Exclusion(Enum):
     TIES = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Frame:
     """A window frame. The offsets are set for PRECEDING and FOLLOWING only."""
 
@@ -259,7 +261,7 @@ class Frame:
     exclusion: Exclusion = Exclusion.NO_OTHERS
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class WindowCall:
     call: AggregateCall
     partition_by: tuple[Expr, ...] = ()
@@ -304,7 +306,9 @@ def predicate(function: str, *args: Expr) -> Call:
 
 
 def conjuncts(expr: Expr | None) -> list[Expr]:
-    return [] if expr is None or expr == TRUE else _operands("and", expr)
+    if isinstance(expr, Call):
+        return _operands("and", expr)
+    return [] if expr is None or expr is TRUE or expr == TRUE else [expr]
 
 
 def disjuncts(expr: Expr) -> list[Expr]:
@@ -337,10 +341,10 @@ def walk(expr: Expr) -> Iterator[Expr]:
 
 
 def map_children(expr: Expr, rewrite: Rewrite) -> Expr:
-    old = expr.children
+    if not (old := expr.children):
+        return expr
     new = [rewrite(child) for child in old]
-    unchanged = all(a is b for a, b in zip(old, new, strict=True))
-    return expr if unchanged else expr.with_children(tuple(new))
+    return expr if all(map(is_, old, new)) else expr.with_children(tuple(new))
 
 
 def transform(expr: Expr, rewrite: Rewrite) -> Expr:
@@ -361,14 +365,22 @@ def columns_in(*exprs: Expr) -> set[Column]:
     stack = list(exprs)
     while stack:
         top = stack.pop()
-        if isinstance(top, Column):
+        if type(top) is Column:
             found.add(top)
-            continue
-        if isinstance(top, Lambda):
-            parameters.update(top.parameters)
-        stack.extend(top.children)
-    return found - parameters
+        elif type(top) is Call:
+            stack += top.args
+        elif type(top) is not Literal:
+            if isinstance(top, Lambda):
+                parameters.update(top.parameters)
+            stack += top.children
+    return found - parameters if parameters else found
 
 
 def is_volatile(expr: Expr) -> bool:
-    return any(isinstance(part, Call) and part.volatile for part in walk(expr))
+    stack = [expr]
+    while stack:
+        top = stack.pop()
+        if isinstance(top, Call) and top.volatile:
+            return True
+        stack += top.children
+    return False

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nunatak_sql.plan.statements import Name, SortClause, Write
+from nunatak_sql.records import record
 
 if TYPE_CHECKING:
     from sqlglot.expressions import Expr as Syntax
 
 
-@dataclass(frozen=True)
+@record()
 class Ordering:
     """How rewritten rows are to be ordered. At most one part is given."""
 
@@ -19,7 +19,7 @@ class Ordering:
     zorder: tuple[Name, ...] = ()
 
 
-@dataclass(frozen=True)
+@record()
 class Optimize(Write):
     table: Name
     where: Syntax | None

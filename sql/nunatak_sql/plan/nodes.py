@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum, auto
-from functools import cached_property
 from typing import Self
 
 from nunatak_sql.plan.expressions import (
@@ -18,6 +17,7 @@ from nunatak_sql.plan.expressions import (
     WindowCall,
     all_of,
 )
+from nunatak_sql.records import cached_property, record
 from nunatak_sql.tables import Table
 
 Assignment = tuple[Column, Expr]
@@ -59,7 +59,7 @@ class Node:
         return tuple(found)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Unary(Node):
     input: Node
 
@@ -71,10 +71,12 @@ class Unary(Node):
         return self.input.columns
 
     def with_inputs(self, inputs: tuple[Node, ...]) -> Self:
-        return replace(self, input=inputs[0])
+        # Every rule does this to most nodes, and `replace` takes four times as long.
+        names: tuple[str, ...] = self.__match_args__
+        return type(self)(inputs[0], *[getattr(self, name) for name in names[1:]])
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Scan(Node):
     """The rows of a table for which `filter` is true.
 
@@ -90,13 +92,13 @@ class Scan(Node):
     limit: int | None = None
 
     def _output(self) -> tuple[Column, ...]:
-        return tuple(column for column, _ in self.fields)
+        return tuple([column for column, _ in self.fields])
 
     def map_expressions(self, rewrite: Rewrite) -> Node:
         return Scan(self.table, self.fields, rewrite(self.filter), rewrite(self.hint), self.limit)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Values(Node):
     """Rows spelt out. `Values((), ((),))` is the one empty row of a SELECT without FROM."""
 
@@ -110,7 +112,7 @@ class Values(Node):
         return Values(self.outputs, tuple(tuple(map(rewrite, row)) for row in self.rows))
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Range(Node):
     """The BIGINTs of Python's `range(start, stop, step)`."""
 
@@ -123,7 +125,7 @@ class Range(Node):
         return (self.column,)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Filter(Unary):
     condition: Expr
 
@@ -131,7 +133,7 @@ class Filter(Unary):
         return Filter(self.input, rewrite(self.condition))
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Project(Unary):
     """Exactly the assigned columns, each once. `(c, c)` passes an input column through."""
 
@@ -142,7 +144,7 @@ class Project(Unary):
         return dict(self.items)
 
     def _output(self) -> tuple[Column, ...]:
-        return tuple(column for column, _ in self.items)
+        return tuple([column for column, _ in self.items])
 
     def map_expressions(self, rewrite: Rewrite) -> Node:
         return Project(self.input, tuple((c, rewrite(e)) for c, e in self.items))
@@ -156,7 +158,7 @@ class JoinKind(Enum):
     ANTI = auto()
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Join(Node):
     """With `lateral`, the right input may name the left's columns; unnesting removes that.
 
@@ -187,7 +189,7 @@ class Join(Node):
         return Join(self.kind, self.left, self.right, condition, self.lateral, self.build_left)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Aggregate(Unary):
     """Groups by `keys`, which define new columns or pass one through as `(c, c)`.
 
@@ -213,7 +215,7 @@ class Aggregate(Unary):
         )
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Window(Unary):
     """The input's columns, then one for each call."""
 
@@ -226,7 +228,7 @@ class Window(Unary):
         return Window(self.input, tuple((c, call.map(rewrite)) for c, call in self.calls))
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Unnest(Unary):
     """Each input row once for each element of its lists, which are zipped and padded with NULL."""
 
@@ -239,7 +241,7 @@ class Unnest(Unary):
         return Unnest(self.input, tuple((c, rewrite(e)) for c, e in self.lists))
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Sort(Unary):
     """An order, which Project, Filter and Limit above it keep."""
 
@@ -249,7 +251,7 @@ class Sort(Unary):
         return Sort(self.input, tuple(key.map(rewrite) for key in self.keys))
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Limit(Unary):
     count: int | None  # None keeps every row after the offset
     offset: int = 0
@@ -261,7 +263,7 @@ class SetKind(Enum):
     EXCEPT = auto()
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class SetOp(Node):
     """Branches match `outputs` by position and type. Only a UNION has more than two."""
 
@@ -281,7 +283,7 @@ class SetOp(Node):
         return replace(self, branches=inputs)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class With(Node):
     """`body`, in which CteRefs with this id read `definition`.
 
@@ -305,7 +307,7 @@ class With(Node):
         return replace(self, definition=inputs[0], body=inputs[1])
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class CteRef(Node):
     """A read of a With's or a Recursion's rows. `fields` gives positions in those columns."""
 
@@ -318,7 +320,7 @@ class CteRef(Node):
         return tuple(column for column, _ in self.fields)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Recursion(Node):
     """`anchor`, then `step` until it gives no new row. CteRefs with this id read the last round."""
 
@@ -339,7 +341,7 @@ class Recursion(Node):
         return replace(self, anchor=inputs[0], step=inputs[1])
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Query:
     """A whole query: a plan, and the result's name for each of its columns."""
 
@@ -352,7 +354,7 @@ def one_row() -> Values:
 
 
 def passed(columns: Iterable[Column]) -> tuple[Assignment, ...]:
-    return tuple((column, column) for column in columns)
+    return tuple([(column, column) for column in columns])
 
 
 def select(node: Node, columns: Iterable[Column]) -> Node:
@@ -377,10 +379,10 @@ def is_empty(node: Node) -> bool:
 
 
 def map_inputs(node: Node, rewrite: Callable[[Node], Node]) -> Node:
-    old = node.inputs
-    new = [rewrite(child) for child in old]
-    unchanged = all(a is b for a, b in zip(old, new, strict=True))
-    return node if unchanged else node.with_inputs(tuple(new))
+    if not (old := node.inputs):
+        return node
+    new = tuple([rewrite(child) for child in old])
+    return node if new == old else node.with_inputs(new)
 
 
 def transform_plan(node: Node, rewrite: Callable[[Node], Node]) -> Node:

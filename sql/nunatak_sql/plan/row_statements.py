@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from nunatak_sql.plan.statements import CreateTable, Insert, Name, Write
+from nunatak_sql.records import record
 
 if TYPE_CHECKING:
     from sqlglot.expressions import Expr as Syntax
@@ -36,7 +36,7 @@ class Implied(Enum):
     BY_POSITION = auto()
 
 
-@dataclass(frozen=True)
+@record()
 class When:
     """A clause of MERGE. A row takes the first that applies to it."""
 
@@ -48,7 +48,7 @@ class When:
     message: Syntax | None = None  # of ERROR
 
 
-@dataclass(frozen=True)
+@record()
 class ChangeRows(Write):
     """DELETE and UPDATE are spelt as a MERGE of one clause, whose source may be absent."""
 
@@ -62,7 +62,7 @@ class ChangeRows(Write):
     ctes: Syntax | None = None  # a WITH around a query that means nothing
 
 
-@dataclass(frozen=True)
+@record()
 class InsertInto(Write):
     """An INSERT that names partitions, or that takes the place of some rows."""
 
@@ -72,7 +72,7 @@ class InsertInto(Write):
     replace_where: Syntax | None = None
 
 
-@dataclass(frozen=True)
+@record()
 class Upsert(Write):
     """An INSERT in which a row whose keys are in the table is treated by `on_conflict`."""
 
@@ -82,13 +82,13 @@ class Upsert(Write):
     alias: str | None = None
 
 
-@dataclass(frozen=True)
+@record()
 class ReplaceTable(Write):
     create: CreateTable
     must_exist: bool
 
 
-@dataclass(frozen=True)
+@record()
 class WriteData(Write):
     """`Connection.write`."""
 

@@ -6,12 +6,12 @@ names in its later ones mean.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING, ClassVar
 
 from nunatak_sql.errors import AlreadyExistsError, Error, NamespaceNotFoundError, TableNotFoundError
 from nunatak_sql.plan.expressions import Literal
+from nunatak_sql.records import record
 from nunatak_sql.types import SqlType
 
 if TYPE_CHECKING:
@@ -33,14 +33,14 @@ class Write(Statement):
     writes = True
 
 
-@dataclass(frozen=True)
+@record()
 class Select(Statement):
     """Any query."""
 
     query: Syntax
 
 
-@dataclass(frozen=True)
+@record()
 class CreateSchema(Write):
     name: Name
     if_not_exists: bool = False
@@ -50,7 +50,7 @@ class CreateSchema(Write):
         return self.if_not_exists and isinstance(error, AlreadyExistsError)
 
 
-@dataclass(frozen=True)
+@record()
 class DropSchema(Write):
     name: Name
     if_exists: bool = False
@@ -60,7 +60,7 @@ class DropSchema(Write):
         return self.if_exists and isinstance(error, NamespaceNotFoundError)
 
 
-@dataclass(frozen=True)
+@record()
 class ColumnClause:
     name: str
     type: Syntax | None = None  # None in CREATE TABLE t (a, b) AS ..., which only names columns
@@ -69,7 +69,7 @@ class ColumnClause:
     comment: str | None = None
 
 
-@dataclass(frozen=True)
+@record()
 class TransformClause:
     """A partition or sort term, such as `bucket(16, id)`. `column` may reach into a struct."""
 
@@ -78,14 +78,14 @@ class TransformClause:
     alias: str | None = None
 
 
-@dataclass(frozen=True)
+@record()
 class SortClause:
     term: TransformClause
     descending: bool
     nulls_first: bool
 
 
-@dataclass(frozen=True)
+@record()
 class CreateTable(Write):
     name: Name
     columns: tuple[ColumnClause, ...] = ()
@@ -100,7 +100,7 @@ class CreateTable(Write):
         return self.if_not_exists and isinstance(error, AlreadyExistsError)
 
 
-@dataclass(frozen=True)
+@record()
 class DropTable(Write):
     name: Name
     if_exists: bool = False
@@ -110,20 +110,20 @@ class DropTable(Write):
         return self.if_exists and isinstance(error, TableNotFoundError)
 
 
-@dataclass(frozen=True)
+@record()
 class Analyze(Write):
     table: Name
     columns: tuple[str, ...] | None = None  # None for all
 
 
-@dataclass(frozen=True)
+@record()
 class ValueRows:
     """The VALUES of an INSERT, whose cells take their columns' types. None stands for DEFAULT."""
 
     rows: tuple[tuple[Syntax | None, ...], ...]
 
 
-@dataclass(frozen=True)
+@record()
 class Insert(Write):
     table: Name
     source: Syntax | ValueRows
@@ -131,18 +131,18 @@ class Insert(Write):
     by_name: bool = False
 
 
-@dataclass(frozen=True)
+@record()
 class Set(Statement):
     name: str
     value: Syntax | str  # a str is a bare word, as in SET dialect = spark
 
 
-@dataclass(frozen=True)
+@record()
 class Reset(Statement):
     name: str
 
 
-@dataclass(frozen=True)
+@record()
 class Use(Statement):
     schema: Name
 
@@ -153,38 +153,38 @@ class TransactionAction(Enum):
     ROLLBACK = auto()
 
 
-@dataclass(frozen=True)
+@record()
 class TransactionControl(Statement):
     action: TransactionAction
 
 
-@dataclass(frozen=True)
+@record()
 class Explain(Statement):
     statement: Statement
     analyze: bool = False
 
 
-@dataclass(frozen=True)
+@record()
 class DescribeTable(Statement):
     name: Name
 
 
-@dataclass(frozen=True)
+@record()
 class DescribeQuery(Statement):
     query: Syntax
 
 
-@dataclass(frozen=True)
+@record()
 class ShowTables(Statement):
     schema: Name | None = None
 
 
-@dataclass(frozen=True)
+@record()
 class ShowSchemas(Statement):
     parent: Name = ()
 
 
-@dataclass(frozen=True)
+@record()
 class ColumnDefinition:
     """A bound column of a table that is created or written to."""
 

@@ -1,15 +1,14 @@
 """Statements about views: those of the catalog, and the connection's temporary ones."""
 
-from dataclasses import dataclass
-
 from sqlglot.expressions import Expr as Syntax
 
 from nunatak_sql.errors import AlreadyExistsError, Error, TableNotFoundError
 from nunatak_sql.plan.alter_statements import ChangeProperties, RenameTo
 from nunatak_sql.plan.statements import ColumnClause, Name, Properties, Statement, Write
+from nunatak_sql.records import record
 
 
-@dataclass(frozen=True)
+@record()
 class CreateTemporaryView(Statement):
     """It changes only the connection, so it is not a write."""
 
@@ -21,7 +20,7 @@ class CreateTemporaryView(Statement):
     if_not_exists: bool = False
 
 
-@dataclass(frozen=True)
+@record()
 class CreateView(Write):
     name: Name
     query: Syntax
@@ -37,7 +36,7 @@ class CreateView(Write):
         return self.if_not_exists and isinstance(error, AlreadyExistsError)
 
 
-@dataclass(frozen=True)
+@record()
 class AlterView(Write):
     name: Name
     action: ChangeProperties | RenameTo
@@ -47,7 +46,7 @@ class AlterView(Write):
         return self.if_exists and isinstance(error, TableNotFoundError)
 
 
-@dataclass(frozen=True)
+@record()
 class DropView(Write):
     name: Name
     if_exists: bool = False
@@ -56,6 +55,7 @@ class DropView(Write):
         return self.if_exists and isinstance(error, TableNotFoundError)
 
 
-@dataclass(frozen=True)
+@record()
 class ShowViews(Statement):
     schema: Name | None = None
+    pattern: str = "*"  # Spark's: `*` is any text, `.` any character, and `|` parts alternatives
