@@ -11,8 +11,13 @@ import pyarrow as pa
 import pytest
 
 import nunatak
+from nunatak.execution.held import HeldTable
 from nunatak.session import plans
 from nunatak_sql.errors import BindError, TableNotFoundError
+from nunatak_sql.optimize.driver import Optimizer
+from nunatak_sql.plan.expressions import Column
+from nunatak_sql.types import BIGINT
+from support.duck import assert_same
 
 
 def rows(con, sql, parameters=None):
@@ -168,3 +173,82 @@ def test_threads_share_a_query(con):
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(count, [0, 1, 1, 2] * 10)) == [[(3,)], [(2,)], [(2,)], [(1,)]] * 10
+
+
+STAGED = [
+    "SELECT g, sum(v) FROM f JOIN d USING (k) WHERE g < 2 GROUP BY g",
+    "SELECT count(*) FROM f WHERE v > (SELECT avg(v) FROM f WHERE k < 9)",
+    "WITH s AS (SELECT k, sum(v) n FROM f GROUP BY k) FROM s a, s b WHERE a.k = b.k + 1",
+    "SELECT k, g, count(*) FROM f JOIN d USING (k) WHERE g <> 1 GROUP BY ROLLUP (g, k)",
+    "SELECT v, count(*) FROM f GROUP BY v ORDER BY v LIMIT 5",
+    "WITH RECURSIVE r(n) AS (SELECT 1 UNION SELECT k FROM r, d WHERE k = n * 2) FROM r",
+]
+STAR = """
+CREATE TABLE f AS SELECT range % 20 AS k, range AS v FROM range(1000);
+CREATE TABLE d AS SELECT range AS k, range % 5 AS g FROM range(20)
+"""
+
+
+@pytest.fixture
+def star(con):
+    con.sql(STAR)
+    con._session._state.engine.staging_rows = 0
+    return con
+
+
+@pytest.mark.parametrize("query", STAGED)
+def test_stages_run_again_but_are_not_planned_again(star, duck, query):
+    duck.execute(STAR)
+    for change in ("SELECT 1", "INSERT INTO d VALUES (3, 0); DELETE FROM f WHERE v % 7 = 0"):
+        star.sql(change)
+        duck.execute(change)
+        for _ in range(2):
+            assert_same(star, duck, query)
+        files = star.last_metrics.files_read
+        watch = mock.patch.object(Optimizer, "choose", autospec=True, side_effect=Optimizer.choose)
+        with watch as choose:
+            assert_same(star, duck, query)
+        assert choose.called == ("RECURSIVE" in query)
+        assert star.last_metrics.files_read == files
+
+
+def test_no_rows_are_kept(star):
+    for _ in range(3):
+        star.sql(STAGED[0])
+        gc.collect()
+        names = [each.name for each in gc.get_objects() if type(each) is HeldTable]
+        assert not [name for name in names if name.endswith(".d)")]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT max(r) FROM f, (SELECT max(random()) AS r FROM d)",
+        "WITH s AS MATERIALIZED (SELECT (random() * 1e15)::BIGINT AS r) SELECT max(a.r) "
+        "FROM s a JOIN s b USING (r)",
+    ],
+)
+def test_stages_that_differ_from_run_to_run(star, query):
+    answers = {rows(star, query)[0][0] for _ in range(5)}
+    assert len(answers - {None}) == 5
+
+
+@pytest.mark.parametrize(
+    ("other", "is_same"),
+    [
+        ([1, 5, 2, 9], True),
+        ([1, 2, 5, 9, 9], False),
+        ([1, 2, 5, 8], False),
+        ([1, 2, 2, 9], False),
+        ([1, 2, None, 9], False),
+        ([2, 1, 5, 9], False),
+    ],
+)
+def test_rows_confirm_only_what_is_true_of_them(other, is_same):
+    def held(values):
+        return HeldTable("t", [Column.new("a", BIGINT)], pa.table({"a": values}))
+
+    first = held([1, 2, 5, 9])
+    assert first.is_key(0)
+    assert first.first_row()[0].value == 1
+    assert held(other).confirms(first.findings) == is_same

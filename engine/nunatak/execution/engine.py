@@ -3,26 +3,29 @@
 import time
 import weakref
 from collections.abc import Generator, Hashable
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from nunatak.execution.control import Control, refuse_reentry
-from nunatak.execution.explain import Explanation, explain_stages
 from nunatak.execution.memory import Memory
 from nunatak.execution.metrics import Metrics
 from nunatak.execution.options import EngineOptions
 from nunatak.execution.runner import Runner
-from nunatak.execution.staging import WORTH_STAGING, StagedQuery
+from nunatak.execution.staging import WORTH_STAGING, NormalizedQuery, StagedQuery
 from nunatak.scan.cached.store import ColumnStore
 from nunatak.storage import Storage
 from nunatak_sql.arrow import conform_batch, result_schema
 from nunatak_sql.limits import deep_recursion
 from nunatak_sql.plan.expressions import Expr, Literal
 from nunatak_sql.plan.nodes import Node, Query
+from nunatak_sql.records import record
+
+if TYPE_CHECKING:
+    from nunatak.execution.explain import Explanation
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Result:
     """Rows that are computed as `batches` is read. `metrics` is complete once it is drained."""
 
@@ -50,7 +53,7 @@ class Engine:
         self.staging_rows = WORTH_STAGING
         self._running: weakref.WeakSet[Control] = weakref.WeakSet()
         # For as long as the caller keeps a query, with the settings that went into normalising it.
-        self._normalized: weakref.WeakKeyDictionary[Query, tuple[Hashable, Node]] = (
+        self._normalized: weakref.WeakKeyDictionary[Query, tuple[Hashable, NormalizedQuery]] = (
             weakref.WeakKeyDictionary()
         )
 
@@ -73,16 +76,19 @@ class Engine:
         batches = _results(runner, staged, kept[1], schema)
         return Result(schema, batches, runner.metrics, runner.control)
 
-    def explain(self, query: Query, time_zone: str, analyze: bool) -> Explanation:
+    def explain(self, query: Query, time_zone: str, analyze: bool) -> "Explanation":
+        from nunatak.execution.explain import explain_stages  # which most programs need not load
+
         runner, staged = self._start(time_zone)
-        plan = _normalize(query.plan, runner, staged)
+        normalized = _normalize(query.plan, runner, staged)
         if analyze:
             runner.reports = reports = []
-            for _ in _results(runner, staged, plan, None):
+            for _ in _results(runner, staged, normalized, None):
                 pass
         else:
             with deep_recursion():
-                reports = [runner.describe(staged.finish(staged.optimizer.cut(plan)), "Result")]
+                plan = staged.finish(staged.optimizer.cut(normalized.plan))
+                reports = [runner.describe(plan, "Result")]
         with deep_recursion():
             return explain_stages(reports, runner.metrics, analyze)
 
@@ -108,20 +114,20 @@ class Engine:
         return runner, StagedQuery(runner, self.disabled_rules, self.staging_rows)
 
 
-def _normalize(plan: Node, runner: Runner, staged: StagedQuery) -> Node:
+def _normalize(plan: Node, runner: Runner, staged: StagedQuery) -> NormalizedQuery:
     started = time.perf_counter()
     with deep_recursion():
         plan = staged.optimizer.normalize(plan)
     runner.metrics.planning_seconds = time.perf_counter() - started
     runner.metrics.execution_seconds = 0.0
-    return plan
+    return NormalizedQuery(plan)
 
 
 def _results(
-    runner: Runner, staged: StagedQuery, plan: Node, schema: pa.Schema | None
+    runner: Runner, staged: StagedQuery, query: NormalizedQuery, schema: pa.Schema | None
 ) -> Generator[pa.RecordBatch, None, None]:
     metrics = runner.metrics
-    batches = staged.batches(plan)
+    batches = staged.batches(query)
     try:
         while True:
             started, executing = time.perf_counter(), metrics.execution_seconds

@@ -13,13 +13,23 @@ from nunatak.execution.stage import Stage
 from nunatak.scan.key_sets import WIDEST_SPAN, KeySet
 from nunatak_sql.arrow import physical_type, to_literal
 from nunatak_sql.errors import StorageError
-from nunatak_sql.plan.expressions import TRUE, Column
+from nunatak_sql.plan.expressions import TRUE, Column, Literal
 from nunatak_sql.plan.nodes import Scan
 from nunatak_sql.tables import ColumnStatistics, KeyedTable, TableColumn
 from nunatak_sql.types import Kind
 
 _MOST_KEYS = 2_000_000
 _WITHOUT_VIEWS = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
+
+
+class Findings:
+    """All that has been asked about a held table, and so all that a plan can rest on."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows = rows
+        self.statistics: dict[int, ColumnStatistics] = {}
+        self.key_counts: dict[int, int | None] = {}
+        self.first_row: list[Literal] | None = None
 
 
 class HeldTable(KeyedTable):
@@ -36,16 +46,17 @@ class HeldTable(KeyedTable):
         self.columns = [TableColumn(column.name, column.type) for column in columns]
         self.rows = rows
         self._domains = domains
-        self._statistics: dict[int, ColumnStatistics] = {}
+        self.findings = Findings(rows.num_rows)
         self._keys: dict[int, KeySet | None] = {}
 
     def max_rows(self) -> int:
         return int(self.rows.num_rows)
 
     def column_statistics(self, position: int) -> ColumnStatistics:
-        if position not in self._statistics:
-            self._statistics[position] = self._measure(position)
-        return self._statistics[position]
+        known = self.findings.statistics
+        if position not in known:
+            known[position] = self._measure(position)
+        return known[position]
 
     def is_key(self, position: int) -> bool:
         keys = self.key_set(position)
@@ -55,8 +66,27 @@ class HeldTable(KeyedTable):
 
     def key_set(self, position: int) -> KeySet | None:
         if position not in self._keys:
-            self._keys[position] = self._gather_keys(position)
+            keys = self._keys[position] = self._gather_keys(position)
+            self.findings.key_counts[position] = None if keys is None else len(keys.keys)
         return self._keys[position]
+
+    def first_row(self) -> list[Literal]:
+        values = [to_literal(self.rows[i][0], c.type) for i, c in enumerate(self.columns)]
+        self.findings.first_row = values
+        return values
+
+    def confirms(self, earlier: Findings) -> bool:
+        """Whether these rows give the same answers. Another thread may be adding to `earlier`."""
+        if len(self.rows) != earlier.rows:
+            return False
+        key_counts, statistics = earlier.key_counts.copy(), earlier.statistics.copy()
+        for position in key_counts:
+            self.key_set(position)
+        return (
+            key_counts == self.findings.key_counts
+            and all(self.column_statistics(at) == known for at, known in statistics.items())
+            and (earlier.first_row is None or earlier.first_row == self.first_row())
+        )
 
     def _gather_keys(self, position: int) -> KeySet | None:
         kind = self.columns[position].type.kind

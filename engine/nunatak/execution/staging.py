@@ -9,9 +9,10 @@ from collections.abc import Generator, Hashable, Sequence
 import pyarrow as pa
 
 from nunatak.execution.held import HeldTable, Holder
+from nunatak.execution.itinerary import Domains, Itinerary
 from nunatak.execution.runner import Runner
 from nunatak.scan.metadata_answers import answer_from_metadata
-from nunatak_sql.arrow import conform, physical_type, to_literal
+from nunatak_sql.arrow import conform, physical_type
 from nunatak_sql.errors import OutOfMemoryError
 from nunatak_sql.limits import deep_recursion
 from nunatak_sql.optimize.driver import Optimizer
@@ -19,6 +20,7 @@ from nunatak_sql.optimize.estimates import Estimator
 from nunatak_sql.optimize.facts import has_one_row
 from nunatak_sql.optimize.hold_small_inputs import hold_small_inputs, volume
 from nunatak_sql.optimize.push_domain import same_values
+from nunatak_sql.optimize.try_first_keys import try_first_keys
 from nunatak_sql.plan.copying import fresh
 from nunatak_sql.plan.expressions import (
     Column,
@@ -51,6 +53,16 @@ from nunatak_sql.plan.nodes import (
 WORTH_STAGING = 200_000
 
 
+class NormalizedQuery:
+    """A normalised plan, and what its runs have left for the next."""
+
+    def __init__(self, plan: Node) -> None:
+        self.plan = plan
+        self.runs = 0
+        self.itinerary: Itinerary | None = None
+        self.varies = False  # its stages differ from run to run, as a sum of floats may
+
+
 class StagedQuery:
     def __init__(self, runner: Runner, disabled_rules: frozenset[str], worth_staging: int) -> None:
         self._worth_staging = worth_staging
@@ -61,16 +73,17 @@ class StagedQuery:
         self._inputs: dict[Hashable, HeldTable] = {}
         self._holder = Holder(runner.memory.held_bytes, runner.options.temp_directory)
         self._stages = 0
+        self._itinerary: Itinerary | None = None  # the one that this run writes
 
     def evaluate(self, exprs: Sequence[Expr]) -> list[Literal]:
         """The values of expressions that read no column."""
         plan = Project(one_row(), tuple((Column.new("constant", e.type), e) for e in exprs))
-        return _first_row(pa.Table.from_batches(list(self._runner.run(plan, ""))), plan.columns)
+        rows = pa.Table.from_batches(list(self._runner.run(plan, "")))
+        return HeldTable("constants", plan.columns, rows).first_row()
 
-    def batches(self, plan: Node) -> Generator[pa.RecordBatch, None, None]:
-        """The rows of a normalised plan."""
+    def batches(self, query: NormalizedQuery) -> Generator[pa.RecordBatch, None, None]:
         with deep_recursion():
-            plan = self._prepare(plan)
+            plan = self._as_before(query) or self._afresh(query)
         yield from self._runner.run(plan, "Result")
 
     def finish(self, plan: Node) -> Node:
@@ -79,13 +92,33 @@ class StagedQuery:
             plan = answer_from_metadata(plan)
         return self.optimizer.choose(plan)
 
-    def _prepare(self, plan: Node) -> Node:
+    def _as_before(self, query: NormalizedQuery) -> Node | None:
+        if (itinerary := query.itinerary) is None:
+            return None
+        plan = itinerary.follow(self._run_stage)
+        if plan is None:
+            query.itinerary, query.varies = None, True
+        return plan
+
+    def _afresh(self, query: NormalizedQuery) -> Node:
+        query.runs += 1
+        if query.runs > 1 and not query.varies:  # so that a one-off query pays nothing
+            self._itinerary = Itinerary()
+        plan = self._prepare(query.plan, is_result=True)
+        if self._itinerary is not None:
+            self._itinerary.finish(plan)
+            query.itinerary = self._itinerary
+        return plan
+
+    def _prepare(self, plan: Node, is_result: bool = False) -> Node:
         substituted: list[Node] = []
         plan = self._run_shared(plan, substituted)
         if substituted:
             plan = self.optimizer.tighten(plan)
         if "stage_dimensions" not in self._disabled:
             plan = hold_small_inputs(plan, self._hold_input, self._worth_staging)
+        if is_result and "try_first_keys" not in self._disabled:
+            plan = try_first_keys(plan, self._hold_try, self.optimizer.tighten, self._worth_staging)
         if (cut := self.optimizer.cut(plan)) is not plan:
             plan = self._run_shared(cut, [])
         return self.finish(plan)
@@ -97,6 +130,12 @@ class StagedQuery:
         estimator = Estimator()
         spreads = [estimator.spread(column, plan) for column in plan.columns]
         domains = [spread.domain if spread.is_measured else None for spread in spreads]
+        table = self._run_stage(title, plan, domains)
+        if self._itinerary is not None:
+            self._itinerary.add(title, plan, domains, table)
+        return table
+
+    def _run_stage(self, title: str, plan: Node, domains: Domains) -> HeldTable:
         return self._holder.hold(title, plan.columns, self._runner.run(plan, title), domains)
 
     def _run_shared(self, node: Node, substituted: list[Node]) -> Node:
@@ -121,13 +160,14 @@ class StagedQuery:
                         and not has_one_row(other)
                     ):
                         substituted.append(single)
-                        values = _first_row(self._hold(single, "subquery").rows, single.columns)
+                        values = self._hold(single, "subquery").first_row()
                         rows = self._run_shared(other, substituted)
                         rows = extend(rows, zip(single.columns, values, strict=True))
                         return select(where(rows, [node.condition]), node.columns)
         return map_inputs(node, lambda source: self._run_shared(source, substituted))
 
     def _recurse(self, node: Recursion) -> HeldTable:
+        self._itinerary = None  # which has no way to gather the rounds
         schema = pa.schema([(f"c{c.id}", physical_type(c.type)) for c in node.outputs])
         found = schema.empty_table()
         plan = node.anchor
@@ -142,6 +182,9 @@ class StagedQuery:
             found = _appended(found, latest.rows, self._runner.options.memory_limit)
             self._ctes[node.id] = latest
             plan = node.step
+
+    def _hold_try(self, part: Node) -> Scan:
+        return _scan(self._hold(part, "first keys"), part.columns)
 
     def _hold_input(self, part: Node) -> Node:
         first = next(node for node in walk_plan(part) if isinstance(node, Scan))
@@ -163,10 +206,6 @@ def _identity(plan: Node) -> Hashable | None:
 
 def _scan(table: HeldTable, columns: tuple[Column, ...]) -> Scan:
     return Scan(table, tuple((column, i) for i, column in enumerate(columns)))
-
-
-def _first_row(rows: pa.Table, columns: Sequence[Column]) -> list[Literal]:
-    return [to_literal(rows[i][0], column.type) for i, column in enumerate(columns)]
 
 
 def _unseen(plan: Node, seen: HeldTable) -> Node:
