@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from nunatak.execution.held import HeldTable, Holder
 from nunatak.execution.itinerary import Domains, Itinerary
+from nunatak.execution.join_passes import run_within_memory
 from nunatak.execution.runner import Runner
 from nunatak.scan.metadata_answers import answer_from_metadata
 from nunatak_sql.arrow import conform, physical_type
@@ -84,7 +85,7 @@ class StagedQuery:
     def batches(self, query: NormalizedQuery) -> Generator[pa.RecordBatch, None, None]:
         with deep_recursion():
             plan = self._as_before(query) or self._afresh(query)
-        yield from self._runner.run(plan, "Result")
+        yield from run_within_memory(self._runner, plan, "Result")
 
     def finish(self, plan: Node) -> Node:
         """The plan as it will run, if no more stages are cut from it."""
@@ -136,7 +137,8 @@ class StagedQuery:
         return table
 
     def _run_stage(self, title: str, plan: Node, domains: Domains) -> HeldTable:
-        return self._holder.hold(title, plan.columns, self._runner.run(plan, title), domains)
+        batches = run_within_memory(self._runner, plan, title)
+        return self._holder.hold(title, plan.columns, batches, domains)
 
     def _run_shared(self, node: Node, substituted: list[Node]) -> Node:
         """Run CTEs, recursions and one-row subqueries. `substituted` collects those replaced."""
