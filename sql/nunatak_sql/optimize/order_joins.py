@@ -10,6 +10,7 @@ from nunatak_sql.optimize.join_graph import JoinGraph, is_reorderable, join_grap
 from nunatak_sql.optimize.predicates import column_equality, equal_columns
 from nunatak_sql.plan.expressions import Call, Column, Expr, all_of, predicate
 from nunatak_sql.plan.nodes import Join, JoinKind, Node, Recursion, With, map_inputs, select, where
+from nunatak_sql.stopping import checkpoint
 from nunatak_sql.types import Kind
 
 _EXHAUSTIVE = 7  # more relations than this are first joined greedily
@@ -164,6 +165,7 @@ class _Search:
             a, b = b, a
         if a.attached is not None:
             return None
+        checkpoint()
         mask = a.mask | b.mask
         keys: list[tuple[Spread, Spread]] = []
         kept = 1.0
