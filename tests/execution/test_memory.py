@@ -1,0 +1,128 @@
+"""`memory_limit` holds for caches, joins and windows, or the query fails clearly."""
+
+import subprocess
+import sys
+
+import pyarrow as pa
+import pytest
+
+import nunatak
+from nunatak.execution import join_passes, memory
+from nunatak.execution.reductions import reduction
+from nunatak.execution.runner import Runner
+from nunatak_sql.plan.nodes import Join, walk_plan
+
+
+def test_metadata_and_columns_share_the_limit(tmp_path):
+    with nunatak.connect(tmp_path) as con:
+        con.sql("CREATE TABLE t (k BIGINT, v BIGINT) PARTITIONED BY (k)")
+        con.sql("INSERT INTO t SELECT range % 100, range FROM range(1000)")
+        state, sql = con._session._state, "SELECT sum(v) FROM t"
+        con.sql(sql)
+        assert state.storage.cached_bytes > 200_000
+        con.sql("SET memory_limit = '2MB'")
+        assert state.storage.cached_bytes <= 200_000
+        for _ in range(3):
+            assert con.sql(sql)[0][0].as_py() == 499500
+        assert 0 < state.storage.cached_bytes <= 200_000
+        assert state.engine.store.capacity < 1_000_000
+
+
+def test_a_cache_as_large_as_the_limit_leaves_room_for_queries():
+    with nunatak.connect(memory_limit="100MB", cache_size="100MB") as con:
+        assert con._session._state.engine.store.capacity <= 75_000_000
+        assert con.sql("SELECT count(DISTINCT range) FROM range(50000)")[0][0].as_py() == 50000
+
+
+@pytest.fixture
+def in_passes(both, monkeypatch):
+    """Each stage with a join first runs out of memory, and then a pass takes only a few rows."""
+    run, rewrite, split = Runner.run, join_passes._Splitter.rewrite, []
+
+    def failing(self, plan, title):
+        if not title.startswith("part of") and any(isinstance(n, Join) for n in walk_plan(plan)):
+            raise nunatak.OutOfMemoryError("No room.")
+        yield from run(self, plan, title)
+
+    def noting(self, node):
+        split.append(node)
+        return rewrite(self, node)
+
+    monkeypatch.setattr(Runner, "run", failing)
+    monkeypatch.setattr(join_passes._Splitter, "rewrite", noting)
+    monkeypatch.setattr(join_passes, "_BUILD_SHARE", 1e-15)
+    monkeypatch.setattr(join_passes, "_MOST_PASSES", 3)
+    for name, keys in (("a", [None, *range(20), 3, None]), ("b", [*range(10, 40), None, 12])):
+        texts = [None if k is None else "x" * (k % 15) for k in keys]
+        both.register(**{name: pa.table({"k": keys, "s": texts, "n": range(len(keys))})})
+    yield both
+    assert split
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT a.n, b.n AS m FROM a JOIN b ON a.k = b.k",
+        "SELECT count(*) FROM a JOIN b ON a.s = b.s",
+        "SELECT a.n, b.s FROM a LEFT JOIN b ON a.s = b.s AND a.n < b.n",
+        "SELECT a.n, b.s FROM a RIGHT JOIN b ON a.k = b.k AND a.s = b.s",
+        "SELECT a.n, b.s FROM a FULL JOIN b ON a.k = b.k + 1",
+        "SELECT a.n, b.s FROM a FULL JOIN b ON a.k = b.k + 1000",
+        "SELECT a.n, b.s FROM a JOIN b ON a.k IS NOT DISTINCT FROM b.k",
+        "SELECT a.n, b.s FROM a JOIN b ON a.k::DECIMAL(9, 2) = b.k::DECIMAL(20, 1)",
+        "SELECT a.n, b.s FROM a JOIN b ON DATE '2020-01-01' + a.k::INT = DATE '2020-01-03' + b.n::INT",
+        "SELECT a.n, b.s FROM a JOIN b ON a.k::HUGEINT = b.k AND a.k::DOUBLE = b.k::DOUBLE",
+        "SELECT n FROM a WHERE k IN (SELECT k FROM b)",
+        "SELECT n FROM a WHERE NOT EXISTS (SELECT 1 FROM b WHERE a.s = b.s AND b.n > 20)",
+        "SELECT s FROM a INTERSECT SELECT s FROM b",
+        "SELECT a.n, c.s FROM a JOIN b ON a.k = b.k JOIN a c ON b.n = c.n ORDER BY 1, 2 LIMIT 7",
+    ],
+)
+def test_a_join_in_passes_gives_duckdbs_rows(in_passes, sql):
+    in_passes.check(sql)
+
+
+def test_a_join_of_long_keys_finishes_and_leaves_no_files(tmp_path):
+    side = "(SELECT range AS n, repeat('x', 60) || range AS s FROM range(500000))"
+    sql = f"SELECT count(*), sum(a.n - b.n) FROM {side} a JOIN {side} b USING (s)"
+    with nunatak.connect(memory_limit="40MB", threads=2, temp_directory=tmp_path) as con:
+        assert list(con.sql(sql).to_pylist()[0].values()) == [500000, 0]
+    assert not list(tmp_path.glob("nunatak-*"))
+
+
+@pytest.mark.parametrize(
+    "value", ["median(range) OVER (ORDER BY range ROWS 5 PRECEDING)", "mode(range)"]
+)
+def test_numpy_work_that_cannot_fit_is_refused(monkeypatch, value):
+    monkeypatch.setattr(memory, "_ARRAY_BYTES_PER_ROW", 2**30)
+    with nunatak.connect(memory_limit="1GB") as con:
+        with pytest.raises(nunatak.OutOfMemoryError, match="1,000 rows at once"):
+            con.sql(f"SELECT {value} FROM range(1000)")
+        assert con.sql("SELECT 1")[0][0].as_py() == 1
+
+
+def test_groups_are_reduced_a_slice_at_a_time(both, monkeypatch):
+    monkeypatch.setattr(reduction, "_COPIES_AT_ONCE", 16)
+    both.check(
+        """
+        SELECT range % 23 AS g, quantile_disc(range, [0.2, 0.7]) FILTER (range % 23 <> 4) AS q,
+            mode(range % 23 || 'x') AS m, mad(range) AS d
+        FROM range(200) GROUP BY g
+        """
+    )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells of resident memory.")
+def test_a_window_that_gathers_too_many_rows_is_stopped():
+    program = """
+import nunatak
+from nunatak.execution import memory
+memory._TOLERATED_BYTES = 0
+con = nunatak.connect(memory_limit="100MB")
+try:
+    con.sql("SELECT max(n) FROM (SELECT sum(range) OVER () + range AS n FROM range(200000000))")
+except nunatak.OutOfMemoryError:
+    print(con.sql("SELECT 'usable'")[0][0])
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
+    assert (ended.stdout, ended.stderr) == (b"usable\n", b"")
