@@ -64,6 +64,7 @@ def _parser_class(dialect: str) -> type[Parser]:
         return item
 
     base = _dialect(dialect).parser_class
+    literals = {exp.DataType.Type.DECIMAL: _decimal_literal} if dialect == "trino" else {}
     calls = {name: read for name, read in base.FUNCTION_PARSERS.items() if name in _KEYWORD_CALLS}
     bare = {k: v for k, v in base.NO_PAREN_FUNCTION_PARSERS.items() if k != "TRANSFORM"}
     members = {
@@ -72,12 +73,24 @@ def _parser_class(dialect: str) -> type[Parser]:
         "NO_PAREN_FUNCTION_PARSERS": bare,
         "STATEMENT_PARSERS": {},
         "STRICT_CAST": True,
+        "TYPE_LITERAL_PARSERS": {**base.TYPE_LITERAL_PARSERS, **literals},
         # It would take Spark's `array(4)[0]` for `array[0]`.
         "ARRAY_CONSTRUCTORS": {} if dialect == "spark" else {"ARRAY": exp.Array},
         "_parse_expression": remember_text,
         "_warn_unsupported": refuse,  # which would log
     }
     return type("Parser", (base,), members)
+
+
+def _decimal_literal(parser: Parser, text: exp.Expr, type: exp.DataType) -> exp.Expr:
+    """Unlike a cast, `DECIMAL '1.5'` keeps its digits. Trino stores a view's 1.5 that way."""
+    digits = re.fullmatch(r"\s*[+-]?(?=\.?\d)0*(\d*)\.?(\d*)\s*", text.name, re.ASCII)
+    if digits is None or type.expressions or not text.is_string:
+        parser.raise_error("expected DECIMAL and a number in quotes")
+    else:
+        whole, scale = map(len, digits.groups())
+        type = exp.DataType.build(f"DECIMAL({max(1, whole + scale)}, {scale})")
+    return exp.Cast(this=text, to=type)
 
 
 def to_duckdb(tokens: Sequence[Token], text: str, dialect: str) -> str:

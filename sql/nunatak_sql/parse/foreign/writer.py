@@ -132,6 +132,8 @@ class Writer(Generator):
             return name
         if name == "date_part" and len(args) == 2 and isinstance(args[0], exp.Literal | exp.Column):
             return self._write_extract(exp.Extract(this=args[0], expression=args[1]))
+        if name in ("struct", "named_struct") and self._rules.name == "spark":
+            return self._struct(name, args)
         if name in _TAKE_A_UNIT and self._rules.name == "snowflake" and args:
             args[0] = exp.Literal.string(args[0].name)
         if args and isinstance(args[-1], exp.Distinct) and len(args[-1].expressions) > 1:
@@ -139,6 +141,21 @@ class Writer(Generator):
                 self._refuse(f'"{name}" of several DISTINCT values')
             args = [f"DISTINCT {self.sql(args[-1].expressions[0])}", *args[-1].expressions[1:]]
         return self._apply(name, args, order)
+
+    def _struct(self, function: str, args: list[exp.Expr]) -> str:
+        if function == "struct":
+            names = [
+                arg.output_name if isinstance(arg, exp.Alias | exp.Column) else f"col{number}"
+                for number, arg in enumerate(args, 1)
+            ]
+            values = [arg.unalias() for arg in args]
+        else:
+            names, values = [arg.name for arg in args[::2] if arg.is_string], args[1::2]
+        if not args or len(names) != len(values) or any(value.is_star for value in values):
+            self._refuse(f'"{function}" without a constant name for each value')
+        keys = (self.sql(exp.Literal.string(name)) for name in names)
+        fields = (f"{key}: {self._operand(value)}" for key, value in zip(keys, values, strict=True))
+        return f"{{{', '.join(fields)}}}"
 
     def _write_withingroup(self, node: exp.Expr) -> str:
         order = " " + self.sql(node, "expression").strip()
@@ -225,12 +242,19 @@ class Writer(Generator):
         return self._apply("[]", [node.this, *node.expressions])
 
     def _write_tuple(self, node: exp.Expr) -> str:
-        members = ", ".join(map(self.sql, node.expressions))
+        items = node.expressions
+        if isinstance(node.parent, exp.Values) and len(items) == 1 and self._is_row(items[0]):
+            items = items[0].expressions  # as Trino stores the rows of a view's VALUES
+        members = ", ".join(map(self.sql, items))
         if not isinstance(node.parent, exp.Predicate):
             return f"({members})"
         if not node.parent.args.get("query"):
             self._refuse("Comparing rows, other than by IN with a subquery,")
         return f'"row"({members})'
+
+    def _is_row(self, node: exp.Expr) -> bool:
+        is_call = isinstance(node, exp.Anonymous) and node.name.lower() == "row"
+        return is_call and self._rules.name == "trino"
 
     def _write_interval(self, node: exp.Expr) -> str:
         amount, unit, _ = parts(node, "this", "unit", "fraction_in_string")
@@ -254,6 +278,8 @@ class Writer(Generator):
         this, to, *_ = parts(node, "this", "to", "safe", "requires_string")
         if this.is_string and to.is_type(*exp.DataType.TEMPORAL_TYPES) and _fits(this.name, to):
             to.set("expressions", None)
+        if self._is_row(this) and to.is_type("struct") and not isinstance(node, exp.TryCast):
+            return self._typed_row(this.expressions, to.expressions)
         value, type = self.sql(this), self.sql(to)
         if to.is_type(*exp.DataType.INTEGER_TYPES):
             value = self._apply("as_integer", [value])
@@ -264,6 +290,15 @@ class Writer(Generator):
         return f"{'TRY_' * isinstance(node, exp.TryCast)}CAST({value} AS {type})"
 
     _write_trycast = _write_cast
+
+    def _typed_row(self, values: Sequence[exp.Expr], fields: Sequence[exp.Expr]) -> str:
+        """Each field is cast by the dialect's rules."""
+        if len(values) != len(fields) or not all(isinstance(f, exp.ColumnDef) for f in fields):
+            self._refuse("A cast to a ROW without a name for each value")
+        args: list[exp.Expr] = []
+        for value, field in zip(values, fields, strict=True):
+            args += [exp.Literal.string(field.name), exp.Cast(this=value, to=field.args["kind"])]
+        return self._struct("named_struct", args)
 
     def _write_datatype(self, node: exp.Expr) -> str:
         name = getattr(node.this, "name", "")
