@@ -120,3 +120,9 @@ def test_bounds_decode_as_single_values_do(type, written_as, samples):
     rng = random.Random(0)
     noise = pa.array([rng.randbytes(rng.randrange(20)) for _ in range(200)], pa.binary())
     assert len(decode_bounds(noise.slice(3), type)) == 197
+
+
+@pytest.mark.parametrize("name", ["changes", "position_deletes"])
+def test_sparks_other_tables_are_refused_by_name(db, name):
+    db("CREATE TABLE plain (id INT)")
+    db.refuses(f"FROM plain.{name}", f"metadata table {name} is not supported")

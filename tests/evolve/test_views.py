@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
@@ -178,7 +179,7 @@ def test_sparks_star_follows_its_recorded_names(db):
     plant(db, {"spark": "SELECT * FROM t"}, {"renamed": "int"}, **names)
     db("ALTER TABLE s.t ADD z INT FIRST")
     assert db("SELECT renamed FROM v") == [(7,)]
-    db("ALTER TABLE s.t DROP id; ALTER TABLE s.t ADD id DOUBLE")
+    db("ALTER TABLE s.t DROP id; ALTER TABLE s.t ADD id DOUBLE; UPDATE s.t SET id = 1.5")
     db.refuses("FROM v", "was INTEGER")
     db.refuses("CREATE OR REPLACE VIEW v AS SELECT 1", "lose its SQL for spark")
     db("CREATE OR REPLACE VIEW v TBLPROPERTIES ('replace.drop-dialect.allowed' = true) AS SELECT 1")
@@ -192,3 +193,40 @@ def test_a_view_that_cannot_be_read_is_refused_and_can_be_dropped(db, texts):
     file.write_text("{")
     db.refuses("FROM v", "corrupt", nunatak.CorruptFileError)
     assert db("DROP VIEW v; SHOW VIEWS") == []
+
+
+def test_trinos_stored_text_keeps_its_decimals(db):
+    text = """SELECT (id * DECIMAL '1.25') a, b
+        FROM (t CROSS JOIN (VALUES ROW (1, 'x')) u (n, b))"""
+    plant(db, {"trino": text}, {"a": "decimal(13, 2)", "b": "string"})
+    assert db("FROM v") == [(Decimal("8.75"), "x")]
+
+
+def test_sparks_floor_is_a_whole_number(db):
+    plant(db, {"spark": "SELECT floor(id / 2), ceil(NULL / id) FROM t"}, {"a": "long", "b": "long"})
+    assert repr(db("FROM v")) == "[(3, None)]"
+
+
+def test_a_field_that_is_gone_does_not_read_as_null(db):
+    db("CREATE TABLE s.n AS SELECT [{x: 1, y: 2}] AS p")
+    fields = [
+        {"id": 8 + at, "name": n, "type": "int", "required": False} for at, n in enumerate("xy")
+    ]
+    element = {"type": "struct", "fields": fields}
+    points = {"type": "list", "element-id": 7, "element": element, "element-required": False}
+    plant(db, {"spark": "SELECT p FROM n"}, {"p": points})
+    assert db("ALTER TABLE s.n ADD p.z INT FIRST; FROM v") == [([{"x": 1, "y": 2}],)]
+    db("ALTER TABLE s.n RENAME p.x TO w")
+    db.refuses("FROM v", "no longer fits")
+
+
+def test_show_create_says_whose_names_a_view_uses(db):
+    db("USE s; CREATE VIEW default.v AS FROM t; USE default")
+    assert "AS -- with the names of the schema 's'\nFROM t" in db.column("SHOW CREATE VIEW v")[0]
+
+
+def test_show_views_takes_sparks_pattern(db):
+    db("CREATE VIEW big AS FROM t; CREATE VIEW bag AS FROM t; CREATE TEMP VIEW v1 AS FROM t")
+    assert [row[1] for row in db("SHOW VIEWS LIKE 'BI* | v.'")] == ["big", "v1"]
+    assert [row[1] for row in db("SHOW VIEWS IN default '*a*'")] == ["bag"]
+    db.refuses("SHOW VIEWS LIKE 'b[ia]g'", "pattern", nunatak.NotSupportedError)

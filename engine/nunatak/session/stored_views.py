@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -18,14 +17,16 @@ from nunatak_sql.bind.plans import project
 from nunatak_sql.bind.scope import made_unique
 from nunatak_sql.errors import BindError, NotSupportedError, ParseError
 from nunatak_sql.functions.coercion import cast, implicit_cost
+from nunatak_sql.functions.resolve import call
 from nunatak_sql.parse.statements import parse_script
 from nunatak_sql.parse.syntax import Syntax
 from nunatak_sql.parse.transpile import DIALECTS
-from nunatak_sql.plan.expressions import Expr, Literal
+from nunatak_sql.plan.expressions import Call, Column, Expr, Literal
 from nunatak_sql.plan.nodes import Query
 from nunatak_sql.plan.statements import Select
+from nunatak_sql.records import record
 from nunatak_sql.tables import Table
-from nunatak_sql.types import SqlType
+from nunatak_sql.types import VARCHAR, Kind, SqlType
 
 if TYPE_CHECKING:
     from nunatak.session.context import StatementContext
@@ -36,13 +37,13 @@ QUERY_NAMES = "query-column-names"  # in a version's summary, as JSON
 SPARK_QUERY_NAMES = "spark.query-column-names"  # a property, with commas between
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class StoredView(View):
     name: str
     stored: CatalogView
 
 
-@dataclass(frozen=True)
+@record()
 class ViewEnvironment:
     """Inside a view, names mean what they did to its author, whatever the connection holds."""
 
@@ -127,12 +128,15 @@ def _conformed(view: CatalogView, dialect: str, syntax: Syntax, query: Query) ->
     outputs: list[tuple[str, Expr]] = []
     for field, position in zip(fields, _positions(view, syntax, query), strict=True):
         column, wanted = query.plan.columns[position], to_sql_type(field.type)
+        misfit = _stale(view, f'"{field.name}" was {wanted}, and is now {column.type}')
         if dialect == OWN_DIALECT:  # whose types are richer than Iceberg's
             outputs.append((field.name, column))
         elif _keeps_values(column, wanted):
             outputs.append((field.name, cast(column, wanted)))
+        elif wanted.is_integer and column.type.is_numeric:  # as Spark's floor() of a DOUBLE
+            outputs.append((field.name, cast(_if_whole(column, str(misfit)), wanted)))
         else:
-            raise _stale(view, f'"{field.name}" was {wanted}, and is now {column.type}')
+            raise misfit
     return Query(project(query.plan, outputs), tuple(name for name, _ in outputs))
 
 
@@ -168,9 +172,20 @@ def _keeps_values(column: Expr, wanted: SqlType) -> bool:
     type = column.type
     if type.is_numeric and wanted.is_numeric:
         return not wanted.is_integer or not (type.is_floating or type.scale)
-    is_alike = type.is_timestamp and wanted.is_timestamp
-    is_alike |= type.is_nested and type.kind is wanted.kind
-    return is_alike or implicit_cost(column, wanted) is not None
+    if type.is_nested and type.kind is wanted.kind:
+        parts: Sequence[SqlType | None] = type.children
+        if type.kind is Kind.STRUCT:  # a cast would fill a field that is gone with NULL
+            by_name = dict(zip(map(str.lower, type.names), type.children, strict=True))
+            parts = [by_name.get(name.lower()) for name in wanted.names]
+        pairs = zip(parts, wanted.children, strict=True)
+        return all(part and _keeps_values(Column.new("part", part), to) for part, to in pairs)
+    return (type.is_timestamp and wanted.is_timestamp) or implicit_cost(column, wanted) is not None
+
+
+def _if_whole(number: Expr, message: str) -> Expr:
+    has_fraction = call("<>", number, call("trunc", number))
+    failure = Call("error", (Literal(message, VARCHAR),), number.type, volatile=True)
+    return call("case", has_fraction, failure, number)
 
 
 def _stale(view: CatalogView, cause: str) -> BindError:

@@ -83,8 +83,10 @@ def _drop(reader: StatementReader) -> Statement:
 
 def _show(reader: StatementReader) -> Statement:
     schema = reader.name() if reader.accept("FROM", "IN") else None
-    reader.refuse("SHOW VIEWS ... {}", "LIKE")
-    return ShowViews(schema)
+    pattern = reader.string() if reader.accept("LIKE") or not reader.done else "*"
+    if special := set(pattern) & set("\\[](){}+?^$"):
+        raise NotSupportedError(f'"{min(special)}" in the pattern of SHOW VIEWS is not supported.')
+    return ShowViews(schema, pattern)
 
 
 GRAMMAR: dict[str, Callable[[StatementReader], Statement]] = {

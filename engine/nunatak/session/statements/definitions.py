@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from nunatak.catalog.protocol import CatalogTable, CatalogView, TableName
+from nunatak.catalog.protocol import CatalogTable, CatalogView, Namespace, TableName
 from nunatak.iceberg.conversion import to_sql_type
 from nunatak.iceberg.metadata import TableMetadata
 from nunatak.iceberg.schema import Schema
@@ -37,7 +37,7 @@ def show_create(context: StatementContext, statement: ShowCreate) -> Outcome:
     if isinstance(registered, TemporaryView):
         text = registered.text
     elif isinstance(found := _find(context, statement.name), CatalogView):
-        text = _create_view(found)
+        text = _create_view(found, context.namespace)
     else:
         text = ";\n".join([_create_table(found), *_alterations(found)])
     return listing({"createtab_stmt": VARCHAR}, [(text,)])
@@ -113,7 +113,7 @@ def _alterations(table: CatalogTable) -> Iterator[str]:
         yield f"{alter} SET IDENTIFIER FIELDS {', '.join(_path(schema, id) for id in ids)}"
 
 
-def _create_view(view: CatalogView) -> str:
+def _create_view(view: CatalogView, current: Namespace) -> str:
     metadata = view.metadata
     if not metadata.sql:
         raise NotSupportedError(f"View {view.name} is not defined in SQL.")
@@ -121,7 +121,10 @@ def _create_view(view: CatalogView) -> str:
     columns = (_name(field.name) + _options(field, True) for field in metadata.schema.fields)
     lines = [f"CREATE VIEW {_table_name(view.name)} {_block(columns)}"]
     lines += _properties({k: v for k, v in metadata.properties.items() if k != SPARK_QUERY_NAMES})
-    lines.append("AS" if dialect == OWN_DIALECT else f"AS -- in the dialect {dialect!r}")
+    home = metadata.default_namespace or view.name.namespace
+    notes = [f"in the dialect {dialect!r}"] * (dialect != OWN_DIALECT)
+    notes += [f"with the names of the schema {'.'.join(home)!r}"] * (home != current)
+    lines.append(f"AS -- {', '.join(notes)}" if notes else "AS")
     return "\n".join([*lines, metadata.sql[dialect]])
 
 

@@ -3,6 +3,7 @@
 import json
 import time
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
 from nunatak.catalog.lookup import find_namespace
 from nunatak.catalog.protocol import TableName, ViewCommit
@@ -124,6 +125,8 @@ def show_views(context: StatementContext, statement: ShowViews) -> Outcome:
     stored = context.transaction.list_views(namespace)
     rows = [(".".join(namespace), view.name, False) for view in stored]
     rows += [("", name, True) for name in sorted(context.state.registry.table_names())]
+    patterns = [part.strip().replace(".", "?") for part in statement.pattern.lower().split("|")]
+    rows = [row for row in rows if any(fnmatchcase(row[1].lower(), each) for each in patterns)]
     return listing({"namespace": VARCHAR, "viewName": VARCHAR, "isTemporary": BOOLEAN}, rows)
 
 
