@@ -8,6 +8,7 @@ import pytest
 
 import nunatak
 from nunatak.catalog.embedded import EmbeddedCatalog
+from nunatak.write.snapshots import NewSnapshot
 from support.changes import COPY, MERGE, properties, rows
 from support.duck import Duck
 from support.house import House
@@ -24,8 +25,9 @@ CHANGES = (
     INSERT_IF_MISSING,
     "INSERT INTO t VALUES (4, 4), (5, 5); UPDATE t SET n = 9 WHERE id = 4",
 )
+REWRITE = f"{COMPACT}; {EXPIRE}"
 UPKEEP = (
-    f"{COMPACT}; {EXPIRE}",
+    REWRITE,
     "CALL system.rewrite_position_delete_files('t', map('rewrite-all', true))",
 )
 
@@ -80,3 +82,47 @@ def test_a_cherry_pick_does_not_take_files_that_expiry_has_deleted(house: House)
 def test_a_merge_sees_a_delete_that_follows_a_compaction(house: House):
     house(f"{CREATE} {properties(3, MERGE)}; {FILL}")
     assert not race(house, INSERT_IF_MISSING, f"{COMPACT}; DELETE FROM t WHERE id = 1")
+
+
+@pytest.mark.parametrize("first", ["SELECT 1 FROM t.refs", "INSERT INTO t VALUES (6, 6)"])
+@pytest.mark.parametrize("ours", [*CHANGES, COMPACT, "CREATE TABLE u AS FROM t"])
+def test_a_write_that_reads_an_expired_snapshot_is_a_conflict(house: House, first, ours):
+    house(f"{CREATE}; {FILL}")
+    with nunatak.connect(house.lake.folder) as uncached:
+        uncached.sql(f"BEGIN; {first}")
+        house(REWRITE)
+        with pytest.raises(nunatak.CommitConflictError, match="expired snapshots"):
+            uncached.sql(ours)
+    assert stored(house) == [(1, 0), (2, 0)]
+
+
+def test_a_commit_is_rebuilt_when_its_parent_expires_under_it(house: House, monkeypatch):
+    house(f"{CREATE}; {FILL}")
+    updates = NewSnapshot.updates
+
+    def overtaken(step, table, names):
+        monkeypatch.undo()
+        house(REWRITE)
+        return updates(step, table, names)
+
+    with nunatak.connect(house.lake.folder) as uncached:
+        uncached.sql("BEGIN; INSERT INTO t VALUES (6, 6)")
+        monkeypatch.setattr(NewSnapshot, "updates", overtaken)
+        uncached.sql("COMMIT")
+    assert stored(house) == [(1, 0), (2, 0), (6, 6)]
+
+
+def test_a_file_that_is_simply_missing_is_no_conflict(house: House):
+    house(f"{CREATE}; {FILL}")
+    for file in house.lake.folder.rglob("*.parquet"):
+        file.unlink()
+    with pytest.raises(nunatak.StorageError, match="missing"):
+        house.rival.sql("UPDATE t SET n = 1")
+
+
+def test_a_cherry_pick_of_a_branchs_head_loses_to_its_expiry(house: House):
+    house(f"{CREATE}; {FILL}; ALTER TABLE t CREATE BRANCH b; INSERT INTO t.branch_b VALUES (8, 8)")
+    house("INSERT INTO t VALUES (4, 0)")
+    pick = f"CALL system.cherrypick_snapshot('t', {house.head('b')})"
+    assert not race(house, pick, f"ALTER TABLE t DROP BRANCH b; {EXPIRE}")
+    assert stored(house) == [(1, 0), (2, 0), (4, 0)]

@@ -4,14 +4,19 @@ from dataclasses import replace
 
 from nunatak.catalog import changes
 from nunatak.catalog.protocol import Catalog, CatalogTable, TableCommit, TableName
-from nunatak.write.conflicts import Origin
+from nunatak.write.conflicts import Origin, conflict
 from nunatak.write.edit import Edit, updated
 from nunatak.write.locations import NewFiles
 from nunatak.write.options import Resources
 from nunatak.write.snapshots import NewSnapshot
 from nunatak.write.statistics import NewStatistics
 from nunatak.write.steps import Step, requirements_for
-from nunatak_sql.errors import AlreadyExistsError, CommitConflictError, TableNotFoundError
+from nunatak_sql.errors import (
+    AlreadyExistsError,
+    CommitConflictError,
+    StorageError,
+    TableNotFoundError,
+)
 
 
 class PendingTable:
@@ -72,7 +77,29 @@ class PendingTable:
 
     def propose(self, catalog: Catalog) -> TableCommit:
         """The changes on top of the table's current version. An earlier proposal is given up."""
-        table = current = self._current(catalog)
+        while True:
+            current = self._current(catalog)
+            try:
+                return self._propose(current)
+            except StorageError as error:
+                # A rival may have committed, and expired what was current a moment ago.
+                if not _is_missing(error) or not _has_expired(current, self._current(catalog)):
+                    raise
+
+    def blame_expiry(self, catalog: Catalog, error: StorageError) -> None:
+        """Raise a conflict if a file is missing and the version that was read has lost some."""
+        if self.is_new or not _is_missing(error):
+            return
+        try:
+            current = self._current(catalog)
+        except StorageError:
+            return
+        if _has_expired(self.base, current):
+            cause = str(error).rstrip(".")
+            raise conflict(current, f"expired snapshots that were in use ({cause})") from error
+
+    def _propose(self, current: CatalogTable) -> TableCommit:
+        table = current
         if self._attempt_files is not None:
             self._attempt_files.discard()
         names = self._attempt_files = NewFiles(current)
@@ -125,6 +152,14 @@ def _load(catalog: Catalog, name: TableName) -> CatalogTable | None:
         return catalog.load_table(name)
     except TableNotFoundError:
         return None
+
+
+def _is_missing(error: StorageError) -> bool:
+    return isinstance(error.__cause__, FileNotFoundError)
+
+
+def _has_expired(earlier: CatalogTable, later: CatalogTable) -> bool:
+    return not earlier.metadata.snapshots.keys() <= later.metadata.snapshots.keys()
 
 
 class RegisteredTable(PendingTable):

@@ -326,6 +326,17 @@ class Transaction:
         hint = suggestion(name.name, (view.name for view in self.list_views(name.namespace)))
         return TableNotFoundError(f"View {name} does not exist.{hint}")
 
+    @contextmanager
+    def blaming_expiry(self) -> Iterator[None]:
+        """A file that another writer has deleted meanwhile is a conflict, and worth a retry."""
+        try:
+            yield
+        except StorageError as error:
+            with self._lock:
+                for table in self._state.tables.values():
+                    table.blame_expiry(self._catalog, error)
+            raise
+
     def after_commit(self, tidy: Callable[[], object]) -> None:
         """Call `tidy` once the commit is certain. If it fails, the commit has still succeeded."""
         with self._lock:
@@ -337,7 +348,8 @@ class Transaction:
             is_needed, state = self.has_changes, self._state
             try:
                 if is_needed:
-                    commit.run(self.resources.check_interrupt)
+                    with self.blaming_expiry():
+                        commit.run(self.resources.check_interrupt)
             finally:
                 self._end(keep_changes=commit.may_have_landed)
         for tidy in state.afterwards:

@@ -1,6 +1,7 @@
 """From a statement to the function that executes it."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from nunatak.session.context import StatementContext
@@ -41,4 +42,5 @@ def execute(context: StatementContext, statement: Statement) -> Outcome:
 
         _HANDLERS.update(rows.HANDLERS)
         _HANDLERS.update(frames.HANDLERS)
-    return _HANDLERS[type(statement)](context, statement)
+    with context.transaction.blaming_expiry() if statement.writes else nullcontext():
+        return _HANDLERS[type(statement)](context, statement)
