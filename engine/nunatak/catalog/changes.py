@@ -1,8 +1,10 @@
 """Requirements and updates: the two halves of a commit, spelt as the REST protocol's JSON."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from nunatak.iceberg.metadata import TableMetadata
+from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.types import Json
 
 Requirement = Json
@@ -43,8 +45,16 @@ def remove_ref(name: str) -> Update:
     return {"action": "remove-snapshot-ref", "ref-name": name}
 
 
-def insist_on_snapshot(snapshot_id: int, unused_name: str) -> list[Update]:
-    """Updates that change nothing, but fail if it has expired. No requirement can say so."""
+def insist_on_snapshot(
+    snapshot_id: int, refs: Mapping[str, Json], unused_name: str
+) -> list[Update]:
+    """Updates that change nothing, but fail if it has expired. No requirement can say so.
+
+    A ref that holds the snapshot is restated. Only failing that does a tag come and go.
+    """
+    for name, ref in refs.items():
+        if ref["snapshot-id"] == snapshot_id:
+            return [set_ref(name, ref["type"], snapshot_id, ref)]
     return [set_ref(unused_name, "tag", snapshot_id, {}), remove_ref(unused_name)]
 
 
@@ -60,11 +70,27 @@ def set_location(location: str) -> Update:
     return {"action": "set-location", "location": location}
 
 
-def set_schema(schema: Json) -> list[Update]:
-    return [
-        {"action": "add-schema", "schema": schema},
-        {"action": "set-current-schema", "schema-id": LAST_ADDED},
-    ]
+def set_schema(schema: Json, earlier: TableMetadata | None = None) -> list[Update]:
+    """Make a schema current, under the id that a server would give it."""
+    known = earlier.schemas if earlier else {}
+    for id, other in known.items():
+        if _without_id(other.to_json()) == _without_id(schema):
+            return [_set_current_schema(id)]
+    add: dict[str, Any] = {"action": "add-schema", "schema": schema}
+    if earlier is not None:
+        # Older servers would take the schema's highest id, and refuse one that has gone down.
+        add["schema"] = {**schema, "schema-id": max(known) + 1}
+        highest = Schema.from_json(schema).highest_field_id
+        add["last-column-id"] = max(earlier.json.get("last-column-id", 0), highest)
+    return [add, _set_current_schema(LAST_ADDED)]
+
+
+def _set_current_schema(schema_id: int) -> Update:
+    return {"action": "set-current-schema", "schema-id": schema_id}
+
+
+def _without_id(schema: Json) -> Json:
+    return {**schema, "schema-id": None}
 
 
 def add_spec(spec: Json) -> Update:

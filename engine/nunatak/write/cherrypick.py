@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nunatak.catalog.apply import refs_of
 from nunatak.catalog.changes import Update, insist_on_snapshot
 from nunatak.catalog.protocol import CatalogTable
 from nunatak.iceberg import layouts
@@ -81,7 +82,8 @@ class _Pick:
         if self.repeat is None:
             raise conflict(table, "moved main")
         # Its expiry would delete the files that are being taken over.
-        guard = insist_on_snapshot(self.source.id, f"cherry-pick-{self.repeat.snapshot_id}")
+        refs, spare = refs_of(table.metadata.json), f"cherry-pick-{self.repeat.snapshot_id}"
+        guard = insist_on_snapshot(self.source.id, refs, spare)
         return [*guard, *self.repeat.updates(table, names)]
 
     def has_landed(self, metadata: TableMetadata) -> bool:

@@ -40,7 +40,7 @@ class Replacement:
         new = new_table(self.definition)
         schema, ids = _renumbered(Schema.from_json(new.schema), now)
         updates = self._version_updates(table, new)
-        updates += _choose("schema", schema.to_json(), [s.to_json() for s in now.schemas.values()])
+        updates += changes.set_schema(schema.to_json(), now)
         spec = _spec(PartitionSpec.from_json(new.spec), ids, schema, now)
         updates += _choose("spec", spec.to_json(), [s.to_json() for s in now.specs.values()])
         order = SortOrder.from_json(new.sort_order)
@@ -55,9 +55,9 @@ class Replacement:
         }
         updates.append(changes.set_properties(defaults | given))
         if new.location is not None:
-            updates.append({"action": "set-location", "location": new.location})
+            updates.append(changes.set_location(new.location))
         if MAIN in now.refs:
-            updates.append({"action": "remove-snapshot-ref", "ref-name": MAIN})
+            updates.append(changes.remove_ref(MAIN))
         return updates
 
     def _version_updates(self, table: CatalogTable, new: NewTable) -> list[Update]:
@@ -71,14 +71,14 @@ class Replacement:
                 f"{new.format_version}. Drop it and create it again."
             )
         if new.format_version > version and (is_asked or new.format_version > 2):
-            return [{"action": "upgrade-format-version", "format-version": new.format_version}]
+            return [changes.upgrade_format_version(new.format_version)]
         return []
 
 
 def _choose(kind: str, new: dict[str, Any], known: list[Any]) -> list[Update]:
-    """Make a schema, a spec or a sort order the current one, adding it unless it is known."""
+    """Make a spec or a sort order the current one, adding it unless it is known."""
     key = "order-id" if kind == "sort-order" else f"{kind}-id"
-    action = "set-current-schema" if kind == "schema" else f"set-default-{kind}"
+    action = f"set-default-{kind}"
     for other in known:
         if {**new, key: other[key]} == other:
             return [{"action": action, f"{kind}-id": other[key]}]

@@ -45,7 +45,7 @@ def requirements_for(metadata: TableMetadata, updates: Sequence[Update]) -> list
     refs = {update["ref-name"] for update in updates if "ref-name" in update}
     if any(update["action"] == "remove-snapshots" for update in updates):
         refs.update(metadata.refs)
-    if any(update["action"] == "add-schema" for update in updates):  # it may rely on the rows
+    if any(update["action"] == "set-current-schema" for update in updates):  # may rely on rows
         refs.update([MAIN, *metadata.refs])
     for name in sorted(refs):
         ref = metadata.refs.get(name)

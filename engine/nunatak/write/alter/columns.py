@@ -155,9 +155,8 @@ class SchemaEditor:
         _check_map_keys(metadata.schema, schema)
         _check_identifiers(schema)
         _check_names(metadata, schema)
-        schema = replace(schema, id=max(metadata.schemas) + 1)
         return [
-            *changes.set_schema(schema.to_json()),
+            *changes.set_schema(schema.to_json(), metadata),
             *following_schema(metadata, schema),
             *self._without_orphaned_specs(),
         ]
