@@ -113,3 +113,12 @@ def test_no_wanted_row_is_lost_or_repeated(tmp_path, seed):
         return sorted(value for value in values if value in keys and value >= lowest)
 
     assert wanted(values) == wanted(live)
+
+
+@pytest.mark.parametrize("count", [1, 2, 1024, 1025, 5000])
+def test_a_cover_holds_every_key_and_leaves_out_the_widest_gaps(count):
+    keys = [*random.Random(count).sample(range(-50_000, 50_000, 3), count), 90_000]
+    cover = Keys(keys).key_set(0).cover
+    assert all(key in cover for key in keys)
+    assert len(cover.edges) == 2 * min(len(keys), 1024)
+    assert not any(value in cover for value in (min(keys) - 1, 70_000, 90_001))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
@@ -26,6 +26,7 @@ from nunatak_sql.errors import InternalError
 from nunatak_sql.optimize.predicates import cannot_fail
 from nunatak_sql.plan.expressions import TRUE, Column, Expr, all_of, conjuncts
 from nunatak_sql.plan.nodes import Scan
+from nunatak_sql.records import record
 
 __all__ = ["LoweredScan", "blame_file", "lower_scan"]
 
@@ -36,7 +37,7 @@ _DELETE_NAMES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class LoweredScan:
     """`sql` is a SELECT of `c<id>` for each field of the scan, with its filter applied.
 

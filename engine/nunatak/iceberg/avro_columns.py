@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ from nunatak.iceberg.arrays import Integers, Mask
 from nunatak.iceberg.avro import AvroSchema, fields_by_id, type_name
 from nunatak.iceberg.types import IcebergType, ListType, MapType, StructType
 from nunatak.kernels import avro as kernels
+from nunatak_sql.records import record
 
 Path = tuple[str, ...]
 
@@ -33,7 +33,7 @@ class UnusualSchema(Exception):
     """The kernels cannot read these records, though a general reader may."""
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Slot:
     index: int
     stored_as: str  # the name of an Avro type

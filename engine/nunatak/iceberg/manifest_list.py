@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from nunatak.iceberg import layouts
@@ -13,13 +13,14 @@ from nunatak.iceberg.metadata import Snapshot, TableMetadata
 from nunatak.iceberg.types import Json, expect
 from nunatak.storage import Storage
 from nunatak_sql.errors import NotSupportedError
+from nunatak_sql.records import record
 
 _KIND = "manifest list"
 _BYTES_PER_MANIFEST = 1024
 _COUNTS = [f"{s}_{of}_count" for of in ("files", "rows") for s in ("added", "existing", "deleted")]
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class FieldSummary:
     """One partition field's values across a manifest. None means unknown."""
 
@@ -29,7 +30,7 @@ class FieldSummary:
     upper_bound: bytes | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class ManifestFile:
     """A manifest as a list names it. A count of None means "maybe some".
 

@@ -16,6 +16,7 @@ from nunatak.iceberg.transforms import VOID
 from nunatak.iceberg.types import Field, Json, StructType, expect
 from nunatak.storage import Storage
 from nunatak_sql.errors import NotSupportedError
+from nunatak_sql.records import record
 
 MAIN = "main"
 ENGINE_NAME = "nunatak"  # in the summaries of our snapshots, whose files have exact bounds
@@ -60,7 +61,7 @@ class Snapshot:
         return int(text) if text.isascii() and text.isdigit() and len(text) < 20 else None
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Ref:
     snapshot_id: int
     is_branch: bool

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from nunatak.iceberg.transforms import VOID, Transform
 from nunatak.iceberg.types import Json, expect
+from nunatak_sql.records import record
 
 FIRST_PARTITION_FIELD_ID = 1000
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class PartitionField:
     source_id: int
     field_id: int
@@ -27,7 +27,7 @@ class PartitionField:
         }
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class PartitionSpec:
     fields: tuple[PartitionField, ...] = ()
     id: int = 0
@@ -51,7 +51,7 @@ class PartitionSpec:
         return all(field.transform == VOID for field in self.fields)
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class SortField:
     source_id: int
     transform: Transform
@@ -67,7 +67,7 @@ class SortField:
         }
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class SortOrder:
     fields: tuple[SortField, ...] = ()
     id: int = 0

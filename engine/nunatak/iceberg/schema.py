@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,7 @@ from nunatak.iceberg.types import (
     type_from_json,
     type_to_json,
 )
+from nunatak_sql.records import record
 
 FILE = Field(2147483646, "_file", STRING, required=True)
 POS = Field(2147483645, "_pos", LONG, required=True)
@@ -32,7 +33,7 @@ DELETE_POS = Field(2147483545, "pos", LONG, required=True)
 FIRST_RESERVED_ID = 2147483448
 
 
-@dataclass(frozen=True)
+@record()
 class Schema:
     fields: tuple[Field, ...]
     id: int = 0
@@ -113,7 +114,7 @@ def _walk(fields: Sequence[Field], above: tuple[Field, ...]) -> Iterator[tuple[F
         yield from _walk(field.type.fields, (*above, field))
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class MappedField:
     """The field id of a column that a file knows only by name. None means that it has no id."""
 

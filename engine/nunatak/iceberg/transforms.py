@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +12,7 @@ from nunatak.iceberg.arrays import Integers
 from nunatak.iceberg.murmur import hash_array
 from nunatak.iceberg.types import IcebergType, Primitive
 from nunatak_sql.errors import DataError, NotSupportedError
+from nunatak_sql.records import record
 
 _DATED = frozenset(types.TICKS_PER_DAY)
 _TRUNCATED = frozenset({"int", "long", "decimal", "string", "binary"})
@@ -29,7 +29,7 @@ _SOURCES = {
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Transform:
     """`width` is the N of `bucket[N]` or the W of `truncate[W]`. An unknown name is kept."""
 

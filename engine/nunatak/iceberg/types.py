@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nunatak_sql.errors import NotSupportedError
+from nunatak_sql.records import record
 from nunatak_sql.types import MAX_PRECISION
 
 Json = Mapping[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Primitive:
     """A type without fields. `name` is the specification's, without parameters."""
 
@@ -51,13 +52,13 @@ class Field:
     write_default: Any = field(default=None, hash=False)
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class StructType:
     fields: tuple[Field, ...]
     name = "struct"
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class ListType:
     element: Field
     name = "list"
@@ -67,7 +68,7 @@ class ListType:
         return (self.element,)
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class MapType:
     key: Field
     value: Field

@@ -1,7 +1,6 @@
 """Which data files a commit has touched."""
 
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,9 +12,10 @@ from nunatak.scan.description import DataFile
 from nunatak.scan.planning import Selection, describe
 from nunatak.scan.snapshot_files import SnapshotFiles
 from nunatak.scan.table import IcebergTable
+from nunatak_sql.records import record
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class FileChanges:
     removed: list[str]
     added: list[str]

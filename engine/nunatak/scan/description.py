@@ -1,11 +1,11 @@
 """What scan planning hands to the readers: the files to read, and what is deleted from each."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
 from nunatak.iceberg.partitioning import PartitionSpec
+from nunatak_sql.records import record
 
 
 class DeleteKind(Enum):
@@ -14,7 +14,7 @@ class DeleteKind(Enum):
     EQUALITY = auto()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class DeleteFile:
     """A delete file, or one vector of a Puffin file. Within a plan, each is one object."""
 
@@ -32,7 +32,7 @@ class DeleteFile:
     content_size: int | None = None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class DataFile:
     path: str  # as recorded, which is what `_file` shows; the table's Storage resolves it
     format: str  # parquet, orc or avro
@@ -66,7 +66,7 @@ class DataFile:
         }
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class ScanPlan:
     """`files_total` counts the snapshot's data files; the manifest counts include deletes."""
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -14,11 +13,12 @@ from nunatak.scan.layouts import file_version, footer_of, side_by_side
 from nunatak.scan.projection import Projection, Reading, Rows
 from nunatak.scan.readers import read_batches
 from nunatak.scan.table import IcebergTable
+from nunatak_sql.records import record
 
 _DELETES_PER_THREAD = 4
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class DeletedKeys:
     """A row is deleted if `rows` has its keys, null matching null, and a higher sequence number.
 

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -23,6 +22,7 @@ from nunatak.scan.readers import read_batches
 from nunatak.scan.table import IcebergTable
 from nunatak.storage import Storage
 from nunatak_sql.arrow import to_array
+from nunatak_sql.records import record
 
 # Threads only pay for many local footers, which are mostly in the page cache.
 _LOCAL_FOOTERS_PER_THREAD = 2_000
@@ -46,7 +46,7 @@ class _Traits(NamedTuple):
     has_equality_deletes: bool
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class FileGroup:
     """A file's number, in `Rows.files`, is its place in `files`. `paths` are resolved."""
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,6 +15,7 @@ from nunatak.scan.description import DataFile, DeleteFile
 from nunatak.scan.threads import in_threads
 from nunatak.storage import Storage
 from nunatak_sql.errors import NotSupportedError
+from nunatak_sql.records import record
 
 File = DataFile | DeleteFile
 Item = TypeVar("Item")
@@ -25,7 +25,7 @@ _ID_KEYS = (FIELD_ID_KEY, b"iceberg.id")
 _IO_THREADS = 16
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Layout:
     """Files with equal schemas share one of these, so grouping them compares no schemas."""
 

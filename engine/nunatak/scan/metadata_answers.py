@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,11 +28,12 @@ from nunatak_sql.plan.expressions import (
     predicate,
 )
 from nunatak_sql.plan.nodes import Aggregate, Node, Project, Scan, transform_plan
+from nunatak_sql.records import record
 
 _UNKNOWN = -1
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class _Files:
     """Files that might match, and how many of each one's rows do; _UNKNOWN where unproved."""
 
@@ -51,7 +52,7 @@ class _Files:
         return mask
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class _Answer:
     """An aggregate's value if that is proved; otherwise a test that the deciding rows pass."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from nunatak.scan.snapshot_files import SnapshotFiles
 from nunatak.scan.table import IcebergTable
 from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.plan.nodes import Scan
+from nunatak_sql.records import record
 from nunatak_sql.stopping import checkpoint
 
 _FORMATS = ("parquet", "orc", "avro")
@@ -29,7 +29,7 @@ _DESCRIBED = ["file_path", "file_format", "record_count", "file_size_in_bytes"]
 _DESCRIBED += ["sequence_number", "first_row_id"]
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Selection:
     """The files of a group that might match, by position, and which of them must."""
 
@@ -38,7 +38,7 @@ class Selection:
     all_match: Mask
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Pruned:
     selections: Sequence[Selection]
     deletes: DeleteIndex

@@ -1,8 +1,7 @@
 """From what a file stores to what the table's schema asks for, by field id at every depth."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from nunatak.iceberg.types import Field, IcebergType, ListType, MapType, Primiti
 from nunatak.scan.layouts import Layout, child_fields, field_id
 from nunatak_sql.arrow import conform, list_parts, physical_type, to_array
 from nunatak_sql.errors import NotSupportedError
+from nunatak_sql.records import record
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
@@ -32,7 +32,7 @@ class Rows(NamedTuple):
 Convert = Callable[[pa.Array, Rows], pa.Array]
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Reading:
     """How to get one column. Every read path follows it."""
 
@@ -77,7 +77,7 @@ class Projection:
             )
         self._layout = layout
         self._partition_values = partition_values
-        self._columns = _by_id(layout.fields, mapping or {})
+        self._columns = _by_id(layout.fields, mapping) if mapping else _by_recorded_id(layout)
 
     def stores(self, path: Sequence[Field]) -> bool:
         """Whether the files hold the field at the end of a path of structs."""
@@ -203,6 +203,11 @@ def _by_id(fields: Sequence[pa.Field], mapping: NameMapping) -> dict[int, _Store
         elif field.name in mapping and (id := mapping[field.name].field_id) is not None:
             mapped[id] = stored
     return mapped | recorded
+
+
+@lru_cache(maxsize=512)
+def _by_recorded_id(layout: Layout) -> dict[int, _Stored]:
+    return _by_id(layout.fields, {})
 
 
 def _below(mapping: NameMapping, name: str) -> NameMapping:

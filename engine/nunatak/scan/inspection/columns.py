@@ -1,7 +1,6 @@
 """Columns that are built only if a query reads them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,16 +8,17 @@ import pyarrow as pa
 
 from nunatak_sql import types
 from nunatak_sql.arrow import to_array
+from nunatak_sql.records import record
 from nunatak_sql.types import SqlType
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Lazy:
     type: SqlType
     build: Callable[[], pa.Array]
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Content:
     rows: int
     columns: Mapping[str, Lazy]

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from nunatak.iceberg.schema import PARTITION_ID
 from nunatak.iceberg.types import Field, StructType
 from nunatak.scan.pruning import keys, preimages
 from nunatak.scan.pruning.value_sets import ALL_VALUES, NO_VALUES, ValueSet
 from nunatak_sql.plan.expressions import COMPARISONS, MIRRORED, Call, Column, Expr, InKeys, Literal
+from nunatak_sql.records import record
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class FieldTest:
     """True for no value outside `possible`, and for every value in `certain`."""
 
@@ -22,12 +22,12 @@ class FieldTest:
     certain: ValueSet
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class AllOf:
     parts: tuple[Condition, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class AnyOf:
     parts: tuple[Condition, ...]
 

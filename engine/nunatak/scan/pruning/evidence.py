@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from nunatak.iceberg.transforms import Transform, first_tick
 from nunatak.iceberg.types import Primitive
 from nunatak.scan.pruning import keys
 from nunatak.scan.pruning.keys import Key, Keys
+from nunatak_sql.records import record
 
 UNKNOWN_COUNT = -1
 _DEFAULT_TRUNCATION = 16
@@ -23,7 +24,7 @@ _SANE_TIME_UNITS = 1_700_000_000  # past this, the hour of a timestamp has wrapp
 _UNITS_PER_DAY = {"year": 1 / 366, "month": 1 / 31, "day": 1, "hour": 24}
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Span:
     """Inclusive limits on keys. A key means nothing where its mask is false."""
 
@@ -36,7 +37,7 @@ class Span:
         return Span(self.lower, self.upper, self.has_lower & trusted, self.has_upper & trusted)
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Evidence:
     """`may_value` and the spans are about ordinary values: those that are not NULL or NaN.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,11 +12,12 @@ import pyarrow as pa
 from nunatak.iceberg.arrays import Integers, Mask
 from nunatak.scan.pruning import keys
 from nunatak.scan.pruning.keys import Key, Keys
+from nunatak_sql.records import record
 
 Range = tuple[Key | None, Key | None]  # from a key up to, but without, another; None is no end
 
 
-@dataclass(frozen=True)
+@record()
 class ValueSet:
     """Going up from the least key, membership starts as `starts_inside` and flips at each edge."""
 
