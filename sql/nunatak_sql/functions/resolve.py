@@ -22,7 +22,7 @@ from nunatak_sql.records import record
 from nunatak_sql.types import SqlType
 
 # Their answer does not depend on the order of the rows.
-_ORDERLESS = frozenset({"count", "sum", "avg", "min", "max", "bool_and", "bool_or"})
+ORDERLESS = frozenset({"count", "sum", "avg", "min", "max", "bool_and", "bool_or"})
 
 _FAMILIES: Families[Function] = Families(
     families, lambda family: ((name, f) for f in family.FUNCTIONS for name in (f.name, *f.aliases))
@@ -124,7 +124,7 @@ def _aggregate_call(
         bound.type,
         distinct and bound.function not in ("min", "max"),
         filter and cast(filter, types.BOOLEAN),
-        () if bound.function in _ORDERLESS else tuple(order_by),
+        () if bound.function in ORDERLESS else tuple(order_by),
     )
 
 
