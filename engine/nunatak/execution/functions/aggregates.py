@@ -30,7 +30,7 @@ from nunatak_sql import types
 from nunatak_sql.functions.constants import fits
 from nunatak_sql.functions.ranges import sum_bounds
 from nunatak_sql.functions.resolve import call, resolve_aggregate
-from nunatak_sql.plan.expressions import AggregateCall, Expr, Literal, predicate
+from nunatak_sql.plan.expressions import AggregateCall, Column, Expr, Literal, predicate
 from nunatak_sql.types import MAX_PRECISION, Kind, SqlType
 
 _SPLIT_ROWS = 2**31  # below this, sums of the halves of 64-bit integers cannot wrap round
@@ -43,10 +43,18 @@ def _count(frames: Frames, *_: object) -> pa.Array:
 
 
 def _native_count(a: Aggregation) -> Expr:
-    if not a.args:
-        return a.apply("count", a.type, sql("*", types.NULL))
+    if not a.args or _counts_every_row(a):
+        return a.apply("count", types.BIGINT, sql("*", types.NULL))
     (value,) = a.args
-    return a.apply("count", a.type, null(types.INTEGER) if value.type == types.NULL else value)
+    counted = null(types.INTEGER) if value.type == types.NULL else value
+    return a.apply("count", types.BIGINT, counted)
+
+
+def _counts_every_row(a: Aggregation) -> bool:
+    """Such counts are all the same one, which DataFusion then computes once."""
+    (value,) = a.args
+    is_plain = isinstance(value, Column) and not a.call.distinct
+    return is_plain and not a.context.facts(value).may_be_null
 
 
 def _count_if(frames: Frames, call: AggregateCall, values: pa.Array) -> pa.Array:
@@ -111,7 +119,7 @@ def _avg(a: Aggregation) -> Expr | None:
         return None
     if a.is_volatile or value.type.is_floating:
         return a.apply("avg", a.type, arrow_cast(value, a.type))
-    total, count = _total(a), arrow_cast(a.apply("count", types.BIGINT, value), a.type)
+    total, count = _total(a), arrow_cast(_native_count(a), a.type)
     if value.type.scale and value.type.precision + value.type.scale <= _EXACT_DOUBLE_DIGITS:
         # Dividing whole numbers rounds once, so that equal means are equal doubles.
         unit = 10**value.type.scale

@@ -91,6 +91,8 @@ def _decimal_arithmetic(context: Context, call: Call) -> Expr:
     left, right = call.args
     if call.function == "*":
         left, right = _one_digit_less(context, left, right)
+    else:
+        left, right = (_at_scale(operand, call.type.scale) for operand in call.args)
     digits = _arrow_digits(call.function, left, right)
     natural = types.decimal(min(digits, MAX_PRECISION), call.type.scale)
     if _fits(context, call, call.type):
@@ -111,9 +113,21 @@ def in_any_precision(context: Context, value: Expr) -> Expr:
             part.type.kind is Kind.DECIMAL for part in (value, *operands)
         ) and _fits(context, value, value.type):
             left, right = (in_any_precision(context, operand) for operand in operands)
+            if function != "*":
+                left, right = (_at_scale(operand, value.type.scale) for operand in (left, right))
             digits = min(_arrow_digits(function, left, right), MAX_PRECISION)
             return sql(_PATTERNS[function], types.decimal(digits, value.type.scale), left, right)
     return value
+
+
+def _at_scale(term: Expr, scale: int) -> Expr:
+    """A constant at the scale of the sum that it is in. Arrow would rescale it for every row."""
+    if not (isinstance(term, Literal) and term.type.kind is Kind.DECIMAL) or term.value is None:
+        return term
+    precision = term.type.precision + scale - term.type.scale
+    if precision > MAX_PRECISION:
+        return term
+    return Literal(rescale(term.value, scale), types.decimal(precision, scale))
 
 
 def _one_digit_less(context: Context, left: Expr, right: Expr) -> tuple[Expr, Expr]:
