@@ -27,6 +27,7 @@ SWITCHES = (
     *OPTIONAL_RULES,
     "stage_dimensions",
     "stage_constants",
+    "try_first_keys",
     "answer_from_metadata",
     "pruning",
 )

@@ -45,7 +45,7 @@ class Reports:
 
     def statement(self) -> Sql:
         shapes = {self._summary: 5, self._top: 2, self._compared: 2, self._buckets: 2}
-        shapes |= {self._channels: 2, self._above_average: 1, self._details: 1}
+        shapes |= {self._channels: 2, self._above_average: 1, self._details: 1, self._first: 2}
         return self._dice.weighted(shapes)()
 
     def _fill(self, forms: tuple[str, ...], dimensions: list[str]) -> str:
@@ -86,6 +86,10 @@ class Reports:
         names = ("grade", "id", "alias") + (() if only_numbers else ("label", "label", "born"))
         choices = [f"{d}.{name}" for d in star.dimensions for name in names] + ["f.k0", "f.k2"]
         keys = dice.sample(list(dict.fromkeys(dice.sample(choices, len(choices)))), count)
+        if count > 1 and dice.chance(0.2):  # a dimension's key, and a column that it determines
+            d = star.dimensions[0]
+            pair = [f"{d}.{dice.one('id', 'id', 'alias')}", f"{d}.{dice.one('grade', names[-1])}"]
+            keys = list(dict.fromkeys([*pair, *keys]))[:count]
         items = [tagged(f"g{i}", f"{key} AS g{i}") for i, key in enumerate(keys)]
         for i in range(2):
             items.append(tagged(f"m{i}", self._fill(_EXACT_MEASURES, star.dimensions), f" AS m{i}"))
@@ -121,6 +125,27 @@ class Reports:
         test = f"place {dice.one('<=', '<=', '<', '=', '>')} {dice.randint(0, 3)}"
         ranked = sql(f"SELECT *, {window} AS place", other, " FROM (", rows, ")")
         return sql("FROM (", ranked, f") WHERE {test}", self._limit()).or_else(rows, ranked)
+
+    def _first(self) -> Sql:
+        """The first few groups by their keys, of one report or of two side by side."""
+        dice = self._dice
+        rows = self._groups(2, dice.chance(0.2), only_numbers=True)
+        if dice.chance(0.5):
+            merged = dice.one(
+                "coalesce(a.g0, b.g0)",
+                "CASE WHEN b.g0 IS NOT NULL THEN b.g0 ELSE a.g0 END",
+                "CASE WHEN a.g0 IS NULL THEN b.g0 ELSE a.g0 END",
+                "coalesce(a.g0, b.g1)",
+            )
+            other = self._groups(2, only_numbers=True)
+            head = f"SELECT {merged} AS g0, a.g1, a.m0, b.m1 FROM ("
+            rows = sql(head, rows, ") a FULL JOIN (", other, ") b ON a.g0 = b.g0").or_else(rows)
+        running = optional(", max(g1) OVER (PARTITION BY g0) AS n") if dice.chance(0.3) else ""
+        test = dice.one("g0 > 1", "g0 IS NULL", "g0 IS NULL OR g0 < 3", "m0 > 2")
+        where = optional(f" WHERE {test}") if dice.chance(0.4) else ""
+        order = f"ALL{dice.one('', ' DESC')}{dice.one('', ' NULLS FIRST')}"
+        limit = f" ORDER BY {order} LIMIT {dice.randint(1, 3)} OFFSET {dice.one(0, 0, 1)}"
+        return sql("SELECT *", running, " FROM (", rows, ")", where, optional(limit))
 
     def _compared(self) -> Sql:
         dice = self._dice

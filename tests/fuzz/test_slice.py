@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
+from unittest import mock
 
 import pytest
 
 from fuzz.campaign import QUERIES_PER_SCHEMA, generate, run
 from fuzz.judge import FAULTS, Outcome, Setting
 from fuzz.shrink import shrink
-from nunatak_sql.optimize import driver, push_filters
+from nunatak_sql.optimize import driver, drop_dependent_keys, push_filters, try_first_keys
 from nunatak_sql.plan.nodes import JoinKind
 
 
@@ -36,6 +37,19 @@ def test_every_optional_rule_finds_work():
         if not (idle := {rule for rule in idle if plan(rule) == usual}):
             break
     assert not idle
+
+
+@pytest.mark.parametrize(
+    ("rule", "step"), [(try_first_keys, "_comes_early"), (drop_dependent_keys, "_narrowed")]
+)
+def test_every_rule_that_runs_stages_finds_work(rule, step):
+    with mock.patch.object(rule, step, wraps=getattr(rule, step)) as spy:
+        for _, _, query, judge in generate(range(200, 600)):
+            if " sales f" in query.text:
+                assert judge.check(query.text, Setting(staged=True)).outcome not in FAULTS
+            if spy.called:
+                break
+    assert spy.called
 
 
 def test_a_broken_rule_is_found_and_shrunk(monkeypatch):

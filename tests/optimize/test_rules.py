@@ -24,6 +24,8 @@ CASES = {
     "WITH d AS (SELECT day, sum(amount) s FROM sales GROUP BY day)"
     " SELECT a.s, b.s FROM d a, d b WHERE a.day = 1 AND b.day = 2":
         "Scan sales columns=[day, amount] filter=(day IN (1, 2))",
+    "SELECT shop, name, amount FROM sales FULL JOIN shops USING (shop) WHERE shop > 48":
+        "Scan sales columns=[shop, amount] filter=(shop > 48)",
 }  # fmt: skip
 
 

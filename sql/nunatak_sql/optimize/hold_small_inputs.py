@@ -6,6 +6,7 @@ both reach the largest input.
 
 from collections.abc import Callable, Iterable, Iterator, Set
 
+from nunatak_sql.optimize.drop_dependent_keys import drop_dependent_keys
 from nunatak_sql.optimize.estimates import Estimator
 from nunatak_sql.optimize.join_graph import is_reorderable, join_graph
 from nunatak_sql.optimize.partial_aggregates import groups_exactly
@@ -42,7 +43,8 @@ def hold_small_inputs(plan: Node, hold: Hold, least_rows: int) -> Node:
         return plan
     plan = push_hints(_hold_inputs(plan, hold, least_rows, _DIMENSION))
     held = _hold_inputs(plan, hold, least_rows, 1.0)
-    return _with_distant_keys(plan if held is plan else push_hints(held), Estimator())
+    plan = _with_distant_keys(plan if held is plan else push_hints(held), Estimator())
+    return drop_dependent_keys(plan, hold, least_rows)
 
 
 def volume(plan: Node) -> float:

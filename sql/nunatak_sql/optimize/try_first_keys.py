@@ -34,6 +34,7 @@ Rule = Callable[[Node], Node]
 Hold = Callable[[Node], Scan]
 
 _MOST_WANTED = 10_000
+_MOST_TRIES = 2
 # Shares of the range of the key.
 _FIRST_SHARE = 1 / 32
 _LARGEST_SHARE = 1 / 2
@@ -77,18 +78,16 @@ def _first_rows(sort: Sort, wanted: int, hold: Hold, tighten: Rule, least_rows: 
     if any(is_volatile(expr) for node in walk_plan(sort) for expr in node.expressions):
         return None
     share = _FIRST_SHARE
-    while share <= _LARGEST_SHARE:
+    for tried in range(_MOST_TRIES):
         early = Filter(sort.input, _comes_early(key, known.lower, known.upper, share))
         attempt = tighten(copy_plan(Limit(sort.with_inputs((early,)), wanted))[0])
-        is_first = share == _FIRST_SHARE
-        if least_rows and is_first and not _saves_work(attempt, sort, estimator):
+        if least_rows and not tried and not _saves_work(attempt, sort, estimator):
             return None
         rows = hold(attempt).table
         if (found := rows.max_rows()) == wanted:
             return Scan(rows, tuple((column, i) for i, column in enumerate(sort.columns)))
-        if not found:
-            return None
-        share *= _MARGIN * wanted / found
+        if not found or (share := share * _MARGIN * wanted / found) > _LARGEST_SHARE:
+            break
     return None
 
 
