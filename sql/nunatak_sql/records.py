@@ -1,8 +1,8 @@
 """Immutable data classes that are quick to define and to build.
 
 `dataclass(frozen=True)` compiles six methods for each class, which slows start-up, and its
-constructor takes three times as long. Here only the constructor is compiled, and it is
-the type checker that refuses an assignment.
+constructor is slow too. Here only the constructor is compiled, and it is the type checker that
+refuses an assignment.
 """
 
 from collections.abc import Callable
@@ -23,9 +23,11 @@ def record(
     >>> @record()
     ... class Point:
     ...     x: int
-    ...     y: int = 0
-    >>> {Point(1), Point(1, 0)}
-    {Point(x=1, y=0)}
+    ...     tags: list[str] = field(default_factory=list, hash=False)
+    >>> {Point(1), Point(1, [])}
+    {Point(x=1, tags=[])}
+    >>> Point(1) == Point(1, ["a"])
+    False
     """
 
     def define(cls: Any) -> Any:
@@ -41,14 +43,16 @@ def record(
 
 
 def _comparisons(cls: Any) -> dict[str, Any]:
-    values = attrgetter("__class__", *(each.name for each in fields(cls) if each.compare))
+    compared = [each for each in fields(cls) if each.compare]
+    values = attrgetter("__class__", *(each.name for each in compared))
+    hashed = attrgetter("__class__", *(each.name for each in compared if each.hash is not False))
 
     def equals(self: object, other: object) -> Any:
         if other.__class__ is not self.__class__:
             return NotImplemented
         return self is other or values(self) == values(other)
 
-    return {"__eq__": equals, "__hash__": lambda self: hash(values(self))}
+    return {"__eq__": equals, "__hash__": lambda self: hash(hashed(self))}
 
 
 @recursive_repr()

@@ -1,7 +1,6 @@
 """What every catalog offers. Names here are exact; `lookup` matches them as SQL does."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 from nunatak.catalog.changes import Requirement, Update
@@ -9,6 +8,7 @@ from nunatak.iceberg.metadata import TableMetadata
 from nunatak.iceberg.types import Json
 from nunatak.iceberg.views import ViewMetadata
 from nunatak.storage import Storage
+from nunatak_sql.records import record
 from nunatak_sql.types import quote_name
 
 Namespace = tuple[str, ...]
@@ -21,7 +21,7 @@ def dotted(parts: Sequence[str]) -> str:
     return ".".join(map(quote_name, parts))
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class TableName:
     namespace: Namespace
     name: str
@@ -30,7 +30,7 @@ class TableName:
         return dotted((*self.namespace, self.name))
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class CatalogTable:
     """One version of a table's metadata, and the storage that reaches its files."""
 
@@ -40,13 +40,13 @@ class CatalogTable:
     storage: Storage
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class CatalogView:
     name: TableName
     metadata: ViewMetadata
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class NewTable:
     """A table to create, in the specification's JSON. No `location` lets the catalog choose."""
 
@@ -58,14 +58,14 @@ class NewTable:
     location: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class TableCommit:
     name: TableName
     requirements: Sequence[Requirement]
     updates: Sequence[Update]
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class RegisterTable:
     """Enter a table whose metadata file exists already."""
 
@@ -73,7 +73,7 @@ class RegisterTable:
     metadata_location: str
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class DropTable:
     """Forget a table, and leave its files. With a `uuid`, any other table is a conflict."""
 
@@ -81,7 +81,7 @@ class DropTable:
     uuid: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class RenameTable:
     """With a `uuid`, any other table is a conflict."""
 
@@ -90,7 +90,7 @@ class RenameTable:
     uuid: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class ViewCommit:
     """Applied to the view as it then is. `create` and `replace` say if it may be absent, or not."""
 
@@ -102,24 +102,24 @@ class ViewCommit:
     removals: Sequence[str] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class RenameView:
     name: TableName
     new_name: TableName
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class DropView:
     name: TableName
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class CreateNamespace:
     namespace: Namespace
     properties: Mapping[str, str]
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class DropNamespace:
     """The namespace must be empty."""
 

@@ -1,9 +1,9 @@
 """What an engine may use of the machine."""
 
-from dataclasses import dataclass
+from nunatak_sql.records import record
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class EngineOptions:
     threads: int
     memory_limit: int  # bytes

@@ -4,13 +4,14 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from nunatak_sql.errors import NotSupportedError, ProgrammingError, StorageError, suggestion
 from nunatak_sql.parse.transpile import DIALECTS
+from nunatak_sql.records import record
 
 MAX_THREADS = 1024
 MIN_MEMORY_LIMIT = 2**20
@@ -57,7 +58,7 @@ def _container_limits(root: Path) -> Iterator[int]:
 _V1_LIMIT = "memory.limit_in_bytes"
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Settings:
     threads: int = field(default_factory=default_threads)
     memory_limit: int = field(default_factory=default_memory_limit)

@@ -1,7 +1,6 @@
 """Whether a change still holds after what other writers have committed to its branch."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,9 +17,10 @@ from nunatak.scan.pruning.witnesses import FileGroup
 from nunatak.scan.snapshot_files import SnapshotFiles
 from nunatak.write.file_change import FileChange, Guard
 from nunatak_sql.errors import CommitConflictError
+from nunatak_sql.records import record
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Origin:
     """The version of a table that a change was worked out from."""
 

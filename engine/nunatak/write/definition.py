@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from nunatak.catalog.protocol import CatalogTable, NewTable, dotted
@@ -31,6 +31,7 @@ from nunatak_sql.errors import (
 )
 from nunatak_sql.plan.expressions import Literal
 from nunatak_sql.plan.statements import ColumnDefinition, SortClause, TransformClause
+from nunatak_sql.records import record
 from nunatak_sql.types import Kind, SqlType
 
 _VERSION = "format-version"
@@ -40,7 +41,7 @@ _DEFAULT_PROPERTIES = {"write.parquet.compression-codec": "zstd"}
 _WITHOUT_DEFAULTS = ("variant", "geometry", "geography")
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class TableDefinition:
     columns: Sequence[ColumnDefinition]
     partitioned_by: Sequence[TransformClause] = ()

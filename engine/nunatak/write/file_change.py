@@ -1,7 +1,7 @@
 """What one snapshot does to a branch's files, and what it may not overlook in doing so."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from nunatak.iceberg import layouts
@@ -9,12 +9,13 @@ from nunatak.iceberg.arrays import Mask
 from nunatak.iceberg.metadata import MAIN
 from nunatak.scan.description import DataFile, DeleteFile
 from nunatak.scan.pruning.witnesses import FileGroup
+from nunatak_sql.records import record
 
 # A manifest entry, as `entries_from_rows` takes it. "spec_id" names a spec other than the default.
 Entry = dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Guard:
     """Commits by others that conflict with a change, beyond those to the files that it touches."""
 
@@ -23,7 +24,7 @@ class Guard:
     lost_rows: bool = False  # such a file was removed, or gained deletes
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class RowDeletes:
     """New position delete files or deletion vectors."""
 
@@ -32,7 +33,7 @@ class RowDeletes:
     absorbed: Sequence[DeleteFile] = ()  # earlier deletes that they repeat in full
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class FileChange:
     """Deletes that no longer apply to any file leave the table without being named here.
 

@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
 from nunatak_sql.errors import DataError, NotSupportedError
+from nunatak_sql.records import record
 
 _MB = 1024 * 1024
 _CODECS = ("zstd", "snappy", "gzip", "brotli", "lz4", "lz4_raw", "uncompressed", "none")
@@ -17,7 +17,7 @@ _BLOOM = "write.parquet.bloom-filter-"
 _ROW_GROUP_ROWS = 128 * 1024
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Resources:
     """`check_interrupt` is called often, and stops the write by raising."""
 
@@ -27,14 +27,14 @@ class Resources:
     check_interrupt: Callable[[], None] = lambda: None
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class MetricsMode:
     counts: bool = True
     bounds: bool = True
     width: int | None = None  # that text and binary bounds are cut to; None keeps them whole
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class RetryPolicy:
     retries: int
     min_wait_ms: int
@@ -52,7 +52,7 @@ class RetryPolicy:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class MergePolicy:
     """When a commit merges small manifests."""
 
@@ -69,7 +69,7 @@ class MergePolicy:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class RowPolicy:
     """How one of the commands "delete", "update" and "merge" changes rows."""
 
@@ -83,7 +83,7 @@ class RowPolicy:
         return cls(mode == "merge-on-read", level == "serializable")
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class FileOptions:
     target_bytes: int
     row_group_bytes: int

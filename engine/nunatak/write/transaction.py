@@ -36,8 +36,6 @@ from nunatak.write.edit import Edit
 from nunatak.write.file_change import FileChange
 from nunatak.write.options import Resources
 from nunatak.write.pending import PendingTable, RegisteredTable
-from nunatak.write.purge import Purge
-from nunatak.write.replacement import Replacement
 from nunatak.write.statistics import NewStatistics
 from nunatak.write.steps import Step
 from nunatak.write.upkeep.meter import Meter
@@ -197,6 +195,8 @@ class Transaction:
     ) -> int:
         """Like `create_table`, for one that exists. Its earlier snapshots stay."""
         with self.editing(name) as edit:
+            from nunatak.write.replacement import Replacement  # which readers need not load
+
             edit.redefine(Replacement(definition, edit.table.metadata))
             return 0 if rows is None else _append(edit, rows, MAIN)
 
@@ -239,6 +239,8 @@ class Transaction:
             self.refuse_view(name)
             name = find_table(self, name)
             if purge:
+                from nunatak.write.purge import Purge  # which readers need not load
+
                 meter = Meter(self.resources.check_interrupt)
                 self.after_commit(Purge(self._catalog, self._table(name).base, meter).run)
             self._drop(name)
