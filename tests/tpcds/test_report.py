@@ -76,3 +76,11 @@ def test_another_kind_of_file_is_refused(tmp_path: Path, content: str) -> None:
     result = CliRunner().invoke(main, ["report", str(tmp_path / "other.json")])
     assert result.exit_code == 1
     assert "other.json is not a file of `nunatak-tpcds run`" in result.output
+
+
+def test_an_engine_that_answered_nothing_is_still_shown(tmp_path: Path) -> None:
+    failures = [Measurement("nunatak", query, 0, problem="the reason") for query in (1, 2)]
+    path = tmp_path / "new" / "chart.svg"
+    result = report(tmp_path, failures, "--by-query", "--chart", str(path))
+    assert "nunatak ms" in result.output
+    assert "nunatak" in path.read_text()

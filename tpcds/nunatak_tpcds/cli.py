@@ -174,5 +174,6 @@ def report_command(file: Path, chart_path: Path | None, by_query: bool) -> None:
     """Print the results that `run --output` saved in FILE."""
     results = Results.read(file)
     if chart_path:
+        chart_path.parent.mkdir(parents=True, exist_ok=True)
         chart_path.write_text(chart(results), encoding="utf-8")
     _finish(results, by_query)

@@ -37,7 +37,8 @@ def _setting(results: Results) -> Iterator[str]:
     yield f"{results.tables}. These are not official TPC results."
     limit = results.memory_limit / 1e9
     yield f"{results.machine}. Each engine has {results.threads} threads and {limit:.3g} GB."
-    yield ", ".join(dict.fromkeys(results.versions.values())) + f". Ratios are to {BASELINE}."
+    versions = ", ".join(dict.fromkeys(results.versions.values()))
+    yield f"{versions}." + (f" Ratios are to {BASELINE}." if BASELINE in results.versions else "")
     numbers = ", ".join(map(str, results.empty_answers))
     empty = f"{len(results.empty_answers)} of {len(results.queries)} answers are empty"
     yield f"{empty}: {numbers}." if numbers else f"{empty}."

@@ -54,8 +54,12 @@ def all_series(results: Results) -> list[Series]:
 
 
 def headline(series: list[Series]) -> list[Series]:
-    """The warm series, or the first pass if the run had nothing else."""
-    return [each for each in series if each.mode == series[-1].mode]
+    """The warm series, or the first pass if the run had nothing else.
+
+    An engine that failed every query has no warm pass, and must not vanish from the comparison.
+    """
+    latest = {each.engine: each for each in series}
+    return [each for each in latest.values() if each.mode == series[-1].mode or not each.seconds]
 
 
 def ratios(series: Series, among: list[Series]) -> Ratios | None:
