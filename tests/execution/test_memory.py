@@ -70,7 +70,7 @@ def in_passes(both, monkeypatch):
         "SELECT a.n, b.s FROM a FULL JOIN b ON a.k = b.k + 1000",
         "SELECT a.n, b.s FROM a JOIN b ON a.k IS NOT DISTINCT FROM b.k",
         "SELECT a.n, b.s FROM a JOIN b ON a.k::DECIMAL(9, 2) = b.k::DECIMAL(20, 1)",
-        "SELECT a.n, b.s FROM a JOIN b ON DATE '2020-01-01' + a.k::INT = DATE '2020-01-03' + b.n::INT",
+        "SELECT a.n, b.s FROM a JOIN b ON make_date(a.k + 3, 1, 1) = make_date(b.k, 1, 1)",
         "SELECT a.n, b.s FROM a JOIN b ON a.k::HUGEINT = b.k AND a.k::DOUBLE = b.k::DOUBLE",
         "SELECT n FROM a WHERE k IN (SELECT k FROM b)",
         "SELECT n FROM a WHERE NOT EXISTS (SELECT 1 FROM b WHERE a.s = b.s AND b.n > 20)",
