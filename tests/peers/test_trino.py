@@ -3,16 +3,13 @@
 A plain DuckDB table takes every change too, and says what the rows should be.
 """
 
-import os
 from contextlib import closing
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from support.duck import assert_rows
-from support.trino_server import running
 from support.warehouse import MERGE_ON_READ, Warehouse
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("trino")]
@@ -30,14 +27,6 @@ MERGE = """
 def insert(start, end):
     values = ", ".join(f"({id}, {id % 2}, 'n{id}')" for id in range(start, end))
     return f"INSERT INTO t (id, part, note) VALUES {values}"
-
-
-@pytest.fixture(scope="session")
-def trino(tmp_path_factory):
-    if not (installation := os.environ.get("NUNATAK_TRINO")):
-        pytest.skip("`make test-peers` installs Trino and runs these")
-    with running(Path(installation).absolute(), tmp_path_factory.mktemp("trino")) as client:
-        yield client
 
 
 class Relay:

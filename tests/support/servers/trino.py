@@ -1,9 +1,6 @@
 """A Trino server on loopback, with Iceberg's Java library and a catalog of plain files."""
 
 import json
-import os
-import socket
-import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,7 +10,8 @@ from typing import Any
 import requests
 import trino
 
-_START_SECONDS = 600
+from support.servers.processes import START_SECONDS, free_port, serving
+
 _JVM = ("-Xmx1g", "-XX:+UseG1GC", "-XX:TieredStopAtLevel=1", "-Djdk.attach.allowAttachSelf=true")
 
 
@@ -30,7 +28,7 @@ class Trino:
             schema="s",
             timezone="UTC",
             http_session=session,
-            request_timeout=_START_SECONDS,
+            request_timeout=START_SECONDS,
         )
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
@@ -50,33 +48,18 @@ class Trino:
 
 
 @contextmanager
-def running(installation: Path, folder: Path) -> Iterator[Trino]:
-    """`installation` is the prefix of conda-forge's trino-server."""
-    home, log = installation / "opt" / "trino-server", folder / "server.log"
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+def running(servers: Path, folder: Path) -> Iterator[Trino]:
+    home, port = servers / "conda/opt/trino-server", free_port()
     _configure(folder, home, port)
-    java = [installation / "bin" / "java", *_JVM, "-Dconfig=etc/config.properties"]
+    java = [servers / "conda/bin/java", *_JVM, "-Dconfig=etc/config.properties"]
     command = [*java, "-cp", f"{home}/lib/*", "io.trino.server.TrinoServer"]
-    environment = {**os.environ, "AWS_EC2_METADATA_DISABLED": "true"}
-    with log.open("wb") as output, requests.Session() as session:
+    with requests.Session() as session:
         session.trust_env = False  # no proxy
-        server = subprocess.Popen(
-            command, cwd=folder, env=environment, stdout=output, stderr=output
-        )
-        try:
-            deadline = time.monotonic() + _START_SECONDS
-            while not _is_ready(session, port):
-                if server.poll() is not None or time.monotonic() > deadline:
-                    raise RuntimeError(f"Trino did not start:\n{log.read_text()[-4000:]}")
-                time.sleep(0.5)
+        with serving(command, folder, lambda: _is_ready(session, port)):
             client = Trino(port, session, folder / "warehouse")
             client.rows("CREATE SCHEMA s")
-            _await_worker(client, deadline)
+            _await_worker(client)
             yield client
-        finally:
-            server.kill()
-            server.wait()
 
 
 def _is_ready(session: requests.Session, port: int) -> bool:
@@ -85,8 +68,9 @@ def _is_ready(session: requests.Session, port: int) -> bool:
     return False
 
 
-def _await_worker(client: Trino, deadline: float) -> None:
+def _await_worker(client: Trino) -> None:
     """Trino says that it has started some seconds before it has a node to read tables on."""
+    deadline = time.monotonic() + START_SECONDS
     while True:
         try:
             client.rows("CREATE TABLE IF NOT EXISTS ready AS SELECT 1 AS x")

@@ -1,0 +1,1 @@
+"""Real servers on loopback, from the folder that `make servers` fills."""
