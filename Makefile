@@ -3,13 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 
 # For `make test-peers`.
-TRINO := $(CURDIR)/.cache/trino-434
+SERVERS ?= $(CURDIR)/.cache/servers
 
 # For `make bench`.
 SCALE ?= 1
 LAKE := .cache/tpcds-$(SCALE)
 
-.PHONY: demo test test-peers lint format docs golden fuzz bench constraints clean
+.PHONY: demo test test-peers servers lint format docs golden fuzz bench constraints clean
 
 demo: $(VENV)/installed-tpcds demo-lake/loaded
 	$(BIN)/python examples/tour.py demo-lake
@@ -18,9 +18,11 @@ demo: $(VENV)/installed-tpcds demo-lake/loaded
 test: $(VENV)/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal --ignore tests/peers $(ARGS)
 
-# Against a real Trino, which the tests start on loopback. Installing it takes micromamba.
-test-peers: $(VENV)/installed-dev $(TRINO)/installed
-	NUNATAK_TRINO=$(TRINO) $(BIN)/pytest tests/peers $(ARGS)
+# Against real servers, which the tests start on loopback. Installing them takes micromamba.
+test-peers: $(VENV)/installed-dev servers
+	NUNATAK_SERVERS=$(SERVERS) $(BIN)/pytest --numprocesses 2 --dist loadgroup tests/peers $(ARGS)
+
+servers: $(addprefix $(SERVERS)/,conda/installed azurite/installed python/installed)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check
@@ -67,11 +69,24 @@ $(VENV)/installed-%: pyproject.toml constraints.txt | $(BIN)/python
 		--constraint constraints.txt --editable '.[$*]'
 	@touch $@
 
-$(TRINO)/installed:
+$(SERVERS)/conda/installed:
 	@command -v micromamba > /dev/null \
-		|| { echo "Installing Trino needs micromamba on the PATH."; exit 1; }
-	rm -rf $(TRINO)
-	micromamba create --yes --quiet --prefix $(TRINO) --channel conda-forge trino-server=434
+		|| { echo "Installing the servers needs micromamba on the PATH."; exit 1; }
+	rm -rf $(@D)
+	micromamba create --yes --quiet --prefix $(@D) --channel conda-forge \
+		trino-server=434 seaweedfs=4.18 postgresql=17 nodejs=22
+	@touch $@
+
+$(SERVERS)/azurite/installed: $(SERVERS)/conda/installed
+	PATH="$(SERVERS)/conda/bin:$$PATH" npm install --silent --no-audit --no-fund \
+		--no-package-lock --prefix $(@D) azurite@3.35.0
+	@touch $@
+
+# PySpark is here for its jars, which hold the Hive Metastore.
+$(SERVERS)/python/installed:
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-compile \
+		'moto[server]==5.2.7' gcp-storage-emulator==2026.7.19 pyspark==4.3.0
 	@touch $@
 
 demo-lake/loaded: | $(VENV)/installed-tpcds
