@@ -1,5 +1,6 @@
 """Fixtures for every test: Nunatak, DuckDB as its oracle, and the two as a pair."""
 
+import os
 from collections.abc import Iterator
 
 import pytest
@@ -17,6 +18,18 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("repeatable")
+
+# No test may find the developer's own credentials or catalogs, or ask a cloud for some.
+for name in list(os.environ):
+    if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "PYICEBERG_")):
+        del os.environ[name]
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    NO_GCE_CHECK="true",
+    GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false",
+)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
