@@ -1,13 +1,14 @@
 """Stopping a query, and carrying errors out of Python code that DataFusion calls."""
 
 import atexit
+import math
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from nunatak_sql.errors import OutOfMemoryError, ProgrammingError, QueryInterruptedError
 from nunatak_sql.stopping import stoppable
@@ -15,6 +16,7 @@ from nunatak_sql.stopping import stoppable
 T = TypeVar("T")
 
 _EXIT_WAIT_SECONDS = 5.0
+_WIND_DOWN_SECONDS = 2.0
 _WATCH_SECONDS = 0.05
 
 _thread = threading.local()
@@ -23,6 +25,8 @@ _controls: "weakref.WeakSet[Control]" = weakref.WeakSet()
 
 class Control:
     """One query's stop flag, and the first error raised in its Python callbacks."""
+
+    last_cancelled: ClassVar[float] = -math.inf  # when any query last left DataFusion at work
 
     def __init__(self) -> None:
         self.error: BaseException | None = None
@@ -70,7 +74,8 @@ class Control:
             raise
         finally:
             self.waiting_for = None
-            pending.cancel()
+            if pending.cancel():
+                Control.last_cancelled = time.monotonic()
 
     @contextmanager
     def callback(self) -> Iterator[None]:
@@ -110,4 +115,10 @@ def _stop_everything() -> None:
     while controls:
         time.sleep(0.02)
         if not any(control.busy for control in controls) or time.monotonic() > deadline:
+            break
+    # Cancelled work takes a moment to end, and only then removes its spill files.
+    while time.monotonic() < Control.last_cancelled + _WIND_DOWN_SECONDS:
+        used = time.process_time()
+        time.sleep(_WATCH_SECONDS)
+        if time.process_time() - used < _WATCH_SECONDS / 20:
             return
