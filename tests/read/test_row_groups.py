@@ -122,3 +122,11 @@ def test_a_cover_holds_every_key_and_leaves_out_the_widest_gaps(count):
     assert all(key in cover for key in keys)
     assert len(cover.edges) == 2 * min(len(keys), 1024)
     assert not any(value in cover for value in (min(keys) - 1, 70_000, 90_001))
+
+
+def test_row_groups_of_nulls_do_not_count_as_work(tmp_path):
+    table = Handmade(tmp_path, column(1, "k", "long"))
+    table.add(rows_of(k=(1, [*range(1000), *[None] * 200])), write=TENS)
+    values, kept = read(table, range(100, 300))
+    assert sorted(values) == list(range(100, 300))
+    assert kept == [10, 10]

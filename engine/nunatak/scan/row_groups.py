@@ -6,6 +6,7 @@ bounds in one cost nothing here but time.
 
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,7 @@ _MOST_SLICES = 4
 _LEAST_SLICE_ROWS = 200_000
 _MOST_REREAD = 0.35  # a row group that spans two slices is read by both
 _UNBOUNDED = (-(2**63), 2**63 - 1)
+_ONLY_NULLS = (1, 0)
 
 
 class _Test(NamedTuple):
@@ -49,6 +51,29 @@ class _Test(NamedTuple):
     lows: Integers
     highs: Integers
     ruled_out: Mask
+
+
+class _Gap(NamedTuple):
+    """Unwanted values of a column, from `start` up to but without `end`. None is no limit."""
+
+    column: Column
+    start: int | None
+    end: int | None
+
+    def is_within(self, other: "_Gap") -> bool:
+        return (
+            self.column == other.column
+            and (other.start is None or (self.start is not None and self.start >= other.start))
+            and (other.end is None or (self.end is not None and self.end <= other.end))
+        )
+
+    def avoided(self) -> Expr:
+        below = None if self.start is None else self.start - 1  # which the column's type can hold
+        return any_of(
+            predicate(function, self.column, Literal(key, self.column.type))
+            for function, key in (("<=", below), (">=", self.end))
+            if key is not None
+        )
 
 
 def hinted_slices(scan: Scan, group: FileGroup, threads: int) -> list[Expr]:
@@ -64,17 +89,24 @@ def hinted_slices(scan: Scan, group: FileGroup, threads: int) -> list[Expr]:
     order = sorted(range(len(group.files)), key=group.paths.__getitem__)  # as they are dealt out
     rows = np.array([count for n in order for count in group.footers[n].row_groups], np.int64)
     tests = sorted(_tests(scan, group, order), key=lambda test: -rows[test.ruled_out].sum())
-    left, terms = rows.copy(), []
+    left = rows.copy()
+    gaps: list[_Gap] = []
     for test in tests:
         if left[test.ruled_out].sum() > _LEAST_GAIN * left.sum():
-            terms += _outside_gaps(test, left)
-            left[test.ruled_out] = 0
-    if not terms:
+            gaps += _fullest_gaps(test, left)
+            left[test.ruled_out | (test.lows > test.highs)] = 0
+    if not gaps:
         return [TRUE]
-    column, cuts = tests[0].column, _cuts(tests[0], rows, left, threads)
-    starts = [[], *([_compare(">=", column, cut)] for cut in cuts)]
-    ends = [*([_compare("<", column, cut)] for cut in cuts), []]
-    return [all_of([*terms, *start, *end]) for start, end in zip(starts, ends, strict=True)]
+    cuts = [None, *_cuts(tests[0], rows, left, threads), None]
+    return [_slice(tests[0].column, start, end, gaps) for start, end in pairwise(cuts)]
+
+
+def _slice(column: Column, start: int | None, end: int | None, gaps: Sequence[_Gap]) -> Expr:
+    """That a value is from `start` up to `end`, and that the row is in no gap."""
+    outer = [] if start is None else [_Gap(column, None, start)]
+    outer += [] if end is None else [_Gap(column, end, None)]
+    inner = [gap for gap in gaps if not any(gap.is_within(each) for each in outer)]
+    return all_of(gap.avoided() for gap in outer + inner)
 
 
 def _tests(scan: Scan, group: FileGroup, order: Sequence[int]) -> Iterator[_Test]:
@@ -91,18 +123,17 @@ def _tests(scan: Scan, group: FileGroup, order: Sequence[int]) -> Iterator[_Test
         if reading.plain and reading.stored is not None:
             lows, highs = np.concatenate([file.of(reading.stored) for file in files]).T
             ranks = test.possible.ranks(lows)
-            ruled_out = (ranks == test.possible.ranks(highs)) & ~test.possible.holds_rank(ranks)
+            in_one_range = (ranks == test.possible.ranks(highs)) & (lows <= highs)
+            ruled_out = in_one_range & ~test.possible.holds_rank(ranks)
             yield _Test(column, test.possible, lows, highs, ruled_out)
 
 
-def _outside_gaps(test: _Test, rows: Integers) -> Iterator[Expr]:
-    """That a value is in none of the gaps between wanted values where the most rows lie."""
-    edges: Sequence[Any] = test.wanted.edges
+def _fullest_gaps(test: _Test, rows: Integers) -> list[_Gap]:
+    """The gaps between wanted values where the most rows lie."""
+    edges: list[Any] = [None, *test.wanted.edges, None]
     held = np.bincount(test.wanted.ranks(test.lows[test.ruled_out]), rows[test.ruled_out])
-    for gap in sorted(np.argsort(-held)[: min(_MOST_GAPS, np.count_nonzero(held))].tolist()):
-        below = [_compare("<=", test.column, edges[gap - 1] - 1)] if gap else []
-        above = [_compare(">=", test.column, edges[gap])] if gap < len(edges) else []
-        yield any_of(below + above)
+    fullest = np.argsort(-held)[: min(_MOST_GAPS, np.count_nonzero(held))]
+    return [_Gap(test.column, edges[rank], edges[rank + 1]) for rank in sorted(fullest.tolist())]
 
 
 def _cuts(test: _Test, rows: Integers, left: Integers, threads: int) -> list[int]:
@@ -117,10 +148,6 @@ def _cuts(test: _Test, rows: Integers, left: Integers, threads: int) -> list[int
     cuts = np.setdiff1d(test.lows[order][places], [test.lows[left > 0].min()])
     crossings = cuts.searchsorted(test.highs, "right") - cuts.searchsorted(test.lows, "right")
     return list(cuts.tolist()) if crossings @ left <= _MOST_REREAD * total else []
-
-
-def _compare(function: str, column: Column, key: int) -> Expr:
-    return predicate(function, column, Literal(key, column.type))
 
 
 class _FileBounds:
@@ -139,10 +166,16 @@ class _FileBounds:
         for index, leaf in enumerate(metadata.schema):
             if leaf.path == leaf.name == name and leaf.physical_type in ("INT32", "INT64"):
                 for number in range(len(bounds)):
-                    known = metadata.row_group(number).column(index).statistics
-                    if known is not None and known.has_min_max:
-                        bounds[number] = known.min_raw, known.max_raw
+                    bounds[number] = _bounds(metadata.row_group(number).column(index))
         return bounds
+
+
+def _bounds(chunk: Any) -> tuple[int, int]:
+    if (known := chunk.statistics) is None:
+        return _UNBOUNDED
+    if known.has_min_max:
+        return known.min_raw, known.max_raw
+    return _ONLY_NULLS if known.null_count == chunk.num_values else _UNBOUNDED
 
 
 def _read_metadata(storage: Storage, file: DataFile, path: str) -> Any:
