@@ -2,7 +2,9 @@
 
 import random
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import nunatak
@@ -337,3 +339,16 @@ def test_pruning_by_keys_loses_no_match(con, stored, given):
     merge = "MERGE INTO t USING (SELECT {} AS k FROM range({})) USING (k) WHEN MATCHED THEN DELETE"
     for keys, deleted in (("1, 4", 3), ("500, 3500", 2500)):  # listed, then only bounded
         assert rows(con, merge.format(given.format("range"), keys)) == [(deleted,)]
+
+
+def test_a_rewritten_file_keeps_the_order_of_its_rows(tmp_path):
+    """Or the bounds of its row groups would no longer prune."""
+    with nunatak.connect(tmp_path, threads=4) as con:
+        con.sql("""CREATE TABLE t (id BIGINT) TBLPROPERTIES (
+            'write.parquet.row-group-limit' = '50000',
+            'write.parquet.compression-codec' = 'uncompressed')""")
+        con.write("t", pa.table({"id": np.arange(2_000_000)}))
+        con.sql("DELETE FROM t WHERE id % 1000 = 0")
+        ((path,),) = con.sql("SELECT list(file_path) FROM t.files")[0].to_pylist()
+    ids = pq.read_table(path.removeprefix("file://"))["id"].to_numpy()
+    assert np.array_equal(ids, np.flatnonzero(np.arange(2_000_000) % 1000))

@@ -11,6 +11,7 @@ import pyarrow as pa
 from nunatak.execution.metrics import Metrics
 from nunatak.iceberg import arrays
 from nunatak.scan.description import DataFile
+from nunatak.scan.position_deletes import deleted_rows
 from nunatak.scan.pruning.verdicts import might_match
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome, count
@@ -21,6 +22,7 @@ from nunatak.write.deletes import as_bitmap
 from nunatak.write.file_change import FileChange, Guard, RowDeletes
 from nunatak.write.options import RowPolicy
 from nunatak.write.touched import TouchedRows
+from nunatak.write.upkeep.rows import stored_rows, without
 from nunatak_sql.bind.row_changes import Action, RowChange
 from nunatak_sql.errors import DataError
 from nunatak_sql.functions.resolve import resolve_aggregate
@@ -29,7 +31,6 @@ from nunatak_sql.plan.nodes import Aggregate, Node, Query, Scan
 
 Batches = Generator[pa.RecordBatch, None, None]
 
-_REWRITTEN_AT_ONCE = 2**25  # rows, each of which takes a byte while its file is copied
 _NOTED_AT_ONCE = 2**17
 _NOTED_BYTES = 2**24
 
@@ -126,30 +127,28 @@ class Changer:
             yield from values.to_batches()
 
     def _survivors(self) -> Batches:
-        """The other rows of the files that are rewritten."""
-        files: list[DataFile] = []
-        masks: list[arrays.Mask] = []
-        rows = 0
+        """The other rows of the files that are rewritten, in the order in which they are stored."""
+        table = self._destination.rows
+        fields = [*table.fields[: len(self._destination.columns)]]
+        fields += table.fields[table.address_position + 1 :] if self._lineage else ()
         for file, lost in self._touched.files if self._copies else ():
-            if len(lost) == file.live_rows:
-                continue
-            files.append(file)
-            masks.append(np.ones(file.record_count, np.bool_))
-            masks[-1][lost] = False
-            if (rows := rows + file.record_count) >= _REWRITTEN_AT_ONCE:
-                yield from self._copy(files, np.concatenate(masks))
-                files, masks, rows = [], [], 0
-        if files:
-            yield from self._copy(files, np.concatenate(masks))
+            if len(lost) != file.live_rows:
+                is_gone = self._deleted(file)
+                is_gone[lost] = True
+                bits = np.packbits(is_gone, bitorder="little")
+                yield from without(stored_rows(table, file, fields), bits)
 
-    def _copy(self, files: Sequence[DataFile], survives: arrays.Mask) -> Batches:
-        address = self._destination.rows.address_position
-        positions = [address, *range(len(self._destination.columns))]
-        positions += [address + 1, address + 2] * self._lineage
-        for batch in self._read(self._scan(files, positions)):
-            kept = survives[arrays.integers(batch.column(0))]
-            values = batch.remove_column(0)
-            yield values if kept.all() else values.filter(pa.array(kept))
+    def _deleted(self, file: DataFile) -> arrays.Mask:
+        table = self._destination.rows
+        if not file.equality_deletes:
+            [bits] = deleted_rows(table.storage, [file])
+            is_deleted = np.zeros(file.record_count, np.bool_)
+            is_deleted[np.flatnonzero(np.unpackbits(bits, bitorder="little"))] = True
+            return is_deleted
+        is_deleted = np.ones(file.record_count, np.bool_)
+        for live in self._read(self._scan([file], [table.address_position])):
+            is_deleted[arrays.integers(live.column(0))] = False
+        return is_deleted
 
     def _count_rows(self, files: Sequence[DataFile]) -> int:
         known = sum(file.live_rows or 0 for file in files)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nunatak.iceberg.types import Field
 from nunatak.scan.description import DataFile
@@ -42,7 +43,7 @@ def live_rows(
     for start in range(0, len(plain), _FILES_AT_ONCE):
         some = plain[start : start + _FILES_AT_ONCE]
         for file, deleted in zip(some, deleted_rows(table.storage, some), strict=True):
-            yield from _without(stored_rows(table, file, fields), deleted)
+            yield from without(stored_rows(table, file, fields), deleted)
 
 
 def stored_rows(
@@ -54,7 +55,7 @@ def stored_rows(
         yield conform_batch(pa.record_batch(columns, names=schema.names), schema)
 
 
-def _without(batches: Iterable[pa.RecordBatch], deleted: Bitmap) -> Iterator[pa.RecordBatch]:
+def without(batches: Iterable[pa.RecordBatch], deleted: Bitmap) -> Iterator[pa.RecordBatch]:
     start = 0
     for batch in batches:
         first, skipped = divmod(start, 8)
@@ -62,5 +63,6 @@ def _without(batches: Iterable[pa.RecordBatch], deleted: Bitmap) -> Iterator[pa.
         bits = deleted[first : start // 8 + 1]
         if bits.any():
             flags = np.unpackbits(bits, count=skipped + len(batch), bitorder="little")
-            batch = batch.filter(pa.array(flags[skipped:] == 0))
+            kept = pa.array(np.flatnonzero(flags[skipped:] == 0))
+            batch = pc.take(batch, kept, boundscheck=False)  # a quarter faster than a filter
         yield batch
