@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -27,13 +28,27 @@ _HASH_TABLE_BYTES_PER_ROW = 32
 _BYTEWISE = (Kind.VARCHAR, Kind.BLOB, Kind.DATE, Kind.DECIMAL, Kind.UUID)
 
 
+def hold_within_memory(
+    runner: Runner, holder: Holder, plan: Node, title: str, domains: Sequence[float | None] = ()
+) -> HeldTable:
+    """The stage's rows as a table. Nobody has seen them, so it can start over after its first."""
+    batches, first = run_within_memory(runner, plan, title), []
+    try:
+        first += islice(batches, 1)
+        return holder.hold(title, plan.columns, chain(first, batches), domains)
+    except OutOfMemoryError:
+        if not first or runner.control.error is not None:
+            raise
+    return holder.hold(title, plan.columns, run_within_memory(runner, plan, title, True), domains)
+
+
 def run_within_memory(
-    runner: Runner, plan: Node, title: str
+    runner: Runner, plan: Node, title: str, frugally: bool = False
 ) -> Generator[pa.RecordBatch, None, None]:
     """The stage's rows, with its large joins run in passes if the runner finds no other way."""
     has_rows = False
     try:
-        with closing(runner.run(plan, title)) as batches:
+        with closing(runner.run(plan, title, frugally)) as batches:
             for batch in batches:
                 has_rows = True
                 yield batch
@@ -53,6 +68,7 @@ def run_within_memory(
 class _Splitter:
     def __init__(self, runner: Runner, title: str) -> None:
         self.has_split = False
+        self._unsplit_bytes = 0  # of the joins that stay in the plan, and may build side by side
         self._runner = runner
         self._title = f"part of {title}"
         self._holder = Holder(0, runner.options.temp_directory)
@@ -65,14 +81,16 @@ class _Splitter:
         tables = {building: self._keyed(node.inputs[building], keys[building])}
         rows = tables[building].rows
         nbytes = rows.nbytes + _HASH_TABLE_BYTES_PER_ROW * len(rows)
-        passes = 1 + int(nbytes / (_BUILD_SHARE * self._runner.options.memory_limit))
-        if passes == 1:
+        room = _BUILD_SHARE * self._runner.options.memory_limit
+        if self._unsplit_bytes + nbytes < room:
+            self._unsplit_bytes += nbytes
             inputs = list(node.inputs)
             inputs[building] = _scan(tables[building], inputs[building].columns)
             return node.with_inputs(tuple(inputs))
         self.has_split = True
         tables[1 - building] = self._keyed(node.inputs[1 - building], keys[1 - building])
-        joined = self._joined(node, (tables[0], tables[1]), min(passes, _MOST_PASSES))
+        passes = min(1 + int(nbytes / room), _MOST_PASSES)
+        joined = self._joined(node, (tables[0], tables[1]), passes)
         return _scan(self._hold(node.columns, joined), node.columns)
 
     def _keyed(self, side: Node, keys: Sequence[Expr]) -> HeldTable:

@@ -67,10 +67,14 @@ class Runner:
         self._count_scans(report)
         return report
 
-    def run(self, plan: Node, title: str) -> Generator[pa.RecordBatch, None, None]:
+    def run(
+        self, plan: Node, title: str, frugally: bool = False
+    ) -> Generator[pa.RecordBatch, None, None]:
         """The stage's rows. If memory runs out before the first, it is tried in other ways."""
-        settings: Mapping[str, str] = {}
-        is_first = True
+        settings: Mapping[str, str] = _FRUGAL if frugally else {}
+        is_first = not frugally
+        if frugally:
+            self._take_all_memory()
         while True:
             stage = self._stage(settings)
             lowering = Lowering(stage)
@@ -88,8 +92,11 @@ class Runner:
             is_first = False
             if self._needs_all_memory or not self.options.cache_size:
                 settings = _FRUGAL
-            self._needs_all_memory = True
-            self.memory.give_way()
+            self._take_all_memory()
+
+    def _take_all_memory(self) -> None:
+        self._needs_all_memory = True
+        self.memory.give_way()
 
     def _stage(self, settings: Mapping[str, str]) -> Stage:
         self.control.check()

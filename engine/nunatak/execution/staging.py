@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from nunatak.execution.held import HeldTable, Holder
 from nunatak.execution.itinerary import Domains, Itinerary
-from nunatak.execution.join_passes import run_within_memory
+from nunatak.execution.join_passes import hold_within_memory, run_within_memory
 from nunatak.execution.runner import Runner
 from nunatak.scan.metadata_answers import answer_from_metadata
 from nunatak_sql.arrow import conform, physical_type
@@ -137,8 +137,7 @@ class StagedQuery:
         return table
 
     def _run_stage(self, title: str, plan: Node, domains: Domains) -> HeldTable:
-        batches = run_within_memory(self._runner, plan, title)
-        return self._holder.hold(title, plan.columns, batches, domains)
+        return hold_within_memory(self._runner, self._holder, plan, title, domains)
 
     def _run_shared(self, node: Node, substituted: list[Node]) -> Node:
         """Run CTEs, recursions and one-row subqueries. `substituted` collects those replaced."""
