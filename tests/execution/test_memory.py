@@ -39,10 +39,10 @@ def in_passes(both, monkeypatch):
     """Each stage with a join first runs out of memory, and then a pass takes only a few rows."""
     run, rewrite, split = Runner.run, join_passes._Splitter.rewrite, []
 
-    def failing(self, plan, title):
+    def failing(self, plan, title, *rest):
         if not title.startswith("part of") and any(isinstance(n, Join) for n in walk_plan(plan)):
             raise nunatak.OutOfMemoryError("No room.")
-        yield from run(self, plan, title)
+        yield from run(self, plan, title, *rest)
 
     def noting(self, node):
         split.append(node)
@@ -80,6 +80,26 @@ def in_passes(both, monkeypatch):
 )
 def test_a_join_in_passes_gives_duckdbs_rows(in_passes, sql):
     in_passes.check(sql)
+
+
+def test_a_held_stage_starts_over_after_its_first_rows(both, monkeypatch):
+    run, tries = Runner.run, []
+
+    def failing_late(self, plan, title, frugally=False):
+        yield from run(self, plan, title, frugally)
+        if title.startswith("stage"):
+            tries.append(frugally)
+            if not frugally:
+                raise nunatak.OutOfMemoryError("No room.")
+
+    monkeypatch.setattr(Runner, "run", failing_late)
+    both.check(
+        """
+        WITH c AS (SELECT range % 5 AS g, count(*) AS n FROM range(99) GROUP BY g)
+        SELECT * FROM c UNION ALL SELECT * FROM c
+        """
+    )
+    assert tries == [False, True]
 
 
 def test_a_join_of_long_keys_finishes_and_leaves_no_files(tmp_path):
