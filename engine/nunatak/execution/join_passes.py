@@ -57,24 +57,22 @@ def run_within_memory(
         if has_rows or runner.control.error is not None:
             raise
         failure = error.with_traceback(None)  # which would keep the stage's tables
-    splitter = _Splitter(runner, title)
     with deep_recursion():
-        plan = transform_plan(plan, splitter.rewrite)
-    if not splitter.has_split:
+        rest = transform_plan(plan, _Splitter(runner, title).rewrite)
+    if rest is plan:
         raise failure
-    yield from runner.run(plan, title)
+    yield from runner.run(rest, title)
 
 
 class _Splitter:
     def __init__(self, runner: Runner, title: str) -> None:
-        self.has_split = False
         self._unsplit_bytes = 0  # of the joins that stay in the plan, and may build side by side
         self._runner = runner
         self._title = f"part of {title}"
         self._holder = Holder(0, runner.options.temp_directory)
 
     def rewrite(self, node: Node) -> Node:
-        """For a join whose building side is large, a scan of its rows."""
+        """A scan of the join's rows, or if its building side is small, the join with that held."""
         if not isinstance(node, Join) or not (keys := _keys(node)):
             return node
         building = 0 if node.build_left else 1
@@ -87,7 +85,6 @@ class _Splitter:
             inputs = list(node.inputs)
             inputs[building] = _scan(tables[building], inputs[building].columns)
             return node.with_inputs(tuple(inputs))
-        self.has_split = True
         tables[1 - building] = self._keyed(node.inputs[1 - building], keys[1 - building])
         passes = min(1 + int(nbytes / room), _MOST_PASSES)
         joined = self._joined(node, (tables[0], tables[1]), passes)
