@@ -28,6 +28,8 @@ _FRUGAL = {
     "optimizer.repartition_joins": "true",
     "execution.batch_size": "4096",
 }
+# An operator that merges what it spilled takes the whole pool, and starves its twins.
+_ALONE = {**_FRUGAL, "execution.target_partitions": "1"}
 
 
 @dataclass(slots=True)
@@ -87,10 +89,12 @@ class Runner:
                 yield from self._attempt(stage, text, report)
                 return
             except OutOfMemoryError:
-                if report.rows or settings or self.control.error is not None:
+                if report.rows or settings is _ALONE or self.control.error is not None:
                     raise
             is_first = False
-            if self._needs_all_memory or not self.options.cache_size:
+            if settings:
+                settings = _ALONE
+            elif self._needs_all_memory or not self.options.cache_size:
                 settings = _FRUGAL
             self._take_all_memory()
 
