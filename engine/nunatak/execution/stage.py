@@ -46,6 +46,7 @@ class Stage:
         self.memo: dict[Hashable, Any] = {}
         self._numbers = itertools.count(1)
         self._functions: dict[Hashable, str] = {}
+        self._has_streams = False
 
     @cached_property
     def ctx(self) -> SessionContext:
@@ -78,6 +79,7 @@ class Stage:
         from nunatak.execution.streams import StreamDataset  # pyarrow.dataset is slow to import
 
         name = self.new_name("stream")
+        self._has_streams = True
         self.ctx.register_dataset(name, StreamDataset(schema, partitions, self.control))
         return name
 
@@ -124,6 +126,11 @@ class Stage:
         if self.memo.get(("option", name)) != value:
             self.memo["option", name] = value
             self.ctx.sql(f"SET datafusion.{name} = '{value}'")
+
+    def fit_batches_to_cache(self) -> None:
+        """Use batches that stay in the processor's cache, unless each costs a call into Python."""
+        if not (self._functions or self._has_streams or self._settings):
+            self.set_option("execution.batch_size", "8192")
 
     def note(self, text: str) -> None:
         """Add a line to EXPLAIN."""
