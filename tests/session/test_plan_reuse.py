@@ -37,8 +37,9 @@ def bindings():
         yield bind
 
 
-def test_a_repeated_query_is_bound_once(con, bindings):
-    con.sql("CREATE TEMP VIEW v AS SELECT abs(a) AS a FROM t")
+@pytest.mark.parametrize("kind", ["VIEW", "TEMP VIEW"])
+def test_a_repeated_query_is_bound_once(con, bindings, kind):
+    con.sql(f"CREATE {kind} v AS SELECT abs(a) AS a FROM t")
     for _ in range(3):
         assert rows(con, "SELECT sum(a) FROM v WHERE a > ? LIMIT 1 + 1", [1]) == [(2,)]
     assert bindings.call_count == 1
@@ -111,6 +112,24 @@ def test_views_and_their_tables(con, kind):
     assert rows(con, "FROM v") == [(4,)]
     con.sql(f"CREATE OR REPLACE {kind} v AS SELECT min(a) FROM t")
     assert rows(con, "FROM v") == [(0,)]
+
+
+def test_views_inside_views(con, tmp_path):
+    con.sql("CREATE VIEW low AS SELECT a FROM t; CREATE VIEW high AS SELECT sum(a) FROM low")
+    with nunatak.connect(tmp_path) as other:
+        for change, expected in [
+            ("SELECT 1", 3),
+            ("INSERT INTO t VALUES (4)", 7),
+            ("CREATE OR REPLACE VIEW low AS SELECT -a AS a FROM t", -7),
+            ("DROP VIEW low; CREATE TABLE low AS SELECT 5 AS a", 5),
+        ]:
+            other.sql(change)
+            assert [rows(con, "FROM high") for _ in range(3)] == [[(expected,)]] * 3
+
+
+def test_the_clock_inside_a_view(con):
+    con.sql("CREATE VIEW low AS SELECT epoch_us(now()) AS a; CREATE VIEW high AS FROM low")
+    assert rows(con, "FROM high") != rows(con, "FROM high")
 
 
 def test_a_branch_that_moves(con):

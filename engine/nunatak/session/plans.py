@@ -6,11 +6,14 @@ kept.
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from nunatak.catalog.protocol import CatalogView
 from nunatak.scan.table import IcebergTable
 from nunatak.session.registry import TemporaryView
 from nunatak.session.settings import Settings
+from nunatak.session.stored_views import StoredView
 from nunatak_sql.bind.environment import AsOf, Environment, View
 from nunatak_sql.bind.query import bind_query
 from nunatak_sql.errors import Error
@@ -31,6 +34,8 @@ class _Answers:
 
     def __init__(self) -> None:
         self.tables: dict[tuple[str, ...], IcebergTable | TemporaryView] = {}
+        # A view of the catalog has an environment of its own, and so its own answers.
+        self.views: dict[tuple[str, ...], tuple[CatalogView, _Answers]] = {}
         self.parameters: dict[int | str, Literal] = {}
         self.built_ins: set[str] = set()  # names that the session has no function for
         self.are_all = True  # False once an answer cannot be checked, such as the time
@@ -41,17 +46,33 @@ class _Answers:
                 all(_is_same(environment.parameter(k), v) for k, v in self.parameters.items())
                 and all(environment.function(name, ()) is None for name in self.built_ins)
                 and all(environment.table(name, None) is t for name, t in self.tables.items())
+                and all(self._is_same_view(name, environment) for name in self.views)
             )
         except Error:
             return False  # binding will say what is wrong
+
+    def walk(self) -> Iterator["_Answers"]:
+        yield self
+        for _, inner in self.views.values():
+            yield from inner.walk()
+
+    def versions(self) -> dict[str, int]:
+        return {table.name: id(table) for each in self.walk() for table in each.tables.values()}
+
+    def _is_same_view(self, name: tuple[str, ...], environment: Environment) -> bool:
+        view, inner = self.views[name]
+        found = environment.table(name, None)
+        if not isinstance(found, StoredView) or found.stored != view:
+            return False
+        return inner.hold_in(found.environment or environment)
 
 
 class _Recorder:
     """An environment that notes the answers of another."""
 
-    def __init__(self, environment: Environment) -> None:
+    def __init__(self, environment: Environment, answers: _Answers) -> None:
         self._environment = environment
-        self.answers = _Answers()
+        self.answers = answers
 
     def table(self, name: Sequence[str], as_of: AsOf | None) -> Table | View:
         were_all, self.answers.are_all = self.answers.are_all, False  # in case it raises
@@ -60,6 +81,10 @@ class _Recorder:
         if as_of is None and isinstance(found, IcebergTable | TemporaryView):
             self.answers.tables[tuple(name)] = found
             self.answers.are_all = were_all
+        elif as_of is None and isinstance(found, StoredView) and found.environment:
+            view, inner = self.answers.views.setdefault(tuple(name), (found.stored, _Answers()))
+            self.answers.are_all = were_all and view == found.stored
+            return replace(found, environment=_Recorder(found.environment, inner))
         return found
 
     def parameter(self, key: int | str) -> Expr:
@@ -129,13 +154,13 @@ class KeptQueries:
         kept = self._plans.get(id(statement))
         if kept and kept.settings == settings and kept.answers.hold_in(environment):
             return kept.query
-        recorder = _Recorder(environment)
-        query = bind_query(statement.query, recorder)
-        answers = recorder.answers
+        answers = _Answers()
+        query = bind_query(statement.query, _Recorder(environment, answers))
+        can_serve_again = all(each.are_all for each in answers.walk())
         with self._lock:
             self._forget_other_versions(answers)
             if id(statement) in self._plans:
-                plan = _Plan(query, settings, answers) if answers.are_all else None
+                plan = _Plan(query, settings, answers) if can_serve_again else None
                 self._plans[id(statement)] = plan
         return query
 
@@ -160,12 +185,12 @@ class KeptQueries:
 
     def _forget_other_versions(self, answers: _Answers) -> None:
         """Or plans that can never serve again would hold on to old lists of files."""
-        newest = {table.name: id(table) for table in answers.tables.values()}
+        newest = answers.versions()
         if newest.items() <= self._versions.items():
             return
         self._versions = dict(newest)
         for key, plan in self._plans.items():
-            read = {t.name: id(t) for t in plan.answers.tables.values()} if plan else {}
+            read = plan.answers.versions() if plan else {}
             if any(newest.get(name, version) != version for name, version in read.items()):
                 self._plans[key] = None
             else:
