@@ -102,6 +102,19 @@ def test_a_held_stage_starts_over_after_its_first_rows(both, monkeypatch):
     assert tries == [False, True]
 
 
+def test_the_last_attempt_has_one_thread(both, monkeypatch):
+    attempt = Runner._attempt
+
+    def failing_in_company(self, stage, *rest):
+        if stage._settings.get("execution.target_partitions") != "1":
+            raise nunatak.OutOfMemoryError("No room.")
+        yield from attempt(self, stage, *rest)
+
+    both.execute("CREATE TABLE t AS SELECT range % 7 AS g, range AS n FROM range(70000)")
+    monkeypatch.setattr(Runner, "_attempt", failing_in_company)
+    both.check("SELECT a.g, sum(b.n) AS s FROM t a JOIN t b USING (n) GROUP BY 1 ORDER BY 1")
+
+
 def test_a_join_of_long_keys_finishes_and_leaves_no_files(tmp_path):
     side = "(SELECT range AS n, repeat('x', 60) || range AS s FROM range(500000))"
     sql = f"SELECT count(*), sum(a.n - b.n) FROM {side} a JOIN {side} b USING (s)"
