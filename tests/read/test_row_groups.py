@@ -6,6 +6,7 @@ import re
 import pyarrow as pa
 import pytest
 
+import nunatak
 from nunatak.execution.options import EngineOptions
 from nunatak.execution.scans import lower_scan
 from nunatak.execution.stage import Stage
@@ -16,6 +17,7 @@ from nunatak.storage import Storage
 from nunatak_sql.plan.expressions import Column, InKeys, Literal, all_of, predicate
 from nunatak_sql.plan.nodes import Scan
 from nunatak_sql.types import BIGINT, DATE, INTEGER
+from support.duck import assert_same
 from support.handmade import Handmade, column, rows_of
 
 TYPES = {
@@ -39,12 +41,13 @@ def small_slices(monkeypatch):
     monkeypatch.setattr(row_groups, "_LEAST_SLICE_ROWS", 5)
 
 
-def read(table, keys=(), bounds=(), type=BIGINT, threads=2):
+def read(table, keys=(), bounds=(), type=BIGINT, threads=2, hinted=True):
     """The values that a hinted scan gives, and how many row groups each of its readers kept."""
     key = Column.new("k", type)
     terms = [predicate(test, key, Literal(value, type)) for test, value in bounds]
-    hint = all_of([*terms, *([InKeys(key, Keys(keys), 0)] if keys else [])])
-    scan = Scan(IcebergTable.open("t", table.commit(), Storage()), ((key, 0),), hint=hint)
+    hint = all_of([*(terms if hinted else []), *([InKeys(key, Keys(keys), 0)] if keys else [])])
+    iceberg = IcebergTable.open("t", table.commit(), Storage())
+    scan = Scan(iceberg, ((key, 0),), all_of([] if hinted else terms), hint=hint)
     stage = Stage(EngineOptions(threads, 2**30))
     value = f"arrow_cast(c{key.id}, 'Int64') AS k"
     sql = f"SELECT {value} FROM ({lower_scan(scan, stage).sql})"
@@ -73,8 +76,9 @@ def test_bounds_alone_skip_row_groups(ordered):
 
 
 @pytest.mark.parametrize(("threads", "shares"), [(1, [20]), (2, [10, 10]), (8, [5, 5, 5, 5])])
-def test_neighbouring_row_groups_are_shared_out(ordered, threads, shares):
-    values, kept = read(ordered, bounds=[("<=", 199)], threads=threads)
+@pytest.mark.parametrize("hinted", [True, False])
+def test_neighbouring_row_groups_are_shared_out(ordered, threads, shares, hinted):
+    values, kept = read(ordered, bounds=[("<=", 199)], threads=threads, hinted=hinted)
     assert sorted(values) == list(range(200))
     assert kept == shares
 
@@ -89,7 +93,7 @@ def test_no_wanted_row_is_lost_or_repeated(tmp_path, seed):
     dice = random.Random(seed)
     name = dice.choice(list(TYPES))
     type, stored = TYPES[name]
-    base = dice.choice([-(2**31), -150, 2**31 - 300] if name != "date" else [-150])
+    base = dice.choice([-(2**31), -150, 2**31 - 300])
     table, live = Handmade(tmp_path, column(1, "k", name)), []
     for _ in range(dice.randint(1, 3)):
         noise = dice.choice([0, 0, 5, 300])
@@ -106,8 +110,9 @@ def test_no_wanted_row_is_lost_or_repeated(tmp_path, seed):
     length = dice.choice([1, 10, 90])
     keys = {base + key for start in starts for key in range(start, min(300, start + length))}
     lowest = base + dice.choice([0, 100])
+    threads, hinted = dice.choice([1, 2, 4]), dice.random() < 0.5
 
-    values, _ = read(table, sorted(keys), [(">=", lowest)], type, dice.choice([1, 2, 4]))
+    values, _ = read(table, sorted(keys), [(">=", lowest)], type, threads, hinted)
 
     def wanted(values):
         return sorted(value for value in values if value in keys and value >= lowest)
@@ -130,3 +135,28 @@ def test_row_groups_of_nulls_do_not_count_as_work(tmp_path):
     values, kept = read(table, range(100, 300))
     assert sorted(values) == list(range(100, 300))
     assert kept == [10, 10]
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "k BETWEEN 100 AND 399",
+        "k + 1 <= 300",
+        "k < 300 OR k IS NULL",
+        "k < 300 AND k % 2 = 0",
+        "coalesce(k, 0) < 300",
+        "k IS NOT DISTINCT FROM NULL",
+        "CAST(k AS DOUBLE) < 250.5",
+    ],
+)
+def test_sliced_reads_and_changes_agree_with_duckdb(tmp_path, duck, condition):
+    source = "SELECT i, CASE WHEN i % 50 > 0 THEN i END AS k FROM range(2000) AS r(i)"
+    small_groups = "TBLPROPERTIES ('write.parquet.row-group-limit' = '20')"
+    with nunatak.connect(tmp_path, threads=2, cache_size=0) as con:
+        con.sql(f"CREATE TABLE t {small_groups} AS {source} ORDER BY i")
+        duck.execute(f"CREATE OR REPLACE TEMP TABLE t AS {source}")
+        assert_same(con, duck, f"SELECT * FROM t WHERE {condition}")
+        con.sql(f"DELETE FROM t WHERE {condition}")
+        duck.execute(f"DELETE FROM t WHERE {condition}")
+        assert_same(con, duck, "SELECT * FROM t WHERE k < 700 OR k IS NULL")
+        assert_same(con, duck, "SELECT * FROM t WHERE k < 700")

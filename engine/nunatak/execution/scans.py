@@ -19,7 +19,7 @@ from nunatak.scan.groups import FileGroup, ReadPath, group_files
 from nunatak.scan.planning import plan_scan
 from nunatak.scan.position_deletes import liveness
 from nunatak.scan.projection import Reading
-from nunatak.scan.row_groups import hinted_slices
+from nunatak.scan.row_groups import slices
 from nunatak.scan.table import IcebergTable
 from nunatak_sql.arrow import physical_type
 from nunatak_sql.errors import InternalError
@@ -83,7 +83,7 @@ def lower_scan(scan: Scan, stage: Stage, wanted: Sequence[Column] | None = None)
     selects = [
         _filtered(stage, cached_select(stage, each, wanted), each.rest)
         if each
-        else _hinted_select(scan, group, stage)
+        else _sliced_select(scan, group, stage)
         for group, each in zip(groups, cached, strict=True)
     ] or [_no_rows(scan, stage)]
     if len(selects) == 1:
@@ -93,11 +93,11 @@ def lower_scan(scan: Scan, stage: Stage, wanted: Sequence[Column] | None = None)
     return replace(described, sql=f"SELECT * FROM ({union})")
 
 
-def _hinted_select(scan: Scan, group: FileGroup, stage: Stage) -> str:
+def _sliced_select(scan: Scan, group: FileGroup, stage: Stage) -> str:
     sql = _group_select(scan, group, stage)
     # Each slice would build the anti joins of equality deletes anew.
     threads = 1 if group.traits.has_equality_deletes else stage.threads
-    return " UNION ALL ".join(_filtered(stage, sql, c) for c in hinted_slices(scan, group, threads))
+    return " UNION ALL ".join(_filtered(stage, sql, c) for c in slices(scan, group, threads))
 
 
 def _group_select(scan: Scan, group: FileGroup, stage: Stage) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gzip
 import json as jsonlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 from nunatak.iceberg import types, values
@@ -26,7 +26,7 @@ _NO_SNAPSHOT = -1
 _PARSED_BYTES_PER_BYTE = 8
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Snapshot:
     id: int
     timestamp_ms: int

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from nunatak_sql.errors import NotSupportedError
@@ -39,7 +39,7 @@ class Primitive:
         return f"{self.name}({self.crs})" if self.crs else self.name
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Field:
     """A struct's field, a list's element, or a map's key or value. Defaults are in JSON form."""
 

@@ -1,10 +1,10 @@
-"""Which row groups a scan's hint rules out, as conditions that any Parquet reader can skip by.
+"""Which row groups each thread should read, as conditions that any Parquet reader can skip by.
 
-The conditions follow from the hint alone. Footers only tell which are worth testing, so wrong
-bounds in one cost nothing here but time.
+Footers only tell which conditions are worth testing, so wrong bounds in one cost nothing here
+but time.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -25,7 +25,6 @@ from nunatak_sql.plan.expressions import (
     Literal,
     all_of,
     any_of,
-    columns_in,
     conjuncts,
     predicate,
 )
@@ -44,8 +43,9 @@ _ONLY_NULLS = (1, 0)
 
 
 class _Test(NamedTuple):
-    """One term of a hint, and how each row group stands to it."""
+    """One term of a filter or a hint, and how each row group stands to it."""
 
+    is_hint: bool
     column: Column
     wanted: ValueSet
     lows: Integers
@@ -76,26 +76,32 @@ class _Gap(NamedTuple):
         )
 
 
-def hinted_slices(scan: Scan, group: FileGroup, threads: int) -> list[Expr]:
-    """Conditions of which each row that the hint wants meets exactly one.
+def slices(scan: Scan, group: FileGroup, threads: int) -> list[Expr]:
+    """Conditions of which each row that the scan wants meets exactly one.
 
-    A reader gives each thread an equal stretch of the bytes. Where the row groups that are left
-    lie together, most threads would idle, so there is then a condition for each to read by.
+    They hold as much of the hint as rules out row groups. A reader gives each thread an equal
+    stretch of the bytes, so where the row groups that are left lie together, most threads would
+    idle. Only then are there several conditions.
     """
-    if scan.hint == TRUE or group.read_path is not ReadPath.NATIVE:
+    if scan.hint == scan.filter == TRUE or scan.limit is not None:
+        return [TRUE]
+    if group.read_path is not ReadPath.NATIVE:
         return [TRUE]
     if len(group.files) > _MOST_FILES or all(len(f.row_groups) < 2 for f in group.footers):
         return [TRUE]
     order = sorted(range(len(group.files)), key=group.paths.__getitem__)  # as they are dealt out
     rows = np.array([count for n in order for count in group.footers[n].row_groups], np.int64)
-    tests = sorted(_tests(scan, group, order), key=lambda test: -rows[test.ruled_out].sum())
+    terms = dict.fromkeys(conjuncts(scan.hint), True)
+    if threads > 1 and rows.sum() >= 2 * _LEAST_SLICE_ROWS:
+        terms |= dict.fromkeys(conjuncts(scan.filter), False)
+    tests = sorted(_tests(scan, terms, group, order), key=lambda test: -rows[test.ruled_out].sum())
     left = rows.copy()
     gaps: list[_Gap] = []
     for test in tests:
         if left[test.ruled_out].sum() > _LEAST_GAIN * left.sum():
-            gaps += _fullest_gaps(test, left)
+            gaps += _fullest_gaps(test, left) if test.is_hint else []
             left[test.ruled_out | (test.lows > test.highs)] = 0
-    if not gaps:
+    if left.sum() == rows.sum():
         return [TRUE]
     cuts = [None, *_cuts(tests[0], rows, left, threads), None]
     return [_slice(tests[0].column, start, end, gaps) for start, end in pairwise(cuts)]
@@ -109,15 +115,17 @@ def _slice(column: Column, start: int | None, end: int | None, gaps: Sequence[_G
     return all_of(gap.avoided() for gap in outer + inner)
 
 
-def _tests(scan: Scan, group: FileGroup, order: Sequence[int]) -> Iterator[_Test]:
+def _tests(
+    scan: Scan, terms: Mapping[Expr, bool], group: FileGroup, order: Sequence[int]
+) -> Iterator[_Test]:
     fields = {column: group.table.fields[position] for column, position in scan.fields}
     files = [_FileBounds(group.table.storage, group.files[n], group.paths[n]) for n in order]
-    for term in conjuncts(scan.hint):
+    for term, is_hint in terms.items():
         test = to_condition(term, fields)
         if not isinstance(test, FieldTest) or test.possible.has_null:
             continue
-        [column] = columns_in(term)
-        if column.type.kind not in _KINDS or fields[column].id != test.field_id:
+        column = next((c for c in fields if fields[c].id == test.field_id), None)
+        if column is None or column.type.kind not in _KINDS:
             continue
         reading = group.reading((fields[column],))
         if reading.plain and reading.stored is not None:
@@ -125,7 +133,7 @@ def _tests(scan: Scan, group: FileGroup, order: Sequence[int]) -> Iterator[_Test
             ranks = test.possible.ranks(lows)
             in_one_range = (ranks == test.possible.ranks(highs)) & (lows <= highs)
             ruled_out = in_one_range & ~test.possible.holds_rank(ranks)
-            yield _Test(column, test.possible, lows, highs, ruled_out)
+            yield _Test(is_hint, column, test.possible, lows, highs, ruled_out)
 
 
 def _fullest_gaps(test: _Test, rows: Integers) -> list[_Gap]:
