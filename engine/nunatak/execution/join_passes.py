@@ -32,7 +32,8 @@ def hold_within_memory(
     runner: Runner, holder: Holder, plan: Node, title: str, domains: Sequence[float | None] = ()
 ) -> HeldTable:
     """The stage's rows as a table. Nobody has seen them, so it can start over after its first."""
-    batches, first = run_within_memory(runner, plan, title), []
+    batches = run_within_memory(runner, plan, title)
+    first: list[pa.RecordBatch] = []
     try:
         first += islice(batches, 1)
         return holder.hold(title, plan.columns, chain(first, batches), domains)
