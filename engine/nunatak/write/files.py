@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -23,6 +25,7 @@ from nunatak_sql.errors import StorageError
 
 _MEMORY_PER_THREAD = 128 * 2**20
 _TASKS_PER_THREAD = 2
+_EARLY_FLUSH_BYTES = 2**20
 
 
 class FileSet:
@@ -138,9 +141,21 @@ class _OpenFile:
         return self._stitcher.size
 
     def add(self, group: RowGroup) -> None:
+        start = self.size
         self._stitcher.add(group.data)
+        if self.size - start >= _EARLY_FLUSH_BYTES:
+            self._start_flush(start)
         self._rows += group.rows
         self._metrics.append(group.metrics)
+
+    def _start_flush(self, start: int) -> None:
+        """Let the disk work while we encode, so that the final sync has little left to wait for.
+
+        Linux answers this advice by writing dirty pages out, and keeps them cached.
+        """
+        if isinstance(self._stream, io.BufferedWriter) and hasattr(os, "posix_fadvise"):
+            with suppress(OSError):  # the sync reports any real fault
+                os.posix_fadvise(self._stream.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
 
     def _write(self, data: bytes | memoryview) -> None:
         try:
