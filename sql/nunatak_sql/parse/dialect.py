@@ -24,7 +24,7 @@ _BASE = tokens.Tokenizer
 
 class Nunatak(Dialect):
     NUMBERS_CAN_BE_UNDERSCORE_SEPARATED = True
-    UNESCAPED_SEQUENCES: ClassVar = {"\\a": "a", "\\v": "v"}
+    UNESCAPED_SEQUENCES = {"\\a": "a", "\\v": "v"}  # noqa: RUF012
 
     class Tokenizer(tokens.Tokenizer):
         COMMANDS: ClassVar[set[TokenType]] = set()
