@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from nunatak_sql.plan.expressions import Column, SortKey
+from nunatak_sql.records import record
 
 Order = tuple[SortKey, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Rows:
     """Text for a FROM clause, and a condition still to be tested on it.
 

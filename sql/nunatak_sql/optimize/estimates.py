@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -27,6 +26,7 @@ from nunatak_sql.plan.nodes import (
     Values,
     With,
 )
+from nunatak_sql.records import record
 from nunatak_sql.types import Kind
 
 _UNKNOWN_ROWS = 1e6
@@ -39,7 +39,7 @@ _MANY_MATCHES = 1000
 _LEAST_KEPT = 0.1  # by an anti join
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Spread:
     """How a column's values are spread."""
 

@@ -6,7 +6,7 @@ becomes `SELECT sum(x) FILTER (a < 5), avg(y) FILTER (a > 7) FROM t WHERE a < 5 
 scans may be under inner joins, as long as those are the same too.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 
 from nunatak_sql.optimize.join_graph import is_reorderable, join_graph
@@ -38,13 +38,14 @@ from nunatak_sql.plan.nodes import (
     walk_plan,
     where,
 )
+from nunatak_sql.records import record
 from nunatak_sql.tables import Table
 
 _Shape = tuple[tuple[Table, ...], frozenset[Expr]]  # the tables, and what joins them
 _Place = tuple[int, Table, int]  # which scan of the input, its table, and a column's position
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class _Pass:
     """An aggregate's input, over columns that all inputs of the same shape share."""
 

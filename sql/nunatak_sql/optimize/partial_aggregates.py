@@ -1,13 +1,14 @@
 """Aggregates in parts: states for groups of rows, which merge, and then give the result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from nunatak_sql.functions.coercion import cast
 from nunatak_sql.functions.resolve import call, resolve_aggregate
 from nunatak_sql.optimize.predicates import cannot_fail
 from nunatak_sql.plan.expressions import AggregateCall, Call, Column, Expr, Literal, substitute
 from nunatak_sql.plan.nodes import Assignment
+from nunatak_sql.records import record
 from nunatak_sql.types import BIGINT, DOUBLE, INTERVAL
 
 Calls = tuple[tuple[Column, AggregateCall], ...]
@@ -22,7 +23,7 @@ _MERGED_BY = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Split:
     partials: Calls
     results: tuple[Assignment, ...]  # over the columns of `partials`

@@ -6,7 +6,7 @@ themselves. A scan may then leave out the files and rows that could find no matc
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from nunatak_sql.optimize.facts import Facts, equi_keys
@@ -25,11 +25,12 @@ from nunatak_sql.plan.nodes import (
     Window,
     map_inputs,
 )
+from nunatak_sql.records import record
 from nunatak_sql.tables import KeyedTable
 from nunatak_sql.types import Kind
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class _Values:
     """Those within the bounds that also occur in each of some tables' columns."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from nunatak.execution.expressions.fragments import Context, Sql, sql
 from nunatak.execution.expressions.ordering import deciding_keys, grouping_key, order_term
@@ -21,13 +20,14 @@ from nunatak_sql.plan.expressions import (
     is_volatile,
     predicate,
 )
+from nunatak_sql.records import record
 from nunatak_sql.types import SqlType
 
 _MAX_ROW_OFFSET = 2**31
 _RANGED = (types.DATE, types.VARCHAR)
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Aggregation:
     context: Context
     call: AggregateCall

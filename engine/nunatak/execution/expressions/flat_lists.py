@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -16,13 +15,14 @@ from nunatak.execution.expressions.fragments import pc
 from nunatak.execution.expressions.intervals import Integers, integers, nulls_of
 from nunatak_sql import arrow
 from nunatak_sql.errors import LimitExceededError
+from nunatak_sql.records import record
 
 Mask = NDArray[np.bool_]
 
 MAX_ELEMENTS = 100_000_000  # that a function makes for one batch of rows
 
 
-@dataclass(frozen=True)
+@record()
 class Shape:
     """How many elements each row has. A NULL list has none."""
 
@@ -77,7 +77,7 @@ class Shape:
         return pa.MapArray.from_arrays(offsets, keys, values, mask=_null_mask(self.nulls))
 
 
-@dataclass(frozen=True)
+@record()
 class Lists(Shape):
     values: pa.Array
 

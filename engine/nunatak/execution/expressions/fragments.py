@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Protocol
 
@@ -13,6 +12,7 @@ import pyarrow as pa
 from nunatak.execution.stage import Stage
 from nunatak_sql import arrow, types
 from nunatak_sql.plan.expressions import Call, Expr, Literal
+from nunatak_sql.records import record
 from nunatak_sql.tables import ColumnStatistics
 from nunatak_sql.types import Kind, SqlType
 
@@ -37,7 +37,7 @@ class Context(Protocol):
     def facts(self, expr: Expr) -> ColumnStatistics: ...
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Fragment(Expr):
     args: tuple[Expr, ...]
     type: SqlType
@@ -47,13 +47,13 @@ class Fragment(Expr):
         return self.args
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Sql(Fragment):
     pattern: str
     is_aggregate: bool = False  # DataFusion computes it once, however often it is written
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Python(Fragment):
     name: str | None  # for EXPLAIN; None if it runs only to raise an error
     function: Callable[..., pa.Array]
@@ -61,7 +61,7 @@ class Python(Fragment):
     volatile: bool = False
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class PythonWindow(Fragment):
     """A function that is given every row of the input at once."""
 
@@ -69,7 +69,7 @@ class PythonWindow(Fragment):
     function: Callable[..., pa.Array]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record(slots=True, eq=False)
 class Shared(Fragment):
     build: Callable[..., Expr]
 

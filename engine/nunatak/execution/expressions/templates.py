@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from itertools import count
 from typing import Any
 
 from nunatak_sql.errors import DataError, NotSupportedError
 from nunatak_sql.limits import check_limit
+from nunatak_sql.records import record
 
 MAX_WIDTH = 10_000
 
@@ -30,7 +31,7 @@ _PERCENT = re.compile(
 _SIZES = {"hh": 8, "h": 16}
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Field:
     index: int
     type: str = ""

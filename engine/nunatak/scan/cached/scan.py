@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -24,6 +23,7 @@ from nunatak.scan.readers import read_row_groups
 from nunatak_sql.plan.expressions import Column as PlanColumn
 from nunatak_sql.plan.expressions import Expr, InKeys, all_of, conjuncts
 from nunatak_sql.plan.nodes import Scan
+from nunatak_sql.records import record
 
 _PART_ROWS = 2**20
 _BATCH_ROWS = 2**15
@@ -32,7 +32,7 @@ _USEFUL_KEYS = 0.7  # a key set that passes a larger share of rows is left to it
 Load = Callable[[int], Column]
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Part:
     """Consecutive row groups of a file."""
 
