@@ -19,6 +19,7 @@ _FACT_TESTS = (
     "EXISTS (FROM refunds r WHERE r.k0 = f.k0 AND r.k1 <> f.k1)",
     "NOT EXISTS (FROM refunds r WHERE r.id = f.id AND r.units > {n})",
     "f.units > (SELECT avg(units) FROM sales s WHERE s.k0 = f.k0)",
+    "f.k1 IN (SELECT k1 FROM sales GROUP BY k1 HAVING sum(units) > {n}0)",
     "f.price >= (SELECT max(price) FROM refunds WHERE units = {n})",
 )
 _EXACT_MEASURES = (

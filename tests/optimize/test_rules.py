@@ -46,3 +46,12 @@ def tables(both):
 def test_the_rule_applies_and_keeps_the_answer(tables, con, sql, sign):
     assert sign in str(con.explain(sql))
     tables.check(sql)
+
+
+def test_groups_that_pass_a_having_are_counted_before_their_join(tables, con):
+    sql = (
+        "SELECT a.id, a.day FROM sales a"
+        " WHERE id IN (SELECT id FROM sales GROUP BY id HAVING sum(amount) > 99990)"
+    )
+    assert "Scan stage 1" in str(con.explain(sql, analyze=True))
+    tables.check(sql)

@@ -74,6 +74,9 @@ def _hold_inputs(plan: Node, hold: Hold, least_rows: int, share: float) -> Node:
                     reduced = Aggregate(reduced, passed(reduced.columns))
                 if _is_filtered(reduced) and estimator.rows(reduced) <= _MOST_HELD_ROWS:
                     return hold(reduced)
+            # This waits for the last pass, when the keys of dimensions have arrived.
+            if share == 1.0 and sizes[part] >= least_rows and _is_having(part):
+                return hold(part)
             return visit(part)
 
         return replace_input(node)
@@ -96,6 +99,15 @@ def _joined_tables(nodes: Iterable[Node]) -> Iterator[Table]:
             yield node.table
         elif not isinstance(node, Aggregate | Window):
             yield from _joined_tables(node.inputs)
+
+
+def _is_having(part: Node) -> bool:
+    """Whether it filters one table's groups. How many it keeps is anyone's guess, and often few."""
+    node = part.input if isinstance(part, Project) else part
+    if not (isinstance(node, Filter) and isinstance(node.input, Aggregate)) or _has_join(node):
+        return False
+    hints = (conjuncts(scan.hint) for scan in walk_plan(node) if isinstance(scan, Scan))
+    return not any(isinstance(term, InKeys) for hint in hints for term in hint)
 
 
 def _can_group(plan: Node) -> bool:

@@ -19,6 +19,8 @@ _BUILD = 3.0
 _OUTPUT = 0.5
 _PER_WORD = 0.15
 _PAIR = 0.2  # for each pair of rows that a join without keys compares
+_SMALL = 250_000  # rows
+_MOST_DOUBT = 8
 
 
 def order_joins(plan: Node) -> Node:
@@ -197,7 +199,10 @@ class _Search:
         build_a, build_b = (t.rows * (_BUILD + _PER_WORD * t.width) for t in (a, b))
         work = min(build_a + b.rows, build_b + a.rows) if has_keys else a.rows * b.rows * _PAIR
         cost = a.cost + b.cost + work + rows * (_OUTPUT + _PER_WORD * row_width)
-        return _Tree(mask, rows, row_width, cost, None, a, b, build_a + b.rows < build_b + a.rows)
+        build_left = build_a + b.rows < build_b + a.rows
+        build, probe = (a, b) if build_left else (b, a)
+        build_left ^= has_keys and _is_safer_to_build(probe, build)
+        return _Tree(mask, rows, row_width, cost, None, a, b, build_left)
 
     def _class_keys(
         self, a: int, b: int
@@ -227,6 +232,12 @@ class _Search:
         pairs = self._class_keys(tree.left.mask, tree.right.mask)
         terms = [*(predicate("=", x[1], y[1]) for x, y in pairs), *take()]
         return Join(JoinKind.INNER, left, right, all_of(terms), build_left=tree.build_left)
+
+
+def _is_safer_to_build(table: _Tree, joined: _Tree) -> bool:
+    """A small table costs little to build on, and each join below may double a guessed size."""
+    doubt = min(_MOST_DOUBT, 2 ** (joined.mask.bit_count() - 1))
+    return doubt > 1 and table.left is None and table.rows <= min(_SMALL, joined.rows * doubt)
 
 
 def _separates(sides: tuple[int, int], mask: int) -> bool:
