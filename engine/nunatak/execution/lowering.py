@@ -50,6 +50,7 @@ from nunatak_sql.plan.nodes import (
 from nunatak_sql.types import BOOLEAN, INTERVAL
 
 _ALL_ROWS = 2**62
+_LONG_SCAN = 4_000_000  # rows
 _BY_POSITION = frozenset({"row_number", "lag", "lead", "ntile"})
 # DataFusion builds on its left side. Each kind, as spelt when our left side builds or our right.
 _JOINS = {
@@ -75,7 +76,11 @@ class Lowering:
         self._stage.is_bare_scan = isinstance(source, Scan)
         self._regrouped = set(workarounds.regrouped(plan))
         rows = self._lower(plan)
-        return rows.select(map(name_of, plan.columns)) + self._order_by(rows.order, plan)
+        text = rows.select(map(name_of, plan.columns)) + self._order_by(rows.order, plan)
+        read = sum(scan.max_rows or 0 for scan in self.scans.values())
+        if self._stage.expected_files and read >= _LONG_SCAN:
+            self._stage.fit_batches_to_cache()
+        return text
 
     def rehearse(self, plan: Node) -> None:
         """Lower a plan that still holds CTEs, for what that tells of its scans and functions."""
