@@ -25,7 +25,7 @@ from nunatak_sql.errors import StorageError
 
 _MEMORY_PER_THREAD = 128 * 2**20
 _TASKS_PER_THREAD = 2
-_EARLY_FLUSH_BYTES = 2**20
+_EARLY_SYNC_BYTES = 2**20
 
 
 class FileSet:
@@ -46,6 +46,7 @@ class FileSet:
         self._check_interrupt = resources.check_interrupt
         threads = max(1, min(resources.threads, resources.memory_bytes // _MEMORY_PER_THREAD))
         self._pool = ThreadPoolExecutor(threads, "nunatak-write")
+        self._syncer = ThreadPoolExecutor(1, "nunatak-sync")
         self._max_tasks = threads * _TASKS_PER_THREAD
         self._tasks: deque[Future[None]] = deque()
         self._partitions: list[PartitionFiles] = []
@@ -58,6 +59,7 @@ class FileSet:
 
     def __exit__(self, *failure: object) -> None:
         self._pool.shutdown(cancel_futures=True)
+        self._syncer.shutdown(cancel_futures=True)
         for partition in self._partitions:
             partition.abandon()
 
@@ -66,7 +68,7 @@ class FileSet:
         return self._partitions[-1]
 
     def create_file(self) -> _OpenFile:
-        return _OpenFile(self._storage, self._names.data_file())
+        return _OpenFile(self._storage, self._names.data_file(), self._syncer)
 
     def submit(self, task: Callable[[], None]) -> Future[None]:
         """Tasks start in order, so one may wait for an earlier one without deadlock."""
@@ -128,8 +130,10 @@ class PartitionFiles:
 
 
 class _OpenFile:
-    def __init__(self, storage: Storage, location: str) -> None:
+    def __init__(self, storage: Storage, location: str, syncer: ThreadPoolExecutor) -> None:
         self._location = location
+        self._syncer = syncer
+        self._sync: Future[None] | None = None
         self._closing = ExitStack()
         self._stream = self._closing.enter_context(storage.create(location))
         self._stitcher = Stitcher(self._write)
@@ -141,21 +145,22 @@ class _OpenFile:
         return self._stitcher.size
 
     def add(self, group: RowGroup) -> None:
-        start = self.size
         self._stitcher.add(group.data)
-        if self.size - start >= _EARLY_FLUSH_BYTES:
-            self._start_flush(start)
+        if len(group.data) >= _EARLY_SYNC_BYTES:
+            self._start_sync()
         self._rows += group.rows
         self._metrics.append(group.metrics)
 
-    def _start_flush(self, start: int) -> None:
-        """Let the disk work while we encode, so that the final sync has little left to wait for.
+    def _start_sync(self) -> None:
+        """Let the disk work while we encode, so that the last sync has little to wait for."""
+        if isinstance(self._stream, io.BufferedWriter) and (not self._sync or self._sync.done()):
+            self._check_sync()
+            self._sync = self._syncer.submit(os.fsync, self._stream.fileno())
 
-        Linux answers this advice by writing dirty pages out, and keeps them cached.
-        """
-        if isinstance(self._stream, io.BufferedWriter) and hasattr(os, "posix_fadvise"):
-            with suppress(OSError):  # the sync reports any real fault
-                os.posix_fadvise(self._stream.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
+    def _check_sync(self) -> None:
+        """The system reports a lost write only once, so no sync's failure may be dropped."""
+        if self._sync and not self._sync.cancel() and (error := self._sync.exception()):
+            raise StorageError(f"Cannot write {self._location}: {error}.") from error
 
     def _write(self, data: bytes | memoryview) -> None:
         try:
@@ -165,6 +170,7 @@ class _OpenFile:
 
     def finish(self, leaves: Sequence[Leaf]) -> Entry:
         self._stitcher.finish()
+        self._check_sync()
         self._closing.close()
         return {
             "file_path": self._location,
