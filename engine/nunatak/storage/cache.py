@@ -39,6 +39,9 @@ class DecodedCache:
                 self._shrink(self.capacity)
         return value
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._values
+
     def resize(self, capacity: int) -> None:
         with self._lock:
             self.capacity = capacity
@@ -51,3 +54,31 @@ class DecodedCache:
     def _shrink(self, weight: int) -> None:
         while self.weight > weight:
             self.weight -= self._values.popitem(last=False)[1][1]
+
+
+class ScopedCache:
+    """A share of a cache, whose keys never meet those of another scope."""
+
+    def __init__(self, whole: DecodedCache, scope: str) -> None:
+        self.whole = whole
+        self.scope = scope
+
+    @property
+    def capacity(self) -> int:
+        return self.whole.capacity
+
+    @property
+    def weight(self) -> int:
+        return self.whole.weight
+
+    def __contains__(self, key: Hashable) -> bool:
+        return (self.scope, key) in self.whole
+
+    def get(self, key: Hashable, load: Callable[[], T], weigh: Callable[[T], int]) -> T:
+        return self.whole.get((self.scope, key), load, weigh)
+
+    def resize(self, capacity: int) -> None:
+        self.whole.resize(capacity)
+
+    def clear(self) -> None:
+        self.whole.clear()

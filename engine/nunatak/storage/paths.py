@@ -3,12 +3,35 @@
 import re
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):(?://([^/]*)|(?=/))")
+_ALIASES = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
 
 
 def scheme_of(location: str) -> str:
     """The scheme in lower case; "file" for a plain path."""
     found = _SCHEME.match(location)
     return found[1].lower() if found else "file"
+
+
+def canonical(location: str) -> str:
+    """The location under its store's usual scheme.
+
+    >>> canonical("S3A://bucket/Key"), canonical("/plain")
+    ('s3://bucket/Key', '/plain')
+    """
+    if not (found := _SCHEME.match(location)):
+        return location
+    scheme = found[1].lower()
+    return _ALIASES.get(scheme, scheme) + location[len(scheme) :]
+
+
+def split(location: str) -> tuple[str, str]:
+    """The authority and the key, which is taken as it is written.
+
+    >>> split("s3://bucket/a?b#c%20")
+    ('bucket', 'a?b#c%20')
+    """
+    authority, _, key = location.partition("://")[2].partition("/")
+    return authority, key
 
 
 def bare_path(location: str) -> str:
