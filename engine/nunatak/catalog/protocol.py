@@ -1,6 +1,6 @@
 """What every catalog offers. Names here are exact; `lookup` matches them as SQL does."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import Protocol
 
 from nunatak.catalog.changes import Requirement, Update
@@ -31,6 +31,28 @@ class TableName:
 
 
 @record(slots=True)
+class Labels:
+    """What a catalog says about a table or a view, and by field id about its columns."""
+
+    of_object: Mapping[str, str]
+    of_fields: Mapping[int, Mapping[str, str]]
+
+
+@record(slots=True)
+class PlannedFiles:
+    """One answer of a planner, in the REST protocol's JSON. `tasks` refer to these `deletes`."""
+
+    tasks: Sequence[Json]
+    deletes: Sequence[Json]
+    storage: Storage  # which reaches the files
+
+
+class ScanPlanner(Protocol):
+    def plan(self, request: Json) -> Generator[PlannedFiles, None, None]:
+        """The files of a scan. Closing the generator early cancels the rest."""
+
+
+@record(slots=True)
 class CatalogTable:
     """One version of a table's metadata, and the storage that reaches its files."""
 
@@ -38,12 +60,15 @@ class CatalogTable:
     metadata: TableMetadata
     metadata_location: str | None  # None for a version that is not committed
     storage: Storage
+    labels: Labels | None = None
+    planner: ScanPlanner | None = None  # if the catalog insists on planning the table's scans
 
 
 @record(slots=True)
 class CatalogView:
     name: TableName
     metadata: ViewMetadata
+    labels: Labels | None = None
 
 
 @record(slots=True)
