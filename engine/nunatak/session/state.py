@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from nunatak.catalog.embedded import EmbeddedCatalog
+from nunatak.catalog.opening import open_catalog
 from nunatak.catalog.protocol import DEFAULT_NAMESPACE, Catalog, CatalogTable, TableName
 from nunatak.execution.control import Control
 from nunatak.execution.engine import Engine
@@ -18,7 +19,7 @@ from nunatak.scan.table import IcebergTable
 from nunatak.session.plans import KeptQueries
 from nunatak.session.registry import OutsideTable, Registry
 from nunatak.session.settings import Settings, setting_name
-from nunatak.session.targets import catalog_folder, storage_properties
+from nunatak.session.targets import FOLDER, find_target, own_name
 from nunatak.storage import Storage
 from nunatak.write.options import Resources
 from nunatak.write.transaction import Transaction
@@ -43,14 +44,18 @@ class SessionState:
         if options.get("cluster") is None:
             options.pop("cluster", None)
         self.settings = self._initial_settings = Settings().changed(**options)
-        self.storage = Storage(storage_properties(properties))
+        found = find_target(target, catalog, properties, self.settings.read_only)
+        self.storage = Storage(found.properties)
         self._process = os.getpid()
         self._remove_folder: Callable[[], object] = lambda: None
-        folder = catalog_folder(target, catalog, self.settings.read_only)
-        if folder is None:
-            folder = tempfile.mkdtemp(prefix="nunatak-")
-            self._remove_folder = weakref.finalize(self, _remove_folder, folder, self._process)
-        self.catalog: Catalog = EmbeddedCatalog(folder, self.storage)
+        self.catalog: Catalog
+        if found.type != FOLDER:
+            self.catalog = open_catalog(own_name(found), found.properties, self.storage)
+        else:
+            if (folder := found.folder) is None:
+                folder = tempfile.mkdtemp(prefix="nunatak-")
+                self._remove_folder = weakref.finalize(self, _remove_folder, folder, self._process)
+            self.catalog = EmbeddedCatalog(folder, self.storage)
         self.engine = Engine(_engine_options(self.settings), self.storage)
         self.registry = Registry()
         self.queries = KeptQueries()
