@@ -56,6 +56,13 @@ class Table(Protocol):
         """Statistics of `columns[position]`. Planning asks often, so they should be kept."""
 
 
+class EstimatedTable(ABC):
+    """A table that can guess at its size where `max_rows` is unknown."""
+
+    @abstractmethod
+    def estimated_rows(self) -> int | None: ...
+
+
 class KeyedTable(ABC):
     """A table whose rows are at hand, so that more can be known of them than statistics tell."""
 

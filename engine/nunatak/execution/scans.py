@@ -63,7 +63,8 @@ def lower_scan(scan: Scan, stage: Stage, wanted: Sequence[Column] | None = None)
     if not isinstance(scan.table, IcebergTable):
         raise InternalError(f"A {type(scan.table).__name__} cannot be scanned.")
     plan = plan_scan(scan)
-    groups = group_files(scan.table, plan.files, partial(opens_natively, stage))
+    table = scan.table.through(plan.storage) if plan.storage else scan.table
+    groups = group_files(table, plan.files, partial(opens_natively, stage))
     store = stage.store
     wanted = scan.columns if wanted is None else wanted
     cached = [cached_scan(scan, g, store, stage.query) if store else None for g in groups]
@@ -222,10 +223,9 @@ def _filtered(stage: Stage, sql: str, condition: Expr) -> str:
 def _describe(
     plan: ScanPlan, groups: Sequence[FileGroup], cached: Sequence[bool]
 ) -> tuple[str, ...]:
-    lines = [
-        f"manifests: {plan.manifests_read}/{plan.manifests_total}, "
-        f"files: {plan.files_read}/{plan.files_total}"
-    ]
+    manifests = f"manifests: {plan.manifests_read}/{plan.manifests_total}"
+    source = "planned by the catalog" if plan.storage else manifests
+    lines = [f"{source}, files: {plan.files_read}/{plan.files_total}"]
     if kinds := Counter(delete.kind for delete in plan.deletes):
         counts = (_count(kinds[k], name) for k, name in _DELETE_NAMES.items() if k in kinds)
         lines.append(f"deletes: {', '.join(counts)}")

@@ -5,7 +5,10 @@ from enum import Enum, auto
 from typing import Any
 
 from nunatak.iceberg.partitioning import PartitionSpec
+from nunatak.storage import Storage
 from nunatak_sql.records import record
+
+DATA_FORMATS = ("parquet", "orc", "avro")
 
 
 class DeleteKind(Enum):
@@ -30,6 +33,7 @@ class DeleteFile:
     referenced_data_file: str | None = None
     content_offset: int | None = None  # of a vector
     content_size: int | None = None
+    chain: int | None = None  # if set, it applies to data files of that chain, not by partition
 
 
 @record(slots=True, eq=False)
@@ -46,6 +50,7 @@ class DataFile:
     equality_deletes: tuple[DeleteFile, ...] = ()
     nan_field_ids: frozenset[int] = frozenset()  # the scan's float fields that may hold NaN here
     all_match: bool = False  # the scan's filter is proved true for every row
+    chain: int | None = None  # of equality deletes, in a plan whose sequence numbers are made up
 
     @property
     def live_rows(self) -> int | None:
@@ -74,6 +79,7 @@ class ScanPlan:
     manifests_total: int = 0
     manifests_read: int = 0
     files_total: int = 0
+    storage: Storage | None = None  # which reaches the files, if a catalog made the plan
 
     @property
     def files_read(self) -> int:

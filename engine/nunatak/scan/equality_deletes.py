@@ -35,7 +35,7 @@ def deleted_keys(group: FileGroup) -> list[DeletedKeys]:
     alike: dict[tuple[tuple[int, ...], bool], list[DeleteFile]] = defaultdict(list)
     for delete in dict.fromkeys(d for file in group.files for d in file.equality_deletes):
         ids = tuple(sorted(set(delete.equality_ids)))
-        alike[ids, delete.spec.is_unpartitioned].append(delete)
+        alike[ids, delete.spec.is_unpartitioned and delete.chain is None].append(delete)
     return [_gather(group, deletes, *traits) for traits, deletes in alike.items()]
 
 
@@ -50,6 +50,8 @@ def _gather(
     numbers: dict[Hashable, int] = {}
 
     def partition_number(file: DataFile | DeleteFile) -> int:
+        if file.chain is not None:
+            return file.chain
         # By repr, under which NaN equals itself and 0.0 differs from -0.0.
         partition = (file.spec.id, repr(sorted(file.partition.items())))
         return numbers.setdefault(partition, len(numbers))
@@ -57,7 +59,12 @@ def _gather(
     keys = [group.reading(path) for path in paths]
     if not is_global:
         keys.append(group.constant(partition_number))
-    loaded = side_by_side(lambda d: _read_keys(table, d, paths), deletes, _DELETES_PER_THREAD)
+    loaded = side_by_side(
+        lambda delete: _read_keys(table, delete, paths),
+        deletes,
+        (table.storage.resolve(delete.path) for delete in deletes),
+        _DELETES_PER_THREAD,
+    )
     parts = []
     for delete, rows in zip(deletes, loaded, strict=True):
         if not is_global:

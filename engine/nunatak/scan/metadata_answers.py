@@ -75,6 +75,8 @@ def _answer_node(node: Node) -> Node:
     scan = node.input
     if not isinstance(scan, Scan) or not isinstance(scan.table, IcebergTable):
         return node
+    if scan.table.planner:
+        return node  # its manifests are not ours to read
     if scan.limit is not None or not all(_is_simple(call) for _, call in node.aggregates):
         return node
     files = _survey(prune(replace(scan, hint=TRUE)))

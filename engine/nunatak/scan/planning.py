@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from nunatak.iceberg.arrays import Integers, Mask
 from nunatak.iceberg.schema import FILE
 from nunatak.iceberg.types import Field
 from nunatak.scan.delete_index import DeleteIndex, partitions_of
-from nunatak.scan.description import DataFile, ScanPlan
+from nunatak.scan.description import DATA_FORMATS, DataFile, ScanPlan
 from nunatak.scan.pruning.conditions import AllOf, Condition, FieldTest, to_condition
 from nunatak.scan.pruning.value_sets import ValueSet
 from nunatak.scan.pruning.verdicts import might_match, must_match
@@ -23,7 +24,6 @@ from nunatak_sql.plan.nodes import Scan
 from nunatak_sql.records import record
 from nunatak_sql.stopping import checkpoint
 
-_FORMATS = ("parquet", "orc", "avro")
 _BYTES_PER_FILE = 1024
 _DESCRIBED = ["file_path", "file_format", "record_count", "file_size_in_bytes"]
 _DESCRIBED += ["sequence_number", "first_row_id"]
@@ -51,6 +51,11 @@ def plan_scan(scan: Scan) -> ScanPlan:
     table = _table(scan)
     tested, hinted = _conditions(scan)
     floats = tuple(id for _, at in scan.fields for id in _float_ids(table.fields[at]))
+    if table.planner:
+        from nunatak.scan.server_plans import plan_on_server
+
+        choose = partial(_enough, limit=scan.limit)
+        return plan_on_server(scan, table, AllOf((tested, hinted)), floats, choose)
     return table.files.remember(
         (ScanPlan, tested, hinted, scan.limit, floats),
         lambda: _plan(table.files, _prune(table.files, tested, hinted), floats, scan.limit),
@@ -85,7 +90,7 @@ def describe(
             *columns, strict=True
         ):
             checkpoint()
-            if format.lower() not in _FORMATS:
+            if format.lower() not in DATA_FORMATS:
                 raise NotSupportedError(f"The data file {path} has the unknown format {format}.")
             found = deletes.find(path, group.spec, partition, sequence)
             yield DataFile(
@@ -149,7 +154,7 @@ def _plan(
     kept = (file for s in pruned.selections for file in describe(s, pruned.deletes, floats))
     chosen = files.remember(
         (DataFile, pruned.outcome, *floats, ("limit", limit)),
-        lambda: tuple(kept) if limit is None else _enough(kept, limit),
+        lambda: _enough(kept, limit),
         lambda found: len(found) * _BYTES_PER_FILE + _verdict_bytes(pruned),
     )
     return ScanPlan(chosen, len(files.manifests), pruned.manifests_read, files.file_count)
@@ -159,8 +164,10 @@ def _verdict_bytes(pruned: Pruned) -> int:
     return sum(s.positions.nbytes + s.all_match.nbytes for s in pruned.selections)
 
 
-def _enough(files: Iterator[DataFile], limit: int) -> tuple[DataFile, ...]:
+def _enough(files: Iterator[DataFile], limit: int | None) -> tuple[DataFile, ...]:
     """A few files that are sure to give `limit` rows between them; failing that, every file."""
+    if limit is None:
+        return tuple(files)
     seen: list[DataFile] = []
     sure, rows = [], 0
     while rows < limit:

@@ -9,22 +9,24 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from nunatak.catalog.protocol import CatalogTable, Labels, ScanPlanner
 from nunatak.iceberg import schema as reserved
 from nunatak.iceberg import types
 from nunatak.iceberg.conversion import to_sql_type
 from nunatak.iceberg.discovery import find_metadata_file
 from nunatak.iceberg.faults import corrupt
+from nunatak.iceberg.manifest_list import read_manifest_list
 from nunatak.iceberg.metadata import MAIN, Snapshot, TableMetadata, read_metadata
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.types import Field, StructType
 from nunatak.scan import statistics
 from nunatak.scan.snapshot_files import SnapshotFiles
 from nunatak.storage import Storage
-from nunatak_sql.errors import SnapshotNotFoundError, suggestion
-from nunatak_sql.tables import ColumnStatistics, TableColumn
+from nunatak_sql.errors import SnapshotNotFoundError, StorageError, suggestion
+from nunatak_sql.tables import ColumnStatistics, EstimatedTable, TableColumn
 
 
-class IcebergTable:
+class IcebergTable(EstimatedTable):
     """The current snapshot and schema, unless `pinned` names others. Building one reads nothing."""
 
     def __init__(
@@ -41,7 +43,16 @@ class IcebergTable:
         self.metadata_location: str | None = None  # where known, and committed
         self.is_pinned = pinned is not None
         self.only_files: Sequence[str] | None = None
+        self.labels: Labels | None = None
+        self.planner: ScanPlanner | None = None  # which scans ask, in place of reading manifests
         self._statistics: dict[int, ColumnStatistics] = {}
+
+    @staticmethod
+    def from_catalog(loaded: CatalogTable) -> IcebergTable:
+        table = IcebergTable(str(loaded.name), loaded.metadata, loaded.storage)
+        table.metadata_location = loaded.metadata_location
+        table.labels, table.planner = loaded.labels, loaded.planner
+        return table
 
     @staticmethod
     def open(
@@ -62,7 +73,7 @@ class IcebergTable:
         if isinstance(version, str) and version in refs:
             return self._at(refs[version].snapshot_id, refs[version].is_branch)
         if version == MAIN:
-            return IcebergTable(self.name, self.metadata, self.storage)
+            return self._version(None)
         if isinstance(version, int) or (version.isdecimal() and len(version) <= 20):
             return self._at(int(version))
         raise SnapshotNotFoundError(
@@ -83,9 +94,32 @@ class IcebergTable:
 
     def restricted_to(self, paths: Sequence[str]) -> IcebergTable:
         """Just the rows of some data files. Statistics stay those of the whole, so they hold."""
+        assert self.planner is None
         part = copy.copy(self)
         part.only_files = paths
         return part
+
+    def through(self, storage: Storage) -> IcebergTable:
+        """The same version, with another way to its files."""
+        other = copy.copy(self)
+        other.storage = storage
+        return other
+
+    def require_manifests(self, purpose: str) -> None:
+        """A catalog that plans scans need not let anyone read them."""
+        try:
+            if self.planner and self.snapshot:
+                read_manifest_list(self.storage, self.metadata, self.snapshot)
+        except StorageError as error:
+            raise type(error)(
+                f"{purpose} needs the manifests of {self.name}, whose catalog plans scans itself "
+                f"and may withhold them. {error}"
+            ) from error
+
+    def summary_count(self, name: str) -> int | None:
+        """A total that the snapshot's writer claims, which nothing may rely on."""
+        text = str(self.snapshot.summary.get(name)) if self.snapshot else "0"
+        return int(text) if text.isdecimal() and len(text) < 20 else None
 
     @property
     def columns(self) -> Sequence[TableColumn]:
@@ -100,13 +134,19 @@ class IcebergTable:
     def files(self) -> SnapshotFiles:
         return SnapshotFiles.of(self.storage, self.metadata, self.snapshot, self.schema)
 
-    def max_rows(self) -> int:
-        return statistics.max_rows(self.files)
+    def max_rows(self) -> int | None:
+        return None if self.planner else statistics.max_rows(self.files)
+
+    def estimated_rows(self) -> int | None:
+        return self.summary_count("total-records")
 
     def column_statistics(self, position: int) -> ColumnStatistics:
         if position not in self._statistics:
             field = self.fields[position]
-            found = statistics.column_statistics(self.files, field)
+            if self.planner:
+                found = ColumnStatistics(may_be_null=not field.required)
+            else:
+                found = statistics.column_statistics(self.files, field)
             if field.id in self._distinct_counts:
                 found = replace(found, distinct=self._distinct_counts[field.id])
             self._statistics[position] = found
@@ -134,7 +174,12 @@ class IcebergTable:
         else:
             cause = f"it lacks schema {snapshot.schema_id}, which snapshot {snapshot_id} uses"
             raise corrupt("metadata file", metadata.file, cause)
-        return IcebergTable(self.name, metadata, self.storage, (snapshot, schema))
+        return self._version((snapshot, schema))
+
+    def _version(self, pinned: tuple[Snapshot, Schema] | None) -> IcebergTable:
+        table = IcebergTable(self.name, self.metadata, self.storage, pinned)
+        table.labels, table.planner = self.labels, self.planner
+        return table
 
 
 @lru_cache(maxsize=1024)

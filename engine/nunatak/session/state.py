@@ -84,8 +84,7 @@ class SessionState:
         """The table for queries. It is kept while unchanged, and so are its statistics."""
         kept = self._readable.get(table.name)
         if kept is None or kept[0] is not table:
-            kept = table, IcebergTable(str(table.name), table.metadata, table.storage)
-            kept[1].metadata_location = table.metadata_location
+            kept = table, IcebergTable.from_catalog(table)
             if len(self._readable) >= _MAX_KEPT_TABLES:
                 self._readable.clear()
             self._readable[table.name] = kept

@@ -27,6 +27,7 @@ from nunatak_sql.plan.nodes import (
     With,
 )
 from nunatak_sql.records import record
+from nunatak_sql.tables import EstimatedTable
 from nunatak_sql.types import Kind
 
 _UNKNOWN_ROWS = 1e6
@@ -109,6 +110,8 @@ class Estimator:
     def unfiltered_rows(self, node: Node) -> float:
         if isinstance(node, Scan):
             rows = node.table.max_rows()
+            if rows is None and isinstance(node.table, EstimatedTable):
+                rows = node.table.estimated_rows()
             return _UNKNOWN_ROWS if rows is None else max(rows, 1)
         return self.rows(node)
 

@@ -23,15 +23,18 @@ VERSIONED: dict[str, Callable[[IcebergTable], Content]] = {
     "manifests": history.manifests,
     "partitions": files.partitions,
 }
+_WITHOUT_MANIFESTS: dict[str, Callable[[IcebergTable], Content]] = {
+    "history": history.history,
+    "metadata_log_entries": history.metadata_log_entries,
+    "refs": history.refs,
+    "snapshots": history.snapshots,
+}
 METADATA_TABLES: dict[str, Callable[[IcebergTable], Content]] = {
     **VERSIONED,
     **{f"all_{name}": partial(files.files, contents, True) for name, contents in _CONTENTS.items()},
     "all_entries": partial(files.entries, True),
     "all_manifests": history.all_manifests,
-    "history": history.history,
-    "metadata_log_entries": history.metadata_log_entries,
-    "refs": history.refs,
-    "snapshots": history.snapshots,
+    **_WITHOUT_MANIFESTS,
 }
 
 
@@ -39,6 +42,8 @@ class MetadataTable(FrameTable):
     """Data in memory, whose columns are built as they are read."""
 
     def __init__(self, source: IcebergTable, kind: str) -> None:
+        if kind not in _WITHOUT_MANIFESTS:
+            source.require_manifests(f"The metadata table {kind}")
         content = METADATA_TABLES[kind](source)
         super().__init__(f"{source.name}.{kind}", pa.table({"nothing": pa.nulls(content.rows)}))
         self.source = source

@@ -3,6 +3,7 @@
 from nunatak.catalog.lookup import find_namespace
 from nunatak.session.context import StatementContext
 from nunatak.session.information_schema import namespaces_below
+from nunatak.session.labels import with_labels
 from nunatak.session.outcome import Outcome, listing
 from nunatak_sql.bind.inspection import DESCRIPTION, description
 from nunatak_sql.bind.query import bind_query
@@ -13,7 +14,9 @@ from nunatak_sql.types import BOOLEAN, VARCHAR
 
 
 def describe_table(context: StatementContext, statement: DescribeTable) -> Outcome:
-    return describe_query(context, DescribeQuery(whole_table(statement.name)))
+    rows = description(bind_query(whole_table(statement.name), context), context)
+    columns = dict.fromkeys(DESCRIPTION, VARCHAR)
+    return listing(*with_labels(columns, rows, context.table(statement.name, None)))
 
 
 def describe_query(context: StatementContext, statement: DescribeQuery) -> Outcome:
