@@ -30,7 +30,7 @@ class AddressedTable(IcebergTable):
 
     @staticmethod
     def of(table: IcebergTable) -> AddressedTable:
-        table.require_manifests("Changing rows")
+        table = table.by_manifests("Changing rows")
         addressed = AddressedTable(table.name, table.metadata, table.storage)
         addressed.snapshot, addressed.schema = table.snapshot, table.schema
         return addressed

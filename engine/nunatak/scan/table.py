@@ -105,16 +105,21 @@ class IcebergTable(EstimatedTable):
         other.storage = storage
         return other
 
-    def require_manifests(self, purpose: str) -> None:
-        """A catalog that plans scans need not let anyone read them."""
+    def by_manifests(self, purpose: str) -> IcebergTable:
+        """The same version, planned by us. A catalog that plans scans need not allow that."""
+        if self.planner is None:
+            return self
         try:
-            if self.planner and self.snapshot:
+            if self.snapshot:
                 read_manifest_list(self.storage, self.metadata, self.snapshot)
         except StorageError as error:
             raise type(error)(
                 f"{purpose} needs the manifests of {self.name}, whose catalog plans scans itself "
                 f"and may withhold them. {error}"
             ) from error
+        other = copy.copy(self)
+        other.planner, other._statistics = None, {}
+        return other
 
     def summary_count(self, name: str) -> int | None:
         """A total that the snapshot's writer claims, which nothing may rely on."""

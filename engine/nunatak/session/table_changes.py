@@ -37,7 +37,7 @@ def table_changes(
 
     Each commit is a small query of its own, so that there may be any number of them.
     """
-    table.require_manifests("table_changes")
+    table = table.by_manifests("table_changes")
     commits = _commits(table, start, end)
     own = [column for column in table.columns if not column.hidden]
     for column in _CHANGE_COLUMNS:

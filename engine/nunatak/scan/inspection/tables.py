@@ -43,7 +43,7 @@ class MetadataTable(FrameTable):
 
     def __init__(self, source: IcebergTable, kind: str) -> None:
         if kind not in _WITHOUT_MANIFESTS:
-            source.require_manifests(f"The metadata table {kind}")
+            source = source.by_manifests(f"The metadata table {kind}")
         content = METADATA_TABLES[kind](source)
         super().__init__(f"{source.name}.{kind}", pa.table({"nothing": pa.nulls(content.rows)}))
         self.source = source

@@ -63,7 +63,7 @@ def at_branch(table: CatalogTable, branch: str) -> IcebergTable:
     ref = table.metadata.refs.get(branch)
     if branch != MAIN and not (ref and ref.is_branch):
         raise SnapshotNotFoundError(f'Table {table.name} has no branch "{branch}".')
-    return IcebergTable(str(table.name), table.metadata, table.storage).at_version(branch)
+    return IcebergTable.from_catalog(table).at_version(branch).by_manifests("Upkeep")
 
 
 def partition_of(file: DataFile) -> Hashable:
