@@ -1,7 +1,6 @@
 """The routes for namespaces, and all listings."""
 
 from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
 
 from support.rest_server.wire import PROPERTIES, Answer, Name, Refusal, Request, demand, shaped
 
@@ -10,8 +9,7 @@ if TYPE_CHECKING:
 
 
 def listing(server: "RestServer", request: Request) -> Answer:
-    text = request.query.get("parent", "").replace(unquote(server.features.separator), "\x1f")
-    if parent := tuple(text.split("\x1f")) if text else ():
+    if parent := server.levels(request.query.get("parent", "")):
         server.store.namespace(parent)
     found = sorted(list(name) for name in server.store.namespaces if name[:-1] == parent)
     return _page(server, request, "namespaces", found)

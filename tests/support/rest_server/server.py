@@ -19,6 +19,7 @@ from support.rest_server.wire import (
     Answer,
     Json,
     Name,
+    Namespace,
     Refusal,
     Request,
     Violation,
@@ -78,6 +79,11 @@ class RestServer:
         namespace = self.features.separator.join(quote(level, safe="") for level in name[0])
         parts = (self.features.prefix, "namespaces", namespace, "tables", quote(name[1], safe=""))
         return "/v1/" + "/".join(filter(None, parts))
+
+    def levels(self, namespace: str) -> Namespace:
+        """The usual separator holds beside the one that is offered."""
+        text = namespace.replace(unquote(self.features.separator), "\x1f")
+        return tuple(text.split("\x1f")) if text else ()
 
     def labels(self, name: Name) -> Json:
         labels = self.features.labels.get(dotted(name))
@@ -141,9 +147,7 @@ class RestServer:
             parts = match(endpoint, self.features.prefix, f"{request.method} {path}")
             if parts is not None:
                 request.endpoint, request.parts = endpoint, parts
-                separator = f"(?i)%1F|{re.escape(self.features.separator)}"
-                levels = re.split(separator, parts["namespace"]) if "namespace" in parts else ()
-                request.namespace = tuple(map(unquote, levels))
+                request.namespace = self.levels(unquote(parts.get("namespace", "")))
                 return route
         if self.features.endpoints:
             raise Violation("No such endpoint was offered", 404)

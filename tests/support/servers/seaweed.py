@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +66,14 @@ class Seaweed:
         return boto3.session.Session(KEY, SECRET, region_name=REGION).client(
             service, endpoint_url=self.s3_url, config=Config(proxies={})
         )
+
+    def assume_role(self) -> dict[str, Any]:
+        """Temporary keys, from a server that was started with `iam`."""
+        return self._sts.assume_role(RoleArn=ROLE, RoleSessionName="test")["Credentials"]
+
+    @cached_property
+    def _sts(self) -> Any:
+        return self.client("sts")
 
     def new_bucket(self) -> str:
         """An ordinary bucket. The catalog's own refuses Puffin files."""
