@@ -3,13 +3,28 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from nunatak.catalog.pointers import Kind
 from nunatak.catalog.protocol import DEFAULT_NAMESPACE, Namespace, TableName, dotted
 from nunatak_sql.errors import ProgrammingError
 
 Execute = Callable[[str, Sequence[str]], Sequence[Any]]
 
-TABLE, VIEW = "TABLE", "VIEW"
-_CATALOG = "default"
+CREATE_TABLES = (
+    """CREATE TABLE IF NOT EXISTS iceberg_tables (
+        catalog_name VARCHAR(255) NOT NULL,
+        table_namespace VARCHAR(255) NOT NULL,
+        table_name VARCHAR(255) NOT NULL,
+        metadata_location VARCHAR(1000),
+        previous_metadata_location VARCHAR(1000),
+        iceberg_type VARCHAR(5),
+        PRIMARY KEY (catalog_name, table_namespace, table_name))""",
+    """CREATE TABLE IF NOT EXISTS iceberg_namespace_properties (
+        catalog_name VARCHAR(255) NOT NULL,
+        namespace VARCHAR(255) NOT NULL,
+        property_key VARCHAR(255) NOT NULL,
+        property_value VARCHAR(1000),
+        PRIMARY KEY (catalog_name, namespace, property_key))""",
+)
 _ONE_TABLE = "catalog_name = ? AND table_namespace = ? AND table_name = ?"
 _ADD_PROPERTY = """
     INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value)
@@ -20,14 +35,17 @@ _NAMESPACES = """
 
 
 class CatalogRows:
-    def __init__(self, execute: Execute) -> None:
+    def __init__(self, execute: Execute, catalog: str, row_lock: str = "") -> None:
+        """With a `row_lock`, a pointer that was read stays current until the transaction ends."""
         self._execute = execute
+        self._catalog = catalog
+        self._row_lock = row_lock
 
     def namespaces(self) -> set[Namespace]:
         """Every namespace. One exists if it has a property, a table or a namespace inside it."""
         found = {DEFAULT_NAMESPACE}
-        for (text,) in self._execute(_NAMESPACES, (_CATALOG, _CATALOG)):
-            found.update(_with_ancestors(tuple(text.split("."))))
+        for row in self._execute(_NAMESPACES, (self._catalog, self._catalog)):
+            found.update(_with_ancestors(tuple(row["namespace"].split("."))))
         return found
 
     def keep_namespace(
@@ -40,29 +58,38 @@ class CatalogRows:
                 "may be empty or hold a dot."
             )
         for key, value in (properties or {}).items():
-            self._execute(_ADD_PROPERTY, (_CATALOG, ".".join(namespace), key, value))
+            self._execute(_ADD_PROPERTY, (self._catalog, ".".join(namespace), key, value))
         for kept in _with_ancestors(namespace):
-            self._execute(_ADD_PROPERTY, (_CATALOG, ".".join(kept), "exists", "true"))
+            self._execute(_ADD_PROPERTY, (self._catalog, ".".join(kept), "exists", "true"))
+
+    def namespace_property(self, namespace: Namespace, key: str) -> str | None:
+        rows = self._execute(
+            "SELECT property_value FROM iceberg_namespace_properties "
+            "WHERE catalog_name = ? AND namespace = ? AND property_key = ?",
+            (self._catalog, ".".join(namespace), key),
+        )
+        return rows[0]["property_value"] if rows else None
 
     def delete_namespace(self, namespace: Namespace) -> None:
         self._execute(
             "DELETE FROM iceberg_namespace_properties WHERE catalog_name = ? AND namespace = ?",
-            (_CATALOG, ".".join(namespace)),
+            (self._catalog, ".".join(namespace)),
         )
 
-    def names(self, namespace: Namespace, kind: str | None = TABLE) -> list[str]:
+    def names(self, namespace: Namespace, kind: Kind | None) -> list[str]:
         """The tables or the views, or with None both."""
         rows = self._execute(
             "SELECT * FROM iceberg_tables WHERE catalog_name = ? AND table_namespace = ?",
-            (_CATALOG, ".".join(namespace)),
+            (self._catalog, ".".join(namespace)),
         )
-        listed = (row["table_name"] for row in rows if kind in (None, _kind(row)))
+        listed = (row["table_name"] for row in rows if kind is None or _is(row, kind))
         return sorted(listed) if _is_storable(namespace) else []
 
-    def pointer(self, name: TableName, kind: str = TABLE) -> str | None:
+    def pointer(self, name: TableName, kind: Kind) -> str | None:
         """The location of a table's or a view's current metadata; None if there is none."""
-        rows = self._execute(f"SELECT * FROM iceberg_tables WHERE {_ONE_TABLE}", _key(name))
-        found = rows and _kind(rows[0]) == kind and _is_storable(name.namespace)
+        select = f"SELECT * FROM iceberg_tables WHERE {_ONE_TABLE} {self._row_lock}"
+        rows = self._execute(select, self._key(name))
+        found = rows and _is(rows[0], kind) and _is_storable(name.namespace)
         return rows[0]["metadata_location"] if found else None
 
     def insert_table(self, name: TableName, location: str) -> None:
@@ -70,41 +97,41 @@ class CatalogRows:
         self._execute(
             "INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, "
             "metadata_location) VALUES (?, ?, ?, ?)",
-            (*_key(name), location),
+            (*self._key(name), location),
         )
 
     def insert_view(self, name: TableName, location: str) -> None:
         self.insert_table(name, location)
-        (row,) = self._execute(f"SELECT * FROM iceberg_tables WHERE {_ONE_TABLE}", _key(name))
+        (row,) = self._execute(f"SELECT * FROM iceberg_tables WHERE {_ONE_TABLE}", self._key(name))
         if "iceberg_type" not in dict(row):  # the JDBC catalog upgrades itself in the same way
             self._execute("ALTER TABLE iceberg_tables ADD COLUMN iceberg_type VARCHAR(5)", ())
         self._execute(
-            f"UPDATE iceberg_tables SET iceberg_type = ? WHERE {_ONE_TABLE}", (VIEW, *_key(name))
+            f"UPDATE iceberg_tables SET iceberg_type = ? WHERE {_ONE_TABLE}",
+            (Kind.VIEW.value, *self._key(name)),
         )
 
     def rename(self, name: TableName, new_name: TableName) -> None:
         self._execute(
             f"UPDATE iceberg_tables SET table_namespace = ?, table_name = ? WHERE {_ONE_TABLE}",
-            (*_key(new_name)[1:], *_key(name)),
+            (*self._key(new_name)[1:], *self._key(name)),
         )
 
     def move_pointer(self, name: TableName, location: str) -> None:
         self._execute(
             "UPDATE iceberg_tables SET previous_metadata_location = metadata_location, "
             f"metadata_location = ? WHERE {_ONE_TABLE}",
-            (location, *_key(name)),
+            (location, *self._key(name)),
         )
 
     def delete_table(self, name: TableName) -> None:
-        self._execute(f"DELETE FROM iceberg_tables WHERE {_ONE_TABLE}", _key(name))
+        self._execute(f"DELETE FROM iceberg_tables WHERE {_ONE_TABLE}", self._key(name))
+
+    def _key(self, name: TableName) -> tuple[str, str, str]:
+        return self._catalog, ".".join(name.namespace), name.name
 
 
-def _key(name: TableName) -> tuple[str, str, str]:
-    return _CATALOG, ".".join(name.namespace), name.name
-
-
-def _kind(row: Any) -> str:
-    return dict(row).get("iceberg_type") or TABLE
+def _is(row: Any, kind: Kind) -> bool:
+    return (dict(row).get("iceberg_type") or Kind.TABLE.value) == kind.value
 
 
 def _is_storable(namespace: Namespace) -> bool:

@@ -1,4 +1,4 @@
-"""The SQLite file behind the embedded catalog: connections, transactions and their errors."""
+"""The SQLite file behind a catalog: connections, transactions and their errors."""
 
 import os
 import sqlite3
@@ -7,31 +7,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from nunatak.catalog.rows import CREATE_TABLES, Execute
 from nunatak_sql.errors import CommitStateUnknownError, DataError, Error, OperationalError
 
 _BUSY_SECONDS = 60
 
-# The tables of Iceberg's JDBC catalog.
-_TABLES = (
-    """CREATE TABLE IF NOT EXISTS iceberg_tables (
-        catalog_name VARCHAR(255) NOT NULL,
-        table_namespace VARCHAR(255) NOT NULL,
-        table_name VARCHAR(255) NOT NULL,
-        metadata_location VARCHAR(1000),
-        previous_metadata_location VARCHAR(1000),
-        iceberg_type VARCHAR(5),
-        PRIMARY KEY (catalog_name, table_namespace, table_name))""",
-    """CREATE TABLE IF NOT EXISTS iceberg_namespace_properties (
-        catalog_name VARCHAR(255) NOT NULL,
-        namespace VARCHAR(255) NOT NULL,
-        property_key VARCHAR(255) NOT NULL,
-        property_value VARCHAR(1000),
-        PRIMARY KEY (catalog_name, namespace, property_key))""",
-)
-
 
 class CatalogFile:
     """Reads share one connection. Each write opens its own, so waiting for the lock stops none."""
+
+    row_lock = ""  # a writer holds the whole file
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -59,7 +44,7 @@ class CatalogFile:
         return self._reader
 
     @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self, changes_names: bool) -> Iterator[Execute]:
         """Hold the write lock, and commit unless the block fails."""
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -67,9 +52,9 @@ class CatalogFile:
                 # EXTRA also syncs the folder once the journal is gone, which is the commit.
                 connection.execute("PRAGMA synchronous = EXTRA")
                 connection.execute("BEGIN IMMEDIATE")
-                for statement in _TABLES:
+                for statement in CREATE_TABLES:
                     connection.execute(statement)
-                yield connection
+                yield lambda sql, parameters: connection.execute(sql, parameters).fetchall()
                 self._commit(connection)
         except (sqlite3.Error, OSError, UnicodeEncodeError) as error:
             raise self._failure("write", error) from error
