@@ -230,8 +230,9 @@ def test_a_store_that_only_fsspec_reaches(tmp_path):
         memory.pipe(location, path.read_bytes())
         path.unlink()
     with table.connect() as con:
+        con.sql("SET cache_size = 0")
         assert tuples(con.sql("SELECT id FROM t ORDER BY id")) == [(0,), (1,), (2,)]
-        assert "fallback (a store that only fsspec reaches)" in str(con.explain("FROM t"))
+        assert "fallback (ranged requests: small files)" in str(con.explain("FROM t"))
         memory.rm(location)
         with pytest.raises(nunatak.StorageError, match=r"2\.parquet.*missing"):
             con.sql("FROM t")

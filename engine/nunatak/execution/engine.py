@@ -14,6 +14,7 @@ from nunatak.execution.options import EngineOptions
 from nunatak.execution.runner import Runner
 from nunatak.execution.staging import WORTH_STAGING, NormalizedQuery, StagedQuery
 from nunatak.scan.cached.store import ColumnStore
+from nunatak.scan.prefetch import prefetch_tables
 from nunatak.storage import Storage
 from nunatak_sql.arrow import conform_batch, result_schema
 from nunatak_sql.limits import deep_recursion
@@ -117,6 +118,7 @@ class Engine:
 def _normalize(plan: Node, runner: Runner, staged: StagedQuery) -> NormalizedQuery:
     started = time.perf_counter()
     with deep_recursion():
+        prefetch_tables(plan, keeps_data=runner.options.cache_size > 0)
         plan = staged.optimizer.normalize(plan)
     runner.metrics.planning_seconds = time.perf_counter() - started
     runner.metrics.execution_seconds = 0.0

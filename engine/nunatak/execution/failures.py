@@ -4,6 +4,7 @@ import re
 
 from nunatak.execution.memory import does_not_fit
 from nunatak.execution.scans import blame_file
+from nunatak.execution.scans_remote import NativeStoreError
 from nunatak.execution.stage import Stage
 from nunatak_sql.errors import (
     DataError,
@@ -17,6 +18,7 @@ _WRAPPERS = re.compile(
     r"^(?:(?:DataFusion|Arrow|Execution|External|Compute|Invalid argument) error: "
     r"|Optimizer rule '\w+' failed\ncaused by\n|Arrow error: )+"
 )
+_ABOUT_STORES = re.compile(r"parquet|object ?store|generic s3|s3://|panic", re.IGNORECASE)
 _ABOUT_SCHEMAS = re.compile(r"must match (?:number of fields|schema types)")
 _ABOUT_DATA = re.compile(
     r"Execution error|Cast error|Divide by zero|[Oo]verflow|Compute error|Parser error"
@@ -34,6 +36,9 @@ def translate(error: BaseException, stage: Stage) -> BaseException:
     message = str(error)
     if "Resources exhausted" in message or isinstance(error, MemoryError):
         return does_not_fit("The query", stage.options.memory_limit)
+    if stage.native_stores and (is_panic or _ABOUT_STORES.search(message)):
+        # The message may quote the store's answer, and so a token.
+        return NativeStoreError("The object store failed midway through a scan. Run it again.")
     try:
         blame_file(stage, message)
     except Error as cause:

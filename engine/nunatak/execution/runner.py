@@ -16,6 +16,7 @@ from nunatak.execution.memory import Memory
 from nunatak.execution.metrics import Metrics
 from nunatak.execution.options import EngineOptions
 from nunatak.execution.scans import LoweredScan, blame_file
+from nunatak.execution.scans_remote import NativeStoreError, reads_all_first
 from nunatak.execution.stage import Stage
 from nunatak.execution.waiting import read_batches
 from nunatak_sql.errors import OutOfMemoryError
@@ -58,10 +59,11 @@ class Runner:
         self._time_zone = time_zone
         self._query = memory.new_query()
         self._needs_all_memory = False
+        self._tries_native_stores = True
 
     def describe(self, plan: Node, title: str) -> StageReport:
         """Plan the stage's scans, and run nothing."""
-        stage = self._stage({})
+        stage = self._stage(plan, {})
         stage.store = None  # looking at a plan is no request for its columns
         lowering = Lowering(stage)
         lowering.rehearse(plan)
@@ -78,7 +80,7 @@ class Runner:
         if frugally:
             self._take_all_memory()
         while True:
-            stage = self._stage(settings)
+            stage = self._stage(plan, settings)
             lowering = Lowering(stage)
             with deep_recursion():
                 text = lowering.statement(plan)
@@ -88,6 +90,11 @@ class Runner:
             try:
                 yield from self._attempt(stage, text, report)
                 return
+            except NativeStoreError:
+                if report.rows:
+                    raise
+                self._tries_native_stores = is_first = False
+                continue
             except OutOfMemoryError:
                 if report.rows or settings is _ALONE or self.control.error is not None:
                     raise
@@ -102,13 +109,15 @@ class Runner:
         self._needs_all_memory = True
         self.memory.give_way()
 
-    def _stage(self, settings: Mapping[str, str]) -> Stage:
+    def _stage(self, plan: Node, settings: Mapping[str, str]) -> Stage:
         self.control.check()
         memory = self.memory
         runtime = memory.runtime_without_cache if self._needs_all_memory else memory.runtime
         runtime = memory.frugal_runtime if settings else runtime
         stage = Stage(self.options, self._time_zone, runtime, self.control, settings)
         stage.store, stage.query = None if self._needs_all_memory else memory.store, self._query
+        stage.can_start_over = reads_all_first(plan)
+        stage.tries_native_stores = self._tries_native_stores
         return stage
 
     def _attempt(
@@ -137,9 +146,11 @@ class Runner:
             if scan.batches:
                 return scan.batches()
         physical = with_stack_for(text, lambda: _physical_plan(stage, text))
-        if absent_files(physical, stage):
+        if absent := absent_files(physical, stage):
             # Either they are gone, or DataFusion proved that no row of theirs is needed.
             blame_file(stage, "")
+            if not all(url.startswith("file:") for url in absent):
+                raise NativeStoreError
         if self.reports is not None:
             report.physical = physical
         return read_batches(stage.ctx, physical, self.control)

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import pyarrow as pa
 
 from nunatak.execution.expressions.writer import ExpressionWriter
 from nunatak.execution.scans_cached import Batches, cached_rows, cached_select
 from nunatak.execution.scans_native import blame_file, native_select, opens_natively
+from nunatak.execution.scans_remote import NativeStoreError, by_ranged_requests, choose_reader
 from nunatak.execution.stage import Stage
 from nunatak.scan.cached.admission import cached_scan
 from nunatak.scan.description import DeleteKind, ScanPlan
@@ -19,7 +21,8 @@ from nunatak.scan.groups import FileGroup, ReadPath, group_files
 from nunatak.scan.planning import plan_scan
 from nunatak.scan.position_deletes import liveness
 from nunatak.scan.projection import Reading
-from nunatak.scan.row_groups import slices
+from nunatak.scan.remote import ITEMS_AHEAD
+from nunatak.scan.row_groups import slices, wanted_row_groups
 from nunatak.scan.table import IcebergTable
 from nunatak_sql.arrow import physical_type
 from nunatak_sql.errors import InternalError
@@ -64,10 +67,14 @@ def lower_scan(scan: Scan, stage: Stage, wanted: Sequence[Column] | None = None)
         raise InternalError(f"A {type(scan.table).__name__} cannot be scanned.")
     plan = plan_scan(scan)
     table = scan.table.through(plan.storage) if plan.storage else scan.table
-    groups = group_files(table, plan.files, partial(opens_natively, stage))
+    keeps_data = stage.options.cache_size > 0
+    groups = group_files(table, plan.files, partial(opens_natively, stage), keeps_data)
     store = stage.store
     wanted = scan.columns if wanted is None else wanted
     cached = [cached_scan(scan, g, store, stage.query) if store else None for g in groups]
+    groups = [
+        g if each else choose_reader(stage, g) for g, each in zip(groups, cached, strict=True)
+    ]
     described = LoweredScan(
         "",
         plan.max_rows,
@@ -95,7 +102,11 @@ def lower_scan(scan: Scan, stage: Stage, wanted: Sequence[Column] | None = None)
 
 
 def _sliced_select(scan: Scan, group: FileGroup, stage: Stage) -> str:
-    sql = _group_select(scan, group, stage)
+    try:
+        sql = _group_select(scan, group, stage)
+    except NativeStoreError:
+        stage.note("The native client failed, so ranged requests read its files.")
+        return _group_select(scan, by_ranged_requests(group, "the native client failed"), stage)
     # Each slice would build the anti joins of equality deletes anew.
     threads = 1 if group.traits.has_equality_deletes else stage.threads
     return " UNION ALL ".join(_filtered(stage, sql, c) for c in slices(scan, group, threads))
@@ -112,9 +123,9 @@ def _group_select(scan: Scan, group: FileGroup, stage: Stage) -> str:
         name for name, field in fields.items() if field.id in nan_ids and readings[name].plain
     }
     if not (group.traits.has_position_deletes or group.traits.has_equality_deletes):
-        return _filtered(stage, _select(stage, group, readings, masked), condition)
+        return _filtered(stage, _select(scan, stage, group, readings, masked), condition)
     terms = conjuncts(condition)
-    sql = _live_rows(stage, group, readings, masked, all_of(filter(cannot_fail, terms)))
+    sql = _live_rows(scan, stage, group, readings, masked, all_of(filter(cannot_fail, terms)))
     fallible = all_of(term for term in terms if not cannot_fail(term))
     if fallible == TRUE:
         return sql
@@ -124,7 +135,12 @@ def _group_select(scan: Scan, group: FileGroup, stage: Stage) -> str:
 
 
 def _live_rows(
-    stage: Stage, group: FileGroup, wanted: Mapping[str, Reading], masked: set[str], condition: Expr
+    scan: Scan,
+    stage: Stage,
+    group: FileGroup,
+    wanted: Mapping[str, Reading],
+    masked: set[str],
+    condition: Expr,
 ) -> str:
     """The wanted columns of the rows that meet the condition and are not deleted."""
     readings = dict(wanted)
@@ -143,7 +159,7 @@ def _live_rows(
         )
         same = " AND ".join(f"({key} IS NOT DISTINCT FROM {own})" for key, own in keys.items())
         anti_joins.append((latest, f"{same} AND data_sequence < delete_sequence"))
-    sql = _select(stage, group, readings, masked)
+    sql = _select(scan, stage, group, readings, masked)
     if tests:
         sql = f"SELECT * FROM ({sql}) WHERE {' AND '.join(tests)}"
     for latest, match in anti_joins:
@@ -152,11 +168,11 @@ def _live_rows(
 
 
 def _select(
-    stage: Stage, group: FileGroup, readings: Mapping[str, Reading], masked: set[str]
+    scan: Scan, stage: Stage, group: FileGroup, readings: Mapping[str, Reading], masked: set[str]
 ) -> str:
-    """Every stored row, on the group's read path."""
+    """The stored rows, on the group's read path. Some that the scan rules out may be left out."""
     if group.read_path is ReadPath.FALLBACK:
-        return _fallback_select(stage, group, readings)
+        return _fallback_select(scan, stage, group, readings)
     sql = native_select(stage, group, readings)
     if not masked:
         return sql
@@ -164,18 +180,28 @@ def _select(
     return f"SELECT {', '.join(items)} FROM ({sql})"
 
 
-def _fallback_select(stage: Stage, group: FileGroup, readings: Mapping[str, Reading]) -> str:
+def _fallback_select(
+    scan: Scan, stage: Stage, group: FileGroup, readings: Mapping[str, Reading]
+) -> str:
     readings = readings or {"nothing": group.constant(lambda _: 0)}
     schema = pa.schema([(name, reading.type) for name, reading in readings.items()])
 
-    def batches(numbers: range) -> Iterator[pa.RecordBatch]:
-        for number in numbers:
-            for arrays in group.batches(number, list(readings.values())):
-                yield pa.RecordBatch.from_arrays(arrays, schema=schema)
+    wanted, threads = list(readings.values()), stage.threads
+    row_groups = wanted_row_groups(scan, group) if group.is_remote_parquet else None
 
-    count = len(group.files)
-    shares = [range(first, count, stage.threads) for first in range(min(count, stage.threads))]
-    stream = stage.add_stream(schema, [partial(batches, share) for share in shares])
+    def batches(share: int) -> Iterator[pa.RecordBatch]:
+        found: Iterator[list[pa.Array]]
+        if row_groups is None:
+            numbers = range(share, len(group.files), threads)
+            found = chain.from_iterable(group.batches(number, wanted) for number in numbers)
+        else:
+            most_ahead = ITEMS_AHEAD if scan.limit is None else 1
+            found = group.remote_batches(row_groups[share::threads], wanted, most_ahead)
+        for arrays in found:
+            yield pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+    count = max(1, min(threads, len(group.files if row_groups is None else row_groups)))
+    stream = stage.add_stream(schema, [partial(batches, share) for share in range(count)])
     return f"SELECT {', '.join(readings)} FROM {stream}"
 
 
@@ -232,7 +258,8 @@ def _describe(
     paths: Counter[str] = Counter()
     for group, is_cached in zip(groups, cached, strict=True):
         path = f"{group.read_path.value} ({group.reason})"
-        paths["cached (asked for before)" if is_cached else path] += len(group.files)
+        why_cached = "remote" if group.is_remote_parquet else "asked for before"
+        paths[f"cached ({why_cached})" if is_cached else path] += len(group.files)
     return (*lines, *(f"read: {path}, {_count(files, 'file')}" for path, files in paths.items()))
 
 

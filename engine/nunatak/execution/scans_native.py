@@ -5,11 +5,12 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 
 from nunatak.execution.context import new_context, new_runtime
+from nunatak.execution.scans_remote import NativeStoreError
 from nunatak.execution.stage import Stage
 from nunatak.iceberg.faults import corrupt
 from nunatak.scan.groups import FileGroup
@@ -20,6 +21,7 @@ from nunatak_sql.errors import InternalError
 _GROUPS = "native groups"
 _SPLIT_SETTING = "optimizer.repartition_file_min_size"
 _MANY_FILES = 32
+_TRAILER_BYTES = 8
 _SPLIT_BYTES = 1 << 20  # its default
 _SOUNDS_LIKE_A_FILE = re.compile(r"parquet|object ?store|io error|panic", re.I)
 
@@ -60,10 +62,13 @@ class _Columns(NamedTuple):
 def native_select(stage: Stage, group: FileGroup, readings: Mapping[str, Reading]) -> str:
     """A SELECT of each reading under its name."""
     stored = [reading.stored for reading in readings.values() if reading.stored is not None]
-    stage.memo.setdefault(_GROUPS, []).append((group, stored))
+    if not group.urls:
+        stage.memo.setdefault(_GROUPS, []).append((group, stored))
     try:
         table, types = _external_table(stage, group, stored)
     except Exception as error:
+        if group.urls:
+            raise NativeStoreError from None
         blame_file(stage, str(error))
         raise
     items = []
@@ -119,11 +124,13 @@ def _external_table(
     declared = _declared_columns(group.traits.layout)
     # For a type that SQL cannot spell, DataFusion must read all the footers itself.
     is_declared = bool(declared.types) and all(name in declared.types for name in stored)
-    key = ("external table", tuple(group.paths), is_declared)
+    key = ("external table", tuple(group.urls or group.paths), is_declared)
     if key not in stage.memo:
-        name, urls = stage.new_name("files"), [_url(path) for path in group.paths]
+        name, urls = stage.new_name("files"), [*(group.urls or map(_url, group.paths))]
         if is_declared and "TIME ZONE" in declared.declaration:
             stage.set_option("execution.time_zone", "UTC")
+        if group.urls:
+            _spare_round_trips(stage, group)
         stage.ctx.sql(_create(name, declared.declaration if is_declared else "", urls))
         stage.expect_files(urls)
         if [len(footer.row_groups) for footer in group.footers] == [1]:
@@ -139,6 +146,13 @@ def _external_table(
         stage.memo[key] = name, types
     registered: tuple[str, Mapping[str, pa.DataType]] = stage.memo[key]
     return registered
+
+
+def _spare_round_trips(stage: Stage, group: FileGroup) -> None:
+    """Have each footer read in one request, and no page index in another."""
+    longest = max(footer.metadata.serialized_size for footer in group.footers)
+    stage.set_option("execution.parquet.metadata_size_hint", str(longest + _TRAILER_BYTES))
+    stage.set_option("execution.parquet.enable_page_index", "false")
 
 
 def _keep_whole(stage: Stage, size: int) -> None:
@@ -227,7 +241,8 @@ def _file_number(group: FileGroup) -> str:
     if len(group.paths) == 1:
         return "CAST(0 AS INT)"
     # input_file_name() is the decoded path without its leading slash.
-    names = ", ".join("'" + path[1:].replace("'", "''") + "'" for path in group.paths)
+    keys = [unquote(url.split("/", 3)[3]) for url in group.urls] or [p[1:] for p in group.paths]
+    names = ", ".join("'" + key.replace("'", "''") + "'" for key in keys)
     return f"CAST(array_position([{names}], input_file_name()) AS INT) - CAST(1 AS INT)"
 
 

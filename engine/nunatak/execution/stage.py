@@ -38,6 +38,9 @@ class Stage:
         self.store: ColumnStore | None = None
         self.query = 0  # as the store numbers it
         self.is_bare_scan = False
+        self.can_start_over = False  # it gives no row until its scans have ended
+        self.tries_native_stores = True
+        self.native_stores: dict[Hashable, str] = {}  # those in use, and the host that names each
         # Provable bounds of the columns that the expression being lowered reads.
         self.facts: Callable[[Column], ColumnStatistics] = lambda _: _UNKNOWN
         self.expected_files: set[str] = set()

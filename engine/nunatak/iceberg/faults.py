@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from nunatak.storage.secrets import shown_location
 from nunatak_sql.errors import CorruptFileError, Error, NotSupportedError
 
 
@@ -12,7 +13,8 @@ def decoding(kind: str, path: str) -> Iterator[None]:
     try:
         yield
     except NotSupportedError as error:
-        raise NotSupportedError(f"Cannot read the {kind} {path}: {error}") from error
+        shown = shown_location(path)
+        raise NotSupportedError(f"Cannot read the {kind} {shown}: {error}") from error
     except Error:
         raise
     except Exception as error:
@@ -21,4 +23,5 @@ def decoding(kind: str, path: str) -> Iterator[None]:
 
 
 def corrupt(kind: str, path: str, cause: str) -> CorruptFileError:
-    return CorruptFileError(f"The {kind} {path} is cut off or corrupt: {cause.rstrip('.')}.")
+    shown = shown_location(path)
+    return CorruptFileError(f"The {kind} {shown} is cut off or corrupt: {cause.rstrip('.')}.")

@@ -1,6 +1,5 @@
 """A scan's files, in groups that are each read in one way."""
 
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
@@ -18,7 +17,9 @@ from nunatak.scan.addresses import ADDRESS, AddressedTable
 from nunatak.scan.description import DataFile
 from nunatak.scan.layouts import Footer, Layout, file_version, footer_of, side_by_side
 from nunatak.scan.projection import Projection, Reading, Rows, arrow_type, per_file
-from nunatak.scan.readers import read_batches
+from nunatak.scan.readers import read_batches, read_chunks
+from nunatak.scan.remote import is_remote, whole_file, worth_keeping_whole
+from nunatak.scan.remote_parquet import Chunks
 from nunatak.scan.table import IcebergTable
 from nunatak.storage import Storage
 from nunatak_sql.arrow import to_array
@@ -29,6 +30,7 @@ _LOCAL_FOOTERS_PER_THREAD = 2_000
 _BYTES_PER_FILE = 1024
 # Control characters, what is not UTF-8, "." and ".." steps, and the names of unfinished uploads.
 _NOT_A_NATIVE_PATH = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]|/\.{0,2}/|#\d+$")
+RANGED_REQUESTS = "ranged requests"
 
 
 class ReadPath(Enum):
@@ -44,6 +46,7 @@ class _Traits(NamedTuple):
     from_partition: frozenset[int]  # ids of the fields that only the partition values hold
     has_position_deletes: bool
     has_equality_deletes: bool
+    is_remote_parquet: bool = False
 
 
 @record(eq=False)
@@ -55,6 +58,7 @@ class FileGroup:
     files: Sequence[DataFile]
     paths: Sequence[str]
     footers: Sequence[Footer]
+    urls: Sequence[str] = ()  # of remote files, as the native reader knows them
 
     @property
     def read_path(self) -> ReadPath:
@@ -62,7 +66,11 @@ class FileGroup:
 
     @property
     def reason(self) -> str:
-        return self.traits.fallback_reason or "Parquet"
+        return self.traits.fallback_reason or ("Parquet on S3" if self.urls else "Parquet")
+
+    @property
+    def is_remote_parquet(self) -> bool:
+        return self.traits.is_remote_parquet
 
     def reading(self, path: Sequence[Field]) -> Reading:
         """How to read a column, a metadata column, or a field at the end of a path of structs."""
@@ -84,17 +92,30 @@ class FileGroup:
 
     def batches(self, number: int, readings: Sequence[Reading]) -> Iterator[list[pa.Array]]:
         """One file's columns, without the native reader."""
-        names = list(dict.fromkeys(r.stored for r in readings if r.stored is not None))
         position = 0
-        for batch in read_batches(self.table.storage, self.files[number], names):
-            length = batch.num_rows
-            files = pa.array(np.full(length, number, np.int32))
-            rows = Rows(length, files, pa.array(np.arange(position, position + length)))
-            position += length
-            yield [
-                self.convert(r, None if r.stored is None else batch[r.stored], rows)
-                for r in readings
-            ]
+        for batch in read_batches(self.table.storage, self.files[number], _stored_names(readings)):
+            yield self._converted(number, position, batch, readings)
+            position += batch.num_rows
+
+    def remote_batches(
+        self, row_groups: Sequence[tuple[int, int]], readings: Sequence[Reading], most_ahead: int
+    ) -> Iterator[list[pa.Array]]:
+        """The columns of some row groups, each given by its file's number and its own."""
+        storage, names = self.table.storage, _stored_names(readings)
+        numbers: dict[object, int] = {self.files[file]: file for file, _ in row_groups}
+        chunks = (Chunks(storage, self.files[file], [n], names) for file, n in row_groups)
+        for file, position, batch in read_chunks(chunks, names, most_ahead):
+            yield self._converted(numbers[file], position, batch, readings)
+
+    def _converted(
+        self, number: int, position: int, batch: pa.RecordBatch, readings: Sequence[Reading]
+    ) -> list[pa.Array]:
+        length = batch.num_rows
+        files = pa.array(np.full(length, number, np.int32))
+        rows = Rows(length, files, pa.array(np.arange(position, position + length)))
+        return [
+            self.convert(r, None if r.stored is None else batch[r.stored], rows) for r in readings
+        ]
 
     @cached_property
     def _projection(self) -> Projection:
@@ -159,10 +180,20 @@ class FileGroup:
         return Reading(pa.int64(), convert, own.stored, needs_positions=is_row_id)
 
 
+def _stored_names(readings: Sequence[Reading]) -> list[str]:
+    return list(dict.fromkeys(r.stored for r in readings if r.stored is not None))
+
+
 def group_files(
-    table: IcebergTable, files: Sequence[DataFile], opens_natively: Callable[[str], bool]
+    table: IcebergTable,
+    files: Sequence[DataFile],
+    opens_natively: Callable[[str], bool],
+    keeps_data: bool = False,
 ) -> list[FileGroup]:
-    """`opens_natively(path)` is asked about one Parquet file of each layout and writer."""
+    """`opens_natively(path)` is asked about one local Parquet file of each layout and writer.
+
+    With `keeps_data`, small remote files are fetched whole in place of their footers.
+    """
     storage, files = table.storage, tuple(files)
 
     def weigh(_: object) -> int:
@@ -175,8 +206,8 @@ def group_files(
     versions = tuple(map(partial(file_version, storage), files, paths))
     groups = storage.cache.get(
         (FileGroup, files, versions),
-        lambda: _sort_files(storage, list(zip(files, paths, strict=True)), opens_natively),
-        weigh,
+        lambda: _sort_files(storage, files, paths, opens_natively, keeps_data),
+        lambda found: weigh(found) + sum(f.nbytes for *_, footers in found for f in footers),
     )
     return [FileGroup(table, *group) for group in groups]
 
@@ -191,12 +222,31 @@ def lone_file(table: IcebergTable, file: DataFile) -> FileGroup:
     return FileGroup(table, traits, [file], [path], [footer])
 
 
+def read_footers(
+    storage: Storage, located: Sequence[tuple[DataFile, str]], keeps_data: bool
+) -> list[Footer]:
+    """The footer of each file, which is given with its resolved path."""
+    remote = [file for file, path in located if is_remote(path)]
+    whole = worth_keeping_whole(storage, remote) if keeps_data else set()
+
+    def read(pair: tuple[DataFile, str]) -> Footer:
+        if pair[0] in whole:
+            whole_file(storage, *pair)
+        return footer_of(storage, *pair)
+
+    return side_by_side(read, located, (path for _, path in located), _LOCAL_FOOTERS_PER_THREAD)
+
+
 def _sort_files(
-    storage: Storage, located: Sequence[tuple[DataFile, str]], opens_natively: Callable[[str], bool]
+    storage: Storage,
+    files: Sequence[DataFile],
+    paths: Sequence[str],
+    opens_natively: Callable[[str], bool],
+    keeps_data: bool,
 ) -> list[tuple[Any, ...]]:
     """Each group's traits, files, paths and footers."""
-    share = _LOCAL_FOOTERS_PER_THREAD if all(os.path.isabs(path) for _, path in located) else 1
-    footers = side_by_side(lambda pair: footer_of(storage, *pair), located, share)
+    located = list(zip(files, paths, strict=True))
+    footers = read_footers(storage, located, keeps_data)
     groups: dict[_Traits, list[tuple[DataFile, str, Footer]]] = {}
     from_partition: dict[tuple[Layout, int], frozenset[int]] = {}
     seen: set[str] = set()
@@ -216,6 +266,7 @@ def _sort_files(
             from_partition[layout, file.spec.id],
             bool(file.position_deletes),
             bool(file.equality_deletes),
+            footer.metadata is not None,
         )
         seen.add(path)
         groups.setdefault(traits, []).append((file, path, footer))
@@ -227,8 +278,10 @@ def _fallback_reason(file: DataFile, path: str, layout: Layout) -> str | None:
         return "ORC" if file.format == "orc" else "Avro"
     if layout.has_alp:
         return "ALP encoding"
-    if not os.path.isabs(path):
-        return "a store that only fsspec reaches"
-    if _NOT_A_NATIVE_PATH.search(path):
-        return "a path that the native reader refuses"
-    return None
+    if is_remote(path):
+        return RANGED_REQUESTS
+    return None if is_native_path(path) else "a path that the native reader refuses"
+
+
+def is_native_path(path: str) -> bool:
+    return not _NOT_A_NATIVE_PATH.search(path)

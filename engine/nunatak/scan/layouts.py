@@ -1,10 +1,11 @@
 """How a data or delete file stores its columns, as its footer tells."""
 
+import io
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import pyarrow as pa
 from pyarrow._parquet import ParquetReader  # pyarrow.parquet takes 40 ms to import, for its stores
@@ -12,9 +13,18 @@ from pyarrow._parquet import ParquetReader  # pyarrow.parquet takes 40 ms to imp
 from nunatak.iceberg.conversion import FIELD_ID_KEY
 from nunatak.iceberg.faults import corrupt, decoding
 from nunatak.scan.description import DataFile, DeleteFile
+from nunatak.scan.remote import (
+    REQUESTS_AT_ONCE,
+    SMALL_FILE_BYTES,
+    PartialFile,
+    is_kept_whole,
+    is_remote,
+    whole_file,
+)
 from nunatak.scan.threads import in_threads
 from nunatak.storage import Storage
-from nunatak_sql.errors import NotSupportedError
+from nunatak.storage.secrets import shown_location
+from nunatak_sql.errors import CorruptFileError, NotSupportedError
 from nunatak_sql.records import record
 
 File = DataFile | DeleteFile
@@ -23,6 +33,7 @@ Result = TypeVar("Result")
 
 _ID_KEYS = (FIELD_ID_KEY, b"iceberg.id")
 _IO_THREADS = 16
+_PARSED_BYTES_PER_BYTE = 12  # of a Parquet footer
 
 
 @record(eq=False)
@@ -48,6 +59,13 @@ class Footer(NamedTuple):
     rows: int | None  # Avro does not say
     row_groups: tuple[int, ...] = ()  # the rows in each, of a Parquet file
     writer: str = ""
+    # Of a remote Parquet file, so that reading it takes no request for these.
+    metadata: Any = None
+    size: int = 0
+
+    @property
+    def nbytes(self) -> int:
+        return _PARSED_BYTES_PER_BYTE * self.metadata.serialized_size if self.metadata else 0
 
 
 def field_id(field: pa.Field) -> int | None:
@@ -85,16 +103,16 @@ def check_rows(file: File, path: str, rows: int) -> None:
 def footer_of(storage: Storage, file: File, path: str) -> Footer:
     """The footer of the file, which `storage` resolves to `path`. It is read once."""
     key = ("footer", path, file.size, file_version(storage, file, path))
-    footer = storage.cache.get(key, lambda: _read_footer(storage, file, path), lambda _: 0)
+    footer = storage.cache.get(key, lambda: _read_footer(storage, file, path), lambda f: f.nbytes)
     if footer.rows is not None:
         check_rows(file, path, footer.rows)
     return footer
 
 
-def file_version(storage: Storage, file: File, path: str) -> tuple[int, ...] | None:
-    """What `Storage.version` says, without resolving the path again: every scan asks."""
-    if not (path.startswith("/") or os.path.isabs(path)):
-        return None
+def file_version(storage: Storage, file: File, path: str) -> Hashable:
+    """What tells the file from others at its path: when it was written, or which store has it."""
+    if is_remote(path):
+        return storage.scope
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -102,20 +120,24 @@ def file_version(storage: Storage, file: File, path: str) -> tuple[int, ...] | N
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def side_by_side(work: Callable[[Item], Result], items: Sequence[Item], share: int) -> list[Result]:
-    """`work` on each item, in threads that each get at least `share` items."""
+def side_by_side(
+    work: Callable[[Item], Result], items: Sequence[Item], paths: Iterable[str], share: int
+) -> list[Result]:
+    """`work` on each item. If all the `paths` are local, a thread gets at least `share` items."""
+    if any(map(is_remote, paths)):
+        return in_threads(work, items, min(REQUESTS_AT_ONCE, len(items)))
     return in_threads(work, items, min(_IO_THREADS, len(items) // share))
 
 
 @contextmanager
 def opened(storage: Storage, file: File, path: str) -> Iterator[Any]:
     """The file for pyarrow or fastavro to read. Whatever goes wrong meanwhile names it."""
-    with storage.open(file.path) as source:
+    with _open(storage, file, path) as source:
         size = source.seek(0, os.SEEK_END)
         source.seek(0)
         # Some writers record a wrong size, so a difference only helps to explain a failure.
         sizes = f" ({size} bytes, where the manifest records {file.size})"
-        with decoding(kind_of(file), path + (sizes if size != file.size else "")):
+        with decoding(kind_of(file), shown_location(path) + (sizes if size != file.size else "")):
             if os.path.isabs(path) and file.format != "avro":
                 with pa.OSFile(os.fsencode(path)) as native:
                     yield native
@@ -123,10 +145,39 @@ def opened(storage: Storage, file: File, path: str) -> Iterator[Any]:
                 yield source
 
 
+def _open(storage: Storage, file: File, path: str) -> BinaryIO:
+    if is_remote(path) and _comes_whole(storage, file, path):
+        return io.BytesIO(whole_file(storage, file, path))
+    return storage.open(file.path)
+
+
+def _comes_whole(storage: Storage, file: File, path: str) -> bool:
+    """All of a delete file is needed, and right after its footer."""
+    is_small_delete = isinstance(file, DeleteFile) and file.size <= SMALL_FILE_BYTES
+    return is_small_delete or is_kept_whole(storage, file, path)
+
+
+def _remote_footer(storage: Storage, file: File, path: str) -> Footer:
+    """One request, unless the footer is long or the manifest records a wrong size."""
+
+    def read(size: int) -> Footer:
+        with decoding(kind_of(file), path):
+            return _parquet_footer(PartialFile(storage, file.path, size, ()), size)
+
+    try:
+        return read(file.size)
+    except CorruptFileError:
+        if (size := storage.size(file.path)) == file.size:
+            raise
+    return read(size)
+
+
 def _read_footer(storage: Storage, file: File, path: str) -> Footer:
+    if file.format == "parquet" and is_remote(path) and not _comes_whole(storage, file, path):
+        return _remote_footer(storage, file, path)
     with opened(storage, file, path) as source:
         if file.format == "parquet":
-            return _parquet_footer(source)
+            return _parquet_footer(source, source.seek(0, os.SEEK_END) if is_remote(path) else 0)
         if file.format == "orc":
             from pyarrow.orc import ORCFile
 
@@ -145,7 +196,7 @@ def parquet_reader(source: Any) -> ParquetReader:
     return reader
 
 
-def _parquet_footer(source: Any) -> Footer:
+def _parquet_footer(source: Any, remote_size: int) -> Footer:
     reader = parquet_reader(source)
     metadata = reader.metadata
     groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
@@ -157,9 +208,8 @@ def _parquet_footer(source: Any) -> Footer:
     # pyarrow reads ALP, but has no name for it.
     has_alp = any("UNKNOWN" in group.column(i).encodings for group in groups for i in floats)
     layout = _shared_layout(reader.schema_arrow, "INT96" in physical, has_alp)
-    return Footer(
-        layout, metadata.num_rows, tuple(group.num_rows for group in groups), metadata.created_by
-    )
+    rows, kept = tuple(group.num_rows for group in groups), metadata if remote_size else None
+    return Footer(layout, metadata.num_rows, rows, metadata.created_by, kept, remote_size)
 
 
 def _shared_layout(schema: pa.Schema, has_int96: bool = False, has_alp: bool = False) -> Layout:

@@ -51,7 +51,10 @@ def deleted_rows(storage: Storage, files: Sequence[DataFile]) -> list[Bitmap]:
         for delete in file.position_deletes:
             targets[delete].append(file)
     loaded = side_by_side(
-        lambda delete: _bitmaps(storage, delete, targets[delete]), [*targets], _DELETES_PER_THREAD
+        lambda delete: _bitmaps(storage, delete, targets[delete]),
+        [*targets],
+        (storage.resolve(delete.path) for delete in targets),
+        _DELETES_PER_THREAD,
     )
     parts: dict[DataFile, list[Bitmap]] = defaultdict(list)
     for covered, bitmaps in zip(targets.values(), loaded, strict=True):

@@ -1,11 +1,15 @@
 """Streaming any data or delete file through pyarrow or fastavro."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
 
-from nunatak.scan.layouts import File, check_rows, opened
+from nunatak.iceberg.faults import decoding
+from nunatak.scan.layouts import File, check_rows, footer_of, kind_of, opened
+from nunatak.scan.remote import ITEMS_AHEAD, ahead, is_remote
+from nunatak.scan.remote_parquet import Chunks
 from nunatak.storage import Storage
 
 _BATCH_ROWS = 32_768
@@ -15,6 +19,11 @@ _AVRO_BATCH_ROWS = 4_096  # each is a Python object for a moment
 def read_batches(storage: Storage, file: File, names: list[str]) -> Iterator[pa.RecordBatch]:
     """Every row of the named top-level columns, in order and as stored."""
     path = storage.resolve(file.path)
+    if file.format == "parquet" and is_remote(path):
+        count = len(footer_of(storage, file, path).row_groups)
+        chunks = (Chunks(storage, file, [number], names) for number in range(count))
+        yield from (batch for _, _, batch in read_chunks(chunks, names))
+        return
     read = {"parquet": _parquet_batches, "orc": _orc_batches, "avro": _avro_batches}[file.format]
     rows = 0
     with opened(storage, file, path) as source:
@@ -25,17 +34,44 @@ def read_batches(storage: Storage, file: File, names: list[str]) -> Iterator[pa.
     check_rows(file, path, rows)
 
 
-def read_row_groups(storage: Storage, file: File, numbers: range, name: str) -> pa.ChunkedArray:
-    """One top-level column of a Parquet file, as stored."""
-    with opened(storage, file, storage.resolve(file.path)) as source:
-        parquet = _open_parquet(source)
-        chunks = [c for number in numbers for c in _row_group(parquet, number, [name])[name].chunks]
-        column = pa.chunked_array(chunks)
-        column.validate(full=not pa.types.is_decimal(column.type))
-        return column
+def read_chunks(
+    wanted: Iterable[Chunks], names: list[str], most_ahead: int = ITEMS_AHEAD
+) -> Iterator[tuple[File, int, pa.RecordBatch]]:
+    """Batches of remote row groups, each with its file and the position of its first row."""
+    for chunks, source in ahead(wanted, Chunks.fetch, lambda each: each.nbytes, most_ahead):
+        starts = list(accumulate(chunks.footer.row_groups, initial=0))
+        with decoding(kind_of(chunks.file), chunks.path):
+            parquet = _open_parquet(source, metadata=chunks.footer.metadata, pre_buffer=False)
+            for number in chunks.row_groups:
+                position = starts[number]
+                for batch in _row_group(parquet, number, names).to_batches(_BATCH_ROWS):
+                    batch.validate(full=True)
+                    yield chunks.file, position, batch
+                    position += batch.num_rows
 
 
-def _open_parquet(source: Any) -> Any:
+def read_row_groups(
+    storage: Storage, file: File, numbers: range, name: str, fetched: Any = None
+) -> pa.ChunkedArray:
+    """One top-level column of a Parquet file, as stored. `fetched` is from `Chunks.fetch`."""
+    path = storage.resolve(file.path)
+    if not is_remote(path):
+        with opened(storage, file, path) as source:
+            return _column(_open_parquet(source), numbers, name)
+    chunks = Chunks(storage, file, numbers, [name])
+    with decoding(kind_of(file), path):
+        source, metadata = fetched or chunks.fetch(), chunks.footer.metadata
+        return _column(_open_parquet(source, metadata=metadata, pre_buffer=False), numbers, name)
+
+
+def _column(parquet: Any, numbers: range, name: str) -> pa.ChunkedArray:
+    chunks = [c for number in numbers for c in _row_group(parquet, number, [name])[name].chunks]
+    column = pa.chunked_array(chunks)
+    column.validate(full=not pa.types.is_decimal(column.type))
+    return column
+
+
+def _open_parquet(source: Any, **options: Any) -> Any:
     from pyarrow.parquet import ParquetFile
 
     return ParquetFile(
@@ -43,6 +79,7 @@ def _open_parquet(source: Any) -> Any:
         coerce_int96_timestamp_unit="us",
         page_checksum_verification=True,
         arrow_extensions_enabled=False,
+        **options,
     )
 
 

@@ -1,20 +1,21 @@
 """Which row groups each thread should read, as conditions that any Parquet reader can skip by.
 
-Footers only tell which conditions are worth testing, so wrong bounds in one cost nothing here
-but time.
+For the native reader, footers only tell which conditions are worth testing. Our own reader of
+remote files skips by them, as any Parquet reader does.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from nunatak.iceberg.arrays import Integers, Mask
 from nunatak.scan.description import DataFile
 from nunatak.scan.groups import FileGroup, ReadPath
-from nunatak.scan.layouts import file_version, opened, parquet_reader
+from nunatak.scan.layouts import Footer, file_version, opened, parquet_reader
 from nunatak.scan.pruning.conditions import FieldTest, to_condition
 from nunatak.scan.pruning.value_sets import ValueSet
 from nunatak.storage import Storage
@@ -32,6 +33,15 @@ from nunatak_sql.plan.nodes import Scan
 from nunatak_sql.types import Kind
 
 _KINDS = (Kind.INTEGER, Kind.BIGINT, Kind.DATE)
+_MICROSECONDS = (pa.timestamp("us"), pa.timestamp("us", "UTC"))
+# The stored types whose bounds are the very keys that a filter is judged by.
+_STORED_AS_KEYS = {
+    Kind.INTEGER: (pa.int32(),),
+    Kind.BIGINT: (pa.int32(), pa.int64()),
+    Kind.DATE: (pa.date32(),),
+    Kind.TIMESTAMP: _MICROSECONDS,
+    Kind.TIMESTAMPTZ: _MICROSECONDS,
+}
 _MOST_FILES = 32  # among more, pruning whole files leaves little to gain
 _MOST_GAPS = 8  # each costs two comparisons a row
 _LEAST_GAIN = 0.05  # of the rows, for a test to be made
@@ -51,6 +61,10 @@ class _Test(NamedTuple):
     lows: Integers
     highs: Integers
     ruled_out: Mask
+
+    @property
+    def only_nulls(self) -> Mask:
+        return np.logical_and(self.lows == _ONLY_NULLS[0], self.highs == _ONLY_NULLS[1])
 
 
 class _Gap(NamedTuple):
@@ -94,17 +108,30 @@ def slices(scan: Scan, group: FileGroup, threads: int) -> list[Expr]:
     terms = dict.fromkeys(conjuncts(scan.hint), True)
     if threads > 1 and rows.sum() >= 2 * _LEAST_SLICE_ROWS:
         terms |= dict.fromkeys(conjuncts(scan.filter), False)
-    tests = sorted(_tests(scan, terms, group, order), key=lambda test: -rows[test.ruled_out].sum())
+    tests = [test for test in _tests(scan, terms, group, order) if test.column.type.kind in _KINDS]
+    tests.sort(key=lambda test: -rows[test.ruled_out].sum())
     left = rows.copy()
     gaps: list[_Gap] = []
     for test in tests:
         if left[test.ruled_out].sum() > _LEAST_GAIN * left.sum():
             gaps += _fullest_gaps(test, left) if test.is_hint else []
-            left[test.ruled_out | (test.lows > test.highs)] = 0
+            left[test.ruled_out | test.only_nulls] = 0
     if left.sum() == rows.sum():
         return [TRUE]
     cuts = [None, *_cuts(tests[0], rows, left, threads), None]
     return [_slice(tests[0].column, start, end, gaps) for start, end in pairwise(cuts)]
+
+
+def wanted_row_groups(scan: Scan, group: FileGroup) -> list[tuple[int, int]]:
+    """Those that may hold rows of the scan, each as its file's number and its own."""
+    counts = [len(footer.row_groups) for footer in group.footers]
+    every = [(file, number) for file, count in enumerate(counts) for number in range(count)]
+    kept = np.ones(len(every), np.bool_)
+    if max(counts) > 1:  # otherwise, pruning whole files has done the job
+        terms = dict.fromkeys([*conjuncts(scan.hint), *conjuncts(scan.filter)], False)
+        for test in _tests(scan, terms, group, range(len(counts))):
+            kept &= ~(test.ruled_out | test.only_nulls)
+    return list(compress(every, kept.tolist()))
 
 
 def _slice(column: Column, start: int | None, end: int | None, gaps: Sequence[_Gap]) -> Expr:
@@ -119,16 +146,19 @@ def _tests(
     scan: Scan, terms: Mapping[Expr, bool], group: FileGroup, order: Sequence[int]
 ) -> Iterator[_Test]:
     fields = {column: group.table.fields[position] for column, position in scan.fields}
-    files = [_FileBounds(group.table.storage, group.files[n], group.paths[n]) for n in order]
+    storage, stored = group.table.storage, group.traits.layout.schema
+    files = [_FileBounds(storage, group.files[n], group.paths[n], group.footers[n]) for n in order]
     for term, is_hint in terms.items():
         test = to_condition(term, fields)
         if not isinstance(test, FieldTest) or test.possible.has_null:
             continue
         column = next((c for c in fields if fields[c].id == test.field_id), None)
-        if column is None or column.type.kind not in _KINDS:
+        if column is None or column.type.kind not in _STORED_AS_KEYS:
             continue
         reading = group.reading((fields[column],))
-        if reading.plain and reading.stored is not None:
+        if not reading.plain or reading.stored is None:
+            continue
+        if stored.field(reading.stored).type in _STORED_AS_KEYS[column.type.kind]:
             lows, highs = np.concatenate([file.of(reading.stored) for file in files]).T
             ranks = test.possible.ranks(lows)
             in_one_range = (ranks == test.possible.ranks(highs)) & (lows <= highs)
@@ -159,10 +189,10 @@ def _cuts(test: _Test, rows: Integers, left: Integers, threads: int) -> list[int
 
 
 class _FileBounds:
-    def __init__(self, storage: Storage, file: DataFile, path: str) -> None:
+    def __init__(self, storage: Storage, file: DataFile, path: str, footer: Footer) -> None:
         self._cache = storage.cache
         self._key = ("row group bounds", path, file_version(storage, file, path))
-        self._metadata = cache(partial(_read_metadata, storage, file, path))
+        self._metadata = cache(lambda: footer.metadata or _read_metadata(storage, file, path))
 
     def of(self, name: str) -> Integers:
         """The least and greatest value of a top-level integer column in each row group."""

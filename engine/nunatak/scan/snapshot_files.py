@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
 from typing import TypeVar
 
@@ -17,11 +17,14 @@ from nunatak.iceberg.metadata import Snapshot, TableMetadata
 from nunatak.iceberg.schema import Schema
 from nunatak.scan.manifest_threads import for_each_manifest
 from nunatak.scan.pruning.witnesses import FileGroup, ManifestGroup
+from nunatak.scan.remote import REQUESTS_AT_ONCE, is_remote
+from nunatak.scan.threads import in_threads
 from nunatak.storage import Storage
 
 T = TypeVar("T")
 
 _BYTES_PER_RECORD = 2048
+_MANIFEST_BYTES_AT_ONCE = 32 * 2**20  # each grows many times over while it is decoded
 
 
 class SnapshotFiles:
@@ -45,6 +48,8 @@ class SnapshotFiles:
         self.data = [group for group in groups if group.content == layouts.DATA]
         self.deletes = [group for group in groups if group.content == layouts.DELETES]
         # Version 1 may leave the counts out, and then only the manifests can give them.
+        uncounted = [m for m in self.manifests if m.live_files is None or m.live_rows is None]
+        self._fetch(uncounted)
         counts = [self._count(file) for file in self.manifests]
         if snapshot and (shortfall := missing_files(snapshot, counts)):
             listing = snapshot.manifest_list and storage.resolve(snapshot.manifest_list)
@@ -77,6 +82,8 @@ class SnapshotFiles:
             files = list(itertools.compress(group.files, wanted.tolist()))
             entries = sum(map(entry_count, files))
             read = partial(self._manifest, among=entries)
+            if threads := self._requests_for(files):
+                return FileGroup(self.schema, in_threads(read, files, threads))
             return FileGroup(self.schema, for_each_manifest(read, files, entries))
 
         key = (FileGroup, group.content, group.spec.id, wanted.tobytes())
@@ -89,6 +96,22 @@ class SnapshotFiles:
     def row_count(self) -> int:
         """The rows of all data files, before deletes."""
         return sum(int(group.rows.sum()) for group in self.all_data())
+
+    def fetch_all(self) -> None:
+        """Have the manifests of every spec, and of deletes too, arrive together."""
+        self.remember("fetched", lambda: self._fetch(self.manifests), lambda _: 0)
+
+    def _fetch(self, files: Sequence[ManifestFile]) -> None:
+        files = [file for file in files if file.live_files != 0]
+        if threads := self._requests_for(files):
+            in_threads(partial(self._manifest, among=sum(map(entry_count, files))), files, threads)
+
+    def _requests_for(self, files: Sequence[ManifestFile]) -> int:
+        """How many of the manifests to ask for at once; 0 if they are local."""
+        if not (files and is_remote(self._storage.resolve(files[0].path))):
+            return 0
+        largest = max(1, *(file.length for file in files))
+        return max(1, min(REQUESTS_AT_ONCE, len(files), _MANIFEST_BYTES_AT_ONCE // largest))
 
     def _manifest(self, file: ManifestFile, among: int = 0) -> Manifest:
         return read_manifest(self._storage, self._metadata, file, self.schema, among)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from nunatak.scan.cached.store import ColumnStore
 from nunatak.scan.groups import FileGroup
 from nunatak.scan.layouts import file_version
+from nunatak.scan.remote import is_kept_whole
 from nunatak_sql.plan.nodes import Scan
 
 if TYPE_CHECKING:
@@ -37,11 +38,18 @@ def cached_scan(scan: Scan, group: FileGroup, store: ColumnStore, query: int) ->
         for id, stored, type, width in named:
             key = keys[number, id] = version, stored, type
             sizes[key] = width * file.record_count
-    if not store.admit(sizes, sum(file.record_count for file in group.files), query):
+    rows = sum(file.record_count for file in group.files)
+    if not store.admit(sizes, rows, query, at_once=_takes_requests(group)):
         return None
     from nunatak.scan.cached.scan import CachedScan  # it imports Numba
 
     return CachedScan(scan, group, readings, keys, store)
+
+
+def _takes_requests(group: FileGroup) -> bool:
+    located = zip(group.files, group.paths, strict=True)
+    storage = group.table.storage
+    return group.is_remote_parquet and not all(is_kept_whole(storage, *pair) for pair in located)
 
 
 def _bytes_per_row(type: pa.DataType) -> int:

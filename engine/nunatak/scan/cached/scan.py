@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,9 @@ from nunatak.scan.projection import Reading
 from nunatak.scan.projection import Rows as Batch
 from nunatak.scan.pruning.conditions import AllOf, AnyOf, Condition, FieldTest, to_condition
 from nunatak.scan.readers import read_row_groups
+from nunatak.scan.remote import ahead
+from nunatak.scan.remote_parquet import Chunks
+from nunatak.scan.row_groups import wanted_row_groups
 from nunatak_sql.plan.expressions import Column as PlanColumn
 from nunatak_sql.plan.expressions import Expr, InKeys, all_of, conjuncts
 from nunatak_sql.plan.nodes import Scan
@@ -53,6 +57,7 @@ class CachedScan:
         keys: Mapping[tuple[int, int], Hashable],
         store: ColumnStore,
     ) -> None:
+        self._scan = scan
         self._group = group
         self._readings = readings
         self._keys = keys
@@ -88,14 +93,17 @@ class CachedScan:
                 if rows >= _PART_ROWS or (rows and end == len(footer.row_groups)):
                     parts.append(Part(file, range(start, end), first_row, rows))
                     start, first_row, rows = end, first_row + rows, 0
-        return parts
+        if not (self._group.is_remote_parquet and any(map(self._lacking, parts))):
+            return parts
+        wanted = set(wanted_row_groups(self._scan, self._group))
+        return [p for p in parts if any((p.file, number) in wanted for number in p.row_groups)]
 
     def batches(
         self, parts: Sequence[Part], wanted: Sequence[PlanColumn], schema: pa.Schema
     ) -> Iterator[pa.RecordBatch]:
         """With no columns wanted, one of NULLs stands in."""
-        for part in parts:
-            load = partial(self._column, part)
+        for part, fetched in self._fetched(parts):
+            load = partial(self._column, part, fetched)
             rows = self._select(part, load)
             count = part.rows if rows is None else len(rows)
             held = [load(self.fields[column].id) for column in wanted] if count else []
@@ -106,6 +114,30 @@ class CachedScan:
                     arrays or [pa.nulls(run.stop - start)], schema=schema
                 )
 
+    def _lacking(self, part: Part) -> list[int]:
+        """The ids of the fields that the store does not hold for the part."""
+        has_part, keys = self._store.has_part, self._keys
+        return [id for id in self._readings if not has_part(keys[part.file, id], part.first_row)]
+
+    def _fetched(self, parts: Sequence[Part]) -> Iterator[tuple[Part, Any]]:
+        """Each part, and for a remote one the bytes of all the columns that the store lacks."""
+        group = self._group
+        if not (group.is_remote_parquet and any(map(self._lacking, parts))):
+            yield from ((part, None) for part in parts)
+            return
+
+        def plan(part: Part) -> tuple[Part, list[int], Chunks]:
+            ids = self._lacking(part)
+            names = [name for id in ids if (name := self._readings[id].stored) is not None]
+            file = group.files[part.file]
+            return part, ids, Chunks(group.table.storage, file, part.row_groups, names)
+
+        arrivals = ahead(map(plan, parts), lambda job: job[2].fetch(), lambda job: job[2].nbytes)
+        for (part, ids, _), fetched in arrivals:
+            for id in ids:  # even if no row passes, so that these bytes are not fetched again
+                self._column(part, fetched, id)
+            yield part, fetched
+
     def _is_exact(self, condition: Condition) -> bool:
         if isinstance(condition, FieldTest):
             reading = self._readings.get(condition.field_id)
@@ -113,12 +145,12 @@ class CachedScan:
             return is_testable and condition.possible == condition.certain
         return condition is not None and all(map(self._is_exact, condition.parts))
 
-    def _column(self, part: Part, field_id: int) -> Column:
+    def _column(self, part: Part, fetched: Any, field_id: int) -> Column:
         def decode() -> Column:
             group, reading = self._group, self._readings[field_id]
             assert reading.stored is not None
-            file = group.files[part.file]
-            stored = read_row_groups(group.table.storage, file, part.row_groups, reading.stored)
+            storage, file = group.table.storage, group.files[part.file]
+            stored = read_row_groups(storage, file, part.row_groups, reading.stored, fetched)
             numbers = pa.array([part.file], pa.int32())
             chunks = [
                 group.convert(reading, chunk, Batch(len(chunk), numbers)) for chunk in stored.chunks

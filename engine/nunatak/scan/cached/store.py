@@ -52,23 +52,33 @@ class ColumnStore:
     def new_query(self) -> int:
         return next(self._queries)
 
-    def admit(self, sizes: Mapping[Hashable, int], rows: int, query: int) -> bool:
-        """Whether a scan should read these columns, of about these sizes, through the store."""
+    def admit(
+        self, sizes: Mapping[Hashable, int], rows: int, query: int, at_once: bool = False
+    ) -> bool:
+        """Whether a scan should read these columns, of about these sizes, through the store.
+
+        Those that are dear to read again are admitted `at_once`, if they displace nothing.
+        """
         with self._lock:
             missing = [key for key in sizes if key not in self._entries]
-            if missing and not self._has_earned_room(missing, sizes, rows, query):
+            fits = at_once and self.nbytes + sum(sizes[key] for key in missing) <= self.capacity
+            if missing and not (fits or self._has_earned_room(missing, sizes, rows, query)):
                 for key in missing:
                     self._requests[key] = query
                 while len(self._requests) > _REMEMBERED_REQUESTS:
                     self._requests.popitem(last=False)
                 return False
             for key in missing:
-                self._entries[key] = _Entry(self._requests.pop(key))
+                self._entries[key] = _Entry(self._requests.pop(key, query))
             for key in sizes:
                 self._entries[key].last_query = query
                 self._entries.move_to_end(key)
             self.least_rows = 0
             return True
+
+    def has_part(self, key: Hashable, number: int) -> bool:
+        entry = self._entries.get(key)
+        return entry is not None and number in entry.parts
 
     def part(self, key: Hashable, number: int, load: Callable[[], Part]) -> Part:
         entry = self._entries.get(key)
