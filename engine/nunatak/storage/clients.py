@@ -59,7 +59,8 @@ class Clients:
         own = of_family(properties, family)
         if cause := own.get(f"{family}.{MISDIRECTED}"):
             raise StorageError(f"Cannot reach {shown_location(location)}: {cause}.")
-        host = paths.split(location)[0].rpartition("@")[2] if family in ("adls", "hdfs") else ""
+        authority = paths.split(location)[0]
+        host = {"adls": authority.partition("@")[2], "hdfs": authority}.get(family, "")
         key = (family, host, frozenset(own.items()), signer if family == "s3" else None)
         self._leave_parent()
         with self._lock:
@@ -95,7 +96,7 @@ def _new(family: str, host: str, properties: Properties, signer: Signer | None) 
 
         return S3Store(properties, signer)
     if family == "adls":
-        require("adlfs", extra="azure")
+        require("azure.storage.blob.aio", extra="azure")
         from nunatak.storage.stores.azure import AzureStore
 
         return AzureStore(properties, host)
