@@ -10,6 +10,7 @@ from nunatak import dbapi
 from nunatak.connection import Connection, connect
 from nunatak.magics import load_ipython_extension as load_ipython_extension
 from nunatak_sql.errors import (
+    AccessDeniedError,
     AlreadyExistsError,
     BindError,
     ColumnNotFoundError,
@@ -37,6 +38,7 @@ from nunatak_sql.errors import (
 )
 
 __all__ = [
+    "AccessDeniedError",
     "AlreadyExistsError",
     "BindError",
     "ColumnNotFoundError",

@@ -81,6 +81,10 @@ class LimitExceededError(ProgrammingError):
     """The statement is larger or more deeply nested than a stated limit."""
 
 
+class AccessDeniedError(OperationalError):
+    """A catalog knows who is asking, and forbids the request."""
+
+
 class StorageError(OperationalError):
     """A file is missing or cannot be read or written."""
 

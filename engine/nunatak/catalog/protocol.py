@@ -1,7 +1,7 @@
 """What every catalog offers. Names here are exact; `lookup` matches them as SQL does."""
 
 from collections.abc import Generator, Mapping, Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from nunatak.catalog.changes import Requirement, Update
 from nunatak.iceberg.metadata import TableMetadata
@@ -195,3 +195,11 @@ class Catalog(Listing, Protocol):
         """
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class LimitedCatalog(Protocol):
+    """A catalog that cannot commit every list of changes at once."""
+
+    def check_atomic(self, changes: Sequence[Change]) -> None:
+        """Raise what `commit` would for such changes. Their updates are not yet filled in."""
