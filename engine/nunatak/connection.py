@@ -25,14 +25,15 @@ Parameters = Sequence[Any] | Mapping[str, Any] | None
 class Options(TypedDict, total=False):
     """The keyword arguments of `connect`. None stands for the default."""
 
-    catalog: str | None
-    properties: Mapping[str, str] | None
+    catalog: str | Literal[True] | None
+    properties: Mapping[str, object] | None
     threads: int | None
     memory_limit: int | str | None
     cache_size: int | str | None
     temp_directory: Location | None
     dialect: str | None
     read_only: bool | None
+    enable_external_access: bool | None
     progress: bool | None
     time_zone: str | None
     partition_overwrite_mode: str | None
@@ -40,12 +41,16 @@ class Options(TypedDict, total=False):
 
 
 def connect(target: Location | None = None, **options: Unpack[Options]) -> Connection:
-    """Open the Iceberg catalog in a folder, which is created on the first write.
+    """Open an Iceberg catalog: a folder, which the first write creates, or a server's URI.
 
-    With no target, the folder is a temporary one that `close` removes. Each statement commits
-    by itself unless it follows BEGIN.
+    A URI starts with http(s):// for REST, thrift:// for a Hive Metastore, and postgresql:// or
+    sqlite:/// for a SQL catalog. With no target, no `catalog` and no property `type` or `uri`,
+    the folder is a temporary one that `close` removes. Each statement commits by itself unless
+    it follows BEGIN.
 
     Options:
+        catalog: the name of a catalog in .pyiceberg.yaml or in PYICEBERG_CATALOG__* variables;
+            True is the one that they make the default.
         properties: Iceberg's catalog and storage properties, under their usual names.
         threads: how many threads a query aims to use. By default, one for each core.
         memory_limit: bytes, or a size such as "4GB". By default, 60% of the machine's or the
@@ -54,6 +59,8 @@ def connect(target: Location | None = None, **options: Unpack[Options]) -> Conne
         temp_directory: where queries spill to disk.
         dialect: the SQL dialect of queries. By default, "duckdb".
         read_only: refuse every write. SQL cannot undo this.
+        enable_external_access: False keeps SQL from naming files and URLs outside the catalogs.
+            SQL cannot undo this.
         progress: show long statements' progress on standard error.
         time_zone: the zone in which TIMESTAMPTZ values are read and shown. By default, "UTC".
         partition_overwrite_mode: "static", or "dynamic" for INSERT OVERWRITE to replace only
@@ -83,7 +90,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 class Connection:
-    """A session on one catalog. Threads may share it, and with it its settings and transaction.
+    """A session on its catalogs. Threads may share it, and with it its settings and transaction.
 
     >>> with connect() as con:
     ...     con.sql("SELECT 1 AS one").to_pylist()

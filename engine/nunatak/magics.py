@@ -11,6 +11,8 @@ from nunatak_sql.errors import Error, ProgrammingError
 
 _ASSIGNMENT = re.compile(r"\s*(\w+)\s*<<(.*)", re.DOTALL)
 _CONNECT = re.compile(r"\s*connect(?:\s+(.*))?", re.DOTALL | re.IGNORECASE)
+# Other properties have a dot or a dash in their names, which no option of `connect` has.
+_PLAIN_PROPERTIES = ("type", "uri", "warehouse", "token", "credential", "scope", "prefix")
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -23,7 +25,8 @@ def load_ipython_extension(shell: Any) -> None:
     def magic(line: str, cell: str = "") -> object:
         """Run SQL on Iceberg tables.
 
-        %nunatak connect TARGET [option=value ...]   use a folder, or a connection in a variable
+        %nunatak connect TARGET [option=value ...]   use a folder, a URI, or a variable's connection
+        %nunatak connect catalog=NAME [key=value]    use a configured catalog, with properties
         %nunatak SELECT ...                          run one line
         %%nunatak                                    run the cell
         %%nunatak name <<                            keep its Arrow table in a variable
@@ -73,10 +76,12 @@ class _Notebook:
         options: dict[str, Any] = {}
         for word in _split(arguments):
             name, equals, value = word.partition("=")
-            if equals and name.isidentifier():
+            if not equals or not re.fullmatch(r"[A-Za-z_][\w.-]*", name):
+                targets.append(word)
+            elif name.isidentifier() and name not in _PLAIN_PROPERTIES:
                 options[name] = value
             else:
-                targets.append(word)
+                options.setdefault("properties", {})[name.removeprefix("properties.")] = value
         if len(targets) > 1:
             raise ProgrammingError("connect takes one target; quote a path that holds spaces.")
         held = self._variables.get(targets[0]) if targets else None

@@ -13,6 +13,7 @@ _CLASSES = {
     "glue": ("nunatak.catalog.glue", "GlueCatalog"),
     "sql": ("nunatak.catalog.sql", "SqlCatalog"),
 }
+TYPES = tuple(_CLASSES)
 _BY_SCHEME = {
     "http": "rest",
     "https": "rest",
@@ -21,7 +22,6 @@ _BY_SCHEME = {
     "postgres": "sql",
     "sqlite": "sql",
 }
-_KINDS = "rest, hive, glue and sql"
 
 
 def catalog_type(properties: Mapping[str, str]) -> str:
@@ -35,7 +35,8 @@ def catalog_type(properties: Mapping[str, str]) -> str:
             raise NotSupportedError(f"The property '{key}' is not supported. Set 'type' instead.")
     kind, uri = properties.get("type", "").lower(), properties.get("uri")
     if kind and kind not in _CLASSES:
-        raise NotSupportedError(f"The catalog type '{kind}' is not supported. There are {_KINDS}.")
+        known = ", ".join(TYPES)
+        raise NotSupportedError(f"The catalog type '{kind}' is not supported. There are {known}.")
     if not uri and kind != "glue":
         raise ProgrammingError("The catalog has no address. Set the property 'uri'.")
     if kind:

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
@@ -37,7 +37,7 @@ def main() -> None:
 
 
 @main.command(cls=_SqlCommand)
-@click.argument("target")
+@click.argument("target", required=False)
 @click.argument("text", metavar="[SQL]", required=False)
 @click.option("-f", "--file", type=click.File("rb"), help="Read the SQL from this file.")
 @click.option(
@@ -48,15 +48,35 @@ def main() -> None:
     show_default=True,
     help="How to write the result.",
 )
+@click.option("--catalog", metavar="NAME", help="A configured catalog, in place of TARGET.")
+@click.option(
+    "-p",
+    "--property",
+    "pairs",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="A catalog or storage property, such as warehouse=w. May be repeated.",
+)
+@click.option(
+    "--external-access/--no-external-access",
+    "enable_external_access",
+    default=True,
+    help="Whether SQL may name files and URLs outside the catalog.",
+)
 @click.option("--read-only", is_flag=True, help="Refuse every write.")
 @click.option("--threads", type=int, help="How many threads a query aims to use.")
 @click.option("--memory-limit", metavar="SIZE", help="For example, 4GB.")
 @click.option("--dialect", metavar="NAME", help="The dialect of queries.  [default: duckdb]")
 @click.option("--progress", is_flag=True, help="Show progress on standard error.")
 def sql(
-    target: str, text: str | None, file: BinaryIO | None, format_name: str, **options: Any
+    target: str | None,
+    text: str | None,
+    file: BinaryIO | None,
+    format_name: str,
+    pairs: Sequence[str],
+    **options: Any,
 ) -> None:
-    """Run SQL on the catalog in the folder TARGET, and write the last result.
+    """Run SQL on the catalog at TARGET, a folder or a URI, and write the last result.
 
     With neither SQL nor --file, the SQL comes from standard input.
 
@@ -64,7 +84,16 @@ def sql(
     Examples:
       nunatak sql lake "CREATE TABLE t AS SELECT * FROM range(10)"
       nunatak sql lake -f report.sql --format csv > report.csv
+      nunatak sql --catalog prod "SHOW SCHEMAS"
     """
+    if not all("=" in pair for pair in pairs):
+        raise click.UsageError("--property takes KEY=VALUE.")
+    options["properties"] = properties = dict(pair.split("=", 1) for pair in pairs)
+    if options["catalog"] is None and not properties.keys() & {"type", "uri"}:
+        if target is None:
+            raise click.UsageError("Missing argument 'TARGET'.")
+    elif text is None and not re.match(r"[\w+]+://", target or ""):  # the options say where
+        target, text = None, target
     script = _read_script(text, file)
     output = sys.stdout.buffer
     if format_name == "parquet" and output.isatty():

@@ -2,26 +2,30 @@
 
 import copy
 import time
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import pyarrow as pa
 
-from nunatak.catalog.lookup import find_namespace
-from nunatak.catalog.protocol import DEFAULT_NAMESPACE, CatalogTable, Namespace, TableName
+from nunatak.catalog.protocol import CatalogTable, CatalogView, Namespace, TableName
 from nunatak.execution.control import Control
 from nunatak.execution.engine import Engine
 from nunatak.scan.frames import FrameTable
 from nunatak.scan.inspection.tables import VERSIONED, MetadataTable
 from nunatak.scan.table import IcebergTable
+from nunatak.session import access
+from nunatak.session.catalogs import Attached
 from nunatak.session.forks import claim_threads
+from nunatak.session.names import Names
 from nunatak.session.outcome import Outcome
 from nunatak.session.parameters import Arguments
 from nunatak.session.registry import CATALOG_FUNCTIONS, CLOCK_FUNCTIONS, OwnStream, TemporaryView
+from nunatak.session.scope import Scope
 from nunatak.session.settings import setting_name
-from nunatak.session.state import Scope, SessionState
+from nunatak.session.state import SessionState
 from nunatak.session.stored_views import StoredView, stored_view
 from nunatak.session.table_parts import is_part, part_of
+from nunatak.write.transaction import Transaction
 from nunatak.write.upkeep.meter import Meter
 from nunatak_sql import types
 from nunatak_sql.arrow import to_values
@@ -29,7 +33,7 @@ from nunatak_sql.bind.environment import AsOf, View
 from nunatak_sql.bind.query import bind_query
 from nunatak_sql.errors import (
     BindError,
-    NamespaceNotFoundError,
+    NotSupportedError,
     ProgrammingError,
     TableNotFoundError,
     suggestion,
@@ -39,11 +43,9 @@ from nunatak_sql.parse.script import parse_query, tokenize
 from nunatak_sql.plan.expressions import Expr, Literal
 from nunatak_sql.plan.nodes import Query
 from nunatak_sql.stopping import stoppable
-from nunatak_sql.tables import CATALOG_NAME, Table, temporary_name
+from nunatak_sql.tables import Table, temporary_name
 
 Readable = FrameTable | IcebergTable | TemporaryView | StoredView
-
-_INFORMATION_SCHEMAS = [f"{name}information_schema" for name in ("", "system.", f"{CATALOG_NAME}.")]
 
 
 class Activity:
@@ -59,19 +61,26 @@ class StatementContext:
     """Settings and names stay as they were when the statement began, whatever other threads do."""
 
     def __init__(
-        self, state: SessionState, scope: Scope, activity: Activity, arguments: Arguments
+        self,
+        state: SessionState,
+        scope: Scope,
+        activity: Activity,
+        arguments: Arguments,
+        writes: bool,
     ) -> None:
         self.state = state
         self.scope = scope
-        self.transaction = scope.transaction
         self.settings = state.settings
-        self.namespace = state.namespace
+        self.names = state.names(scope)
         self.control = activity.control
         self.meter = activity.meter
         self._activity = activity
         self._arguments = arguments
         self._started = time.perf_counter()
         self._current: dict[tuple[str, ...], Readable] = {}
+        self._writes = writes
+        self._subject: Attached | None = None
+        self._exact: dict[tuple[Attached, TableName], IcebergTable] = {}
         self._past: dict[tuple[IcebergTable, AsOf], IcebergTable] = {}
         self._changes: list[OwnStream] = []
 
@@ -86,37 +95,62 @@ class StatementContext:
         other._arguments = arguments
         return other
 
+    @property
+    def catalog(self) -> Attached:
+        """The catalog that the statement acts on. Its queries may read any."""
+        assert self._subject is not None, "act_on or qualify comes first"
+        return self._subject
+
+    @property
+    def transaction(self) -> Transaction:
+        return self.scope.transaction(self.catalog)
+
+    def act_on(self, catalog: Attached) -> None:
+        """Every write passes here, since it has no transaction until it has."""
+        if self._writes:
+            if catalog.read_only:
+                raise ProgrammingError(f'The catalog "{catalog.name}" is attached read-only.')
+            self.scope.will_write(catalog)
+        self._subject = catalog
+
     def qualify(self, name: Sequence[str]) -> TableName:
-        return TableName(self.schema(name[:-1]), name[-1])
+        """The table or view that the statement acts on, which settles its catalog."""
+        catalog, found = self.names.table(name)
+        self.act_on(catalog)
+        return found
 
     def schema(self, name: Sequence[str]) -> Namespace:
-        """The catalog's name may stand in front, and `main` is DuckDB's word for the default.
-
-        A namespace that really has such a name comes first.
-        """
-        written = tuple(name)
-        has_catalog = len(written) > 1 and written[0].lower() == CATALOG_NAME
-        is_main = len(written) == 1 and written[0].lower() == "main"
-        if not has_catalog and not is_main:
-            return written or self.namespace
-        try:
-            return find_namespace(self.transaction, written)
-        except NamespaceNotFoundError:
-            return self.schema(written[1:]) if has_catalog else DEFAULT_NAMESPACE
-
-    def has_schema(self, name: Sequence[str]) -> bool:
-        with suppress(NamespaceNotFoundError):
-            return bool(find_namespace(self.transaction, self.schema(name)))
-        return ".".join(name).lower() in _INFORMATION_SCHEMAS
+        """Like `qualify`, for a schema. No name is the current one."""
+        catalog, namespace = self.names.schema(name)
+        self.act_on(catalog)
+        return namespace
 
     def beside(self, table: TableName, name: Sequence[str]) -> TableName:
         """A new name for the table, which keeps its schema unless it gives one."""
-        return self.qualify(name) if len(name) > 1 else TableName(table.namespace, name[0])
+        catalog, found = self.names.inside(self.catalog).table(name)
+        if catalog is not self.catalog:
+            raise NotSupportedError("RENAME into another catalog is not supported. Copy the rows.")
+        self.check_new(name)
+        return found if len(name) > 1 else TableName(table.namespace, name[0])
 
     def stored_table(self, name: Sequence[str]) -> CatalogTable:
-        """A table of the catalog, for a statement that changes it."""
+        """A table of a catalog, for a statement that changes it."""
         self.refuse_registered(name)
-        return self.transaction.load_table(self.qualify(name))
+        qualified = self.qualify(name)
+        return self.transaction.load_table(qualified)
+
+    def check_external(self, location: str, what: str) -> None:
+        """The gate for every file or URL that SQL names. A write stays in its own catalog."""
+        if not self.settings.enable_external_access:
+            catalogs = [self.catalog] if self._writes else self.names.catalogs.values()
+            access.require_inside(location, what, catalogs)
+
+    def check_new(self, name: Sequence[str], properties: Iterable[tuple[str, str]] = ()) -> None:
+        """The same gate, for a new name or new properties, which may amount to a location."""
+        if not self.settings.enable_external_access:
+            access.require_plain(name, self.catalog)
+            for key, value in properties:
+                access.require_harmless(key, value, self.catalog)
 
     def refuse_registered(self, name: Sequence[str]) -> None:
         if self.state.registry.table(name) is not None:
@@ -132,12 +166,12 @@ class StatementContext:
         return default_and_comment(table, position)
 
     def table(
-        self, name: Sequence[str], as_of: AsOf | None, temporary: bool = True
+        self, name: Sequence[str], as_of: AsOf | None, names: Names | None = None
     ) -> Table | View:
-        """Without `temporary`, what the connection has registered is out of sight."""
+        """With a view's `names`, what the connection has registered is out of sight."""
         key = tuple(name)
-        if not temporary:
-            table = self._stored(key, temporary)
+        if names is not None:
+            table = self._stored(key, names)
         elif key in self._current:
             table = self._current[key]
         else:
@@ -154,10 +188,12 @@ class StatementContext:
             self._past[table, as_of] = _travel(table, as_of)
         return self._past[table, as_of]
 
-    def changes(self, name: Sequence[str], start: AsOf | None, end: AsOf | None) -> Table:
+    def changes(
+        self, name: Sequence[str], start: AsOf | None, end: AsOf | None, names: Names | None = None
+    ) -> Table:
         from nunatak.session.table_changes import table_changes
 
-        table = self.table(name, None)
+        table = self.table(name, None, names)
         if not isinstance(table, IcebergTable):
             raise BindError(f"{'.'.join(name)} is not an Iceberg table, so it has no changes.")
         first = _travel(table, start).snapshot if start else None
@@ -178,7 +214,7 @@ class StatementContext:
             pinned = self.scope.outside_tables
             return pinned.get(registered) or pinned.setdefault(registered, registered.current())
         try:
-            return self._stored(name, temporary=True)
+            return self._stored(name, self.names)
         except TableNotFoundError as error:
             if temporary_name(name) and self.state.registry.table(name[-1:]):
                 return self._find(name[-1:])
@@ -187,28 +223,47 @@ class StatementContext:
             hint = suggestion(name[0], self.state.registry.table_names())
             raise TableNotFoundError(f"{error}{hint}") from None
 
-    def _stored(self, name: tuple[str, ...], temporary: bool) -> Readable:
-        """A table or a view of the catalog, or else a part of a table, such as `t.snapshots`."""
-        if ".".join(name[:-1]).lower() in _INFORMATION_SCHEMAS:
-            from nunatak.session.information_schema import information_table
+    def _stored(self, name: tuple[str, ...], names: Names) -> Readable:
+        """A table or a view of a catalog, or else a part of a table, such as `t.snapshots`."""
+        if catalogs := names.informed_of(name[:-1]):
+            from nunatak.session.information_schema import Contents, information_table
 
-            return information_table(name[-1].lower(), self.state, self.transaction)
+            contents = Contents(catalogs, self.scope, self.state.registry, self.settings.read_only)
+            return information_table(name[-1].lower(), contents)
+        catalog, qualified = names.table(name)
+        transaction = self.scope.transaction(catalog)
+        may_be_part = len(name) > 1 + names.in_view and is_part(name[-1])
+        if not catalog.is_folder:  # whatever is spelt exactly is found without a listing
+            if found := transaction.find_exactly(qualified):
+                return self._readable(catalog, found)
+            if may_be_part:
+                owner, whole_name = names.table(name[:-1])
+                found = self.scope.transaction(owner).find_exactly(whole_name)
+                if isinstance(found, CatalogTable) and not self.state.registry.table(name[:-1]):
+                    return part_of(self._version(owner, found), name[-1])
         try:
-            table = self.transaction.load_table(self.qualify(name))
-        except TableNotFoundError:
-            if view := self.transaction.find_view(self.qualify(name)):
-                return stored_view(self, view)
-            if len(name) > 1 + (not temporary) and is_part(name[-1]):
+            return self._version(catalog, transaction.load_table(qualified))
+        except TableNotFoundError as error:
+            if view := transaction.find_view(qualified):
+                return stored_view(self, catalog, view)
+            if may_be_part:
                 with suppress(TableNotFoundError):
-                    whole = self.table(name[:-1], None, temporary)
+                    whole = self.table(name[:-1], None, names if names.in_view else None)
                     if isinstance(whole, IcebergTable) and not whole.is_pinned:
                         return part_of(whole, name[-1])
-            raise
-        # Another spelling must give the same version, though a thread may have written since.
-        exact = (*table.name.namespace, table.name.name)
-        return self._current.get(exact) or self._current.setdefault(
-            exact, self.state.readable(table)
-        )
+            if len(names.catalogs) == 1:
+                raise
+            raise TableNotFoundError(f'In the catalog "{catalog.name}": {error}') from None
+
+    def _readable(self, catalog: Attached, found: CatalogTable | CatalogView) -> Readable:
+        if isinstance(found, CatalogView):
+            return stored_view(self, catalog, found)
+        return self._version(catalog, found)
+
+    def _version(self, catalog: Attached, table: CatalogTable) -> IcebergTable:
+        """Another spelling must give the same version, though a thread may have written since."""
+        key = catalog, table.name
+        return self._exact.get(key) or self._exact.setdefault(key, catalog.readable(table))
 
     def parameter(self, key: int | str) -> Expr:
         if key not in self._arguments:
@@ -224,9 +279,9 @@ class StatementContext:
         if name in CLOCK_FUNCTIONS:
             value = Literal(self.scope.now, types.TIMESTAMPTZ)
         elif name in CATALOG_FUNCTIONS:
-            value = Literal(CATALOG_NAME, types.VARCHAR)
+            value = Literal(self.names.current.name, types.VARCHAR)
         elif name == "current_schema":
-            value = Literal(".".join(self.namespace), types.VARCHAR)
+            value = Literal(".".join(self.names.namespace), types.VARCHAR)
         else:
             return None
         if args:

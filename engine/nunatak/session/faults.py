@@ -1,9 +1,10 @@
 """The last line of defence: whatever a library raises reaches the user as one of our errors."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from nunatak.storage.secrets import without_secrets
 from nunatak_sql.errors import (
     Error,
     InternalError,
@@ -12,6 +13,27 @@ from nunatak_sql.errors import (
     OutOfMemoryError,
     StorageError,
 )
+
+
+@contextmanager
+def hiding_secrets(properties: Mapping[str, str]) -> Iterator[None]:
+    """Also translates. A traceback shows an error's causes, so those that tell are cut off."""
+    try:
+        with translating():
+            yield
+    except Error as error:
+        hide_secrets(error, properties)
+        raise
+
+
+def hide_secrets(error: Error, properties: Mapping[str, str]) -> None:
+    error.args = (without_secrets(str(error), properties),)
+    cause, seen = error.__cause__ or error.__context__, set()
+    while cause is not None and id(cause) not in seen:
+        if without_secrets(str(cause), properties) != str(cause):
+            error.__cause__ = error.__context__ = None
+        seen.add(id(cause))
+        cause = cause.__cause__ or cause.__context__
 
 
 @contextmanager

@@ -12,11 +12,12 @@ from nunatak.iceberg.types import Field
 from nunatak.iceberg.views import ViewMetadata
 from nunatak.scan.frames import FrameTable
 from nunatak.scan.table import IcebergTable
-from nunatak.session.registry import OutsideTable, TemporaryView
-from nunatak.session.state import SessionState
-from nunatak.write.transaction import Transaction
+from nunatak.session.catalogs import Attached
+from nunatak.session.registry import OutsideTable, Registry, TemporaryView
+from nunatak.session.scope import Scope
 from nunatak_sql.errors import NotSupportedError
-from nunatak_sql.tables import CATALOG_NAME, Table, TableColumn
+from nunatak_sql.records import record
+from nunatak_sql.tables import Table, TableColumn
 from nunatak_sql.types import Kind, SqlType
 
 Row = Mapping[str, object]  # a column that it leaves out is NULL
@@ -40,6 +41,7 @@ _COLUMNS = {
         maximum_cardinality:int64 dtd_identifier is_self_referencing:bool is_identity:bool
         identity_generation identity_start identity_increment identity_maximum identity_minimum
         identity_cycle:bool is_generated generation_expression is_updatable:bool COLUMN_COMMENT""",
+    "catalogs": "catalog_name catalog_type is_read_only:bool",
 }
 _BITS = {
     Kind.TINYINT: 8,
@@ -52,15 +54,30 @@ _BITS = {
 }
 
 
-def information_table(name: str, state: SessionState, transaction: Transaction) -> FrameTable:
+@record(slots=True)
+class Contents:
+    catalogs: Sequence[Attached]
+    scope: Scope
+    registry: Registry
+    read_only: bool
+
+    def schemas(self) -> Iterator[tuple[Attached, Namespace, Row]]:
+        for catalog in self.catalogs:
+            for namespace in namespaces_below(self.scope.transaction(catalog)):
+                place = {"table_catalog": catalog.name, "table_schema": ".".join(namespace)}
+                yield catalog, namespace, place
+
+
+def information_table(name: str, contents: Contents) -> FrameTable:
     if name not in _COLUMNS:
         raise NotSupportedError(
             f"information_schema.{name} is not supported. There are {', '.join(_COLUMNS)}."
         )
     fields = (field.partition(":") for field in _COLUMNS[name].split())
     schema = pa.schema((field, pa.type_for_alias(type or "string")) for field, _, type in fields)
-    build = {"schemata": _schemata, "tables": _tables, "views": _views, "columns": _columns}[name]
-    return FrameTable(name, pa.Table.from_pylist(list(build(state, transaction)), schema))
+    builders = {"schemata": _schemata, "tables": _tables, "views": _views, "columns": _columns}
+    rows = {**builders, "catalogs": _catalogs}[name](contents)
+    return FrameTable(name, pa.Table.from_pylist(list(rows), schema))
 
 
 def namespaces_below(catalog: Listing, parent: Namespace = ()) -> Iterator[Namespace]:
@@ -88,54 +105,60 @@ def default_text(field: Field) -> str | None:
     return default if type.is_numeric else "'" + default.replace("'", "''") + "'"
 
 
-def _schemata(state: SessionState, transaction: Transaction) -> Iterator[Row]:
-    for namespace in namespaces_below(transaction):
-        yield {"catalog_name": CATALOG_NAME, "schema_name": ".".join(namespace)}
+def _catalogs(contents: Contents) -> Iterator[Row]:
+    for each in contents.catalogs:
+        is_read_only = each.read_only or contents.read_only
+        yield {"catalog_name": each.name, "catalog_type": each.type, "is_read_only": is_read_only}
+
+
+def _schemata(contents: Contents) -> Iterator[Row]:
+    for catalog, namespace, _ in contents.schemas():
+        yield {"catalog_name": catalog.name, "schema_name": ".".join(namespace)}
     yield {"catalog_name": "temp", "schema_name": "main"}
 
 
-def _stored(state: SessionState, transaction: Transaction) -> Iterator[tuple[Row, IcebergTable]]:
-    for namespace in namespaces_below(transaction):
-        place = {"table_catalog": CATALOG_NAME, "table_schema": ".".join(namespace)}
+def _stored(contents: Contents) -> Iterator[tuple[Row, IcebergTable]]:
+    for catalog, namespace, place in contents.schemas():
+        transaction = contents.scope.transaction(catalog)
         for name in transaction.list_tables(namespace):
-            yield {**place, "table_name": name.name}, state.readable(transaction.load_table(name))
+            yield {**place, "table_name": name.name}, catalog.readable(transaction.load_table(name))
 
 
-def _stored_views(transaction: Transaction) -> Iterator[tuple[Row, ViewMetadata]]:
-    for namespace in namespaces_below(transaction):
-        place = {"table_catalog": CATALOG_NAME, "table_schema": ".".join(namespace)}
+def _stored_views(contents: Contents) -> Iterator[tuple[Row, ViewMetadata]]:
+    for catalog, namespace, place in contents.schemas():
+        transaction = contents.scope.transaction(catalog)
         for name in transaction.list_views(namespace):
             yield {**place, "table_name": name.name}, transaction.load_view(name).metadata
 
 
-def _tables(state: SessionState, transaction: Transaction) -> Iterator[Row]:
-    for names, table in _stored(state, transaction):
+def _tables(contents: Contents) -> Iterator[Row]:
+    for names, table in _stored(contents):
         kind = {"table_type": "BASE TABLE", "is_insertable_into": "YES", "is_typed": "NO"}
         yield {**names, **kind, "TABLE_COMMENT": table.metadata.properties.get("comment")}
-    for view in _views(state, transaction):
+    for view in _views(contents):
         yield {**view, "table_type": "VIEW", "is_typed": "NO"}
 
 
-def _views(state: SessionState, transaction: Transaction) -> Iterator[Row]:
+def _views(contents: Contents) -> Iterator[Row]:
     abilities = {name: "NO" for name in _COLUMNS["views"].split() if name.startswith("is_")}
-    for names, stored in _stored_views(transaction):
+    for names, stored in _stored_views(contents):
         sql = stored.sql.get("duckdb") or next(iter(stored.sql.values()), None)
         details = {"view_definition": sql, "TABLE_COMMENT": stored.properties.get("comment")}
         yield {**names, **details, "check_option": "NONE", **abilities}
-    for view in list(state.registry.tables.values()):
+    for view in list(contents.registry.tables.values()):
         text = view.text if isinstance(view, TemporaryView) else None
         details = {"table_name": view.name, "view_definition": text, "check_option": "NONE"}
         yield {**_TEMPORARY, **details, **abilities}
 
 
-def _columns(state: SessionState, transaction: Transaction) -> Iterator[Row]:
-    for names, stored in _stored(state, transaction):
+def _columns(contents: Contents) -> Iterator[Row]:
+    for names, stored in _stored(contents):
         yield from _columns_of(names, stored)
-    for names, metadata in _stored_views(transaction):
+    for names, metadata in _stored_views(contents):
         for position, field in enumerate(metadata.schema.fields):
             column = TableColumn(field.name, to_sql_type(field.type))
             yield _column(names, position, column, None, field.doc)
-    for view in list(state.registry.tables.values()):
+    for view in list(contents.registry.tables.values()):
         table = view.current() if isinstance(view, OutsideTable) else view
         yield from _columns_of({**_TEMPORARY, "table_name": view.name}, table)
 

@@ -9,13 +9,20 @@ from typing import Any
 
 from nunatak.execution.control import refuse_reentry
 from nunatak.session.context import Activity, StatementContext
-from nunatak.session.faults import translating
+from nunatak.session.faults import hide_secrets, translating
 from nunatak.session.outcome import Outcome, count, success
 from nunatak.session.parameters import Arguments, match_parameters
 from nunatak.session.progress import showing_progress
 from nunatak.session.state import SessionState
 from nunatak.session.statements.handlers import execute
-from nunatak_sql.errors import Error, InterfaceError, NotSupportedError, ProgrammingError
+from nunatak_sql.errors import (
+    Error,
+    InterfaceError,
+    InternalError,
+    NotSupportedError,
+    OperationalError,
+    ProgrammingError,
+)
 from nunatak_sql.limits import deep_recursion
 from nunatak_sql.parse.statements import Script, parse_name
 from nunatak_sql.plan.statements import DropTable, Explain, Insert, Statement
@@ -67,7 +74,9 @@ class Session:
                     outcome = insert_many(context, statement, argument_sets)
                 else:
                     state, scope = self._state, context.scope
-                    each = (StatementContext(state, scope, activity, one) for one in argument_sets)
+                    each = (
+                        StatementContext(state, scope, activity, a, True) for a in argument_sets
+                    )
                     outcome = count(sum(execute(one, statement).written or 0 for one in each))
             _timed(outcome, context).metrics.planning_seconds += parse_seconds
             return outcome
@@ -169,6 +178,11 @@ class Session:
         try:
             with translating(), deep_recursion(), stoppable(activity.control.check):
                 yield activity
+        except (OperationalError, InternalError) as error:  # which may quote a server or a library
+            for catalog in self._state.catalogs.values():
+                if catalog.properties:
+                    hide_secrets(error, catalog.properties)
+            raise
         finally:
             with self._changed:
                 self._callers.remove(threading.get_ident())
@@ -204,12 +218,12 @@ class Session:
         state = self._state
         activity.control.check()
         if not statement.writes:
-            yield StatementContext(state, state.reading(), activity, arguments)
+            yield StatementContext(state, state.reading(), activity, arguments, writes=False)
             return
         if state.settings.read_only and not _frees_a_name(statement, state):
             raise ProgrammingError("The connection is read-only, and the statement writes.")
         with state.writing(activity.control) as scope:
-            yield StatementContext(state, scope, activity, arguments)
+            yield StatementContext(state, scope, activity, arguments, writes=True)
 
 
 def _timed(outcome: Outcome, context: StatementContext) -> Outcome:

@@ -66,6 +66,7 @@ class Settings:
     temp_directory: str | None = None  # None is the system's
     dialect: str = "duckdb"
     read_only: bool = False
+    enable_external_access: bool = True
     progress: bool = False
     time_zone: str = "UTC"
     partition_overwrite_mode: str = "static"
@@ -185,6 +186,7 @@ _READERS: dict[str, Callable[[str, object], object]] = {
     "temp_directory": _directory,
     "dialect": _dialect,
     "read_only": _switch,
+    "enable_external_access": _switch,
     "progress": _switch,
     "time_zone": _time_zone,
 }

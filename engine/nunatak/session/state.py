@@ -1,40 +1,30 @@
 """What lasts from one statement of a connection to the next."""
 
 import os
-import shutil
-import tempfile
 import threading
-import time
-import weakref
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 
-from nunatak.catalog.embedded import EmbeddedCatalog
-from nunatak.catalog.opening import open_catalog
-from nunatak.catalog.protocol import DEFAULT_NAMESPACE, Catalog, CatalogTable, TableName
+from nunatak.catalog.protocol import DEFAULT_NAMESPACE, Namespace
 from nunatak.execution.control import Control
 from nunatak.execution.engine import Engine
 from nunatak.execution.options import EngineOptions
-from nunatak.scan.table import IcebergTable
+from nunatak.session.access import refusal
+from nunatak.session.catalogs import Attached, Catalogs
+from nunatak.session.faults import hiding_secrets
+from nunatak.session.names import Names
 from nunatak.session.plans import KeptQueries
-from nunatak.session.registry import OutsideTable, Registry
+from nunatak.session.registry import Registry
+from nunatak.session.scope import Scope
 from nunatak.session.settings import Settings, setting_name
-from nunatak.session.targets import FOLDER, find_target, own_name
+from nunatak.session.targets import Target, find_target
 from nunatak.storage import Storage
 from nunatak.write.options import Resources
-from nunatak.write.transaction import Transaction
-from nunatak_sql.errors import ProgrammingError
+from nunatak_sql.errors import AlreadyExistsError, BindError, ProgrammingError, suggestion
+from nunatak_sql.tables import CATALOG_NAME
 
-_MAX_KEPT_TABLES = 1000
-
-
-class Scope:
-    """A transaction as SQL sees it: its changes, its clock, and the versions that it has read."""
-
-    def __init__(self, catalog: Catalog) -> None:
-        self.transaction = Transaction(catalog)
-        self.now = time.time_ns() // 1000
-        self.outside_tables: dict[OutsideTable, IcebergTable] = {}
+# As a name's first part, these mean something else.
+_RESERVED_NAMES = (CATALOG_NAME, "main", "temp", "system", "information_schema")
 
 
 class SessionState:
@@ -45,33 +35,35 @@ class SessionState:
             options.pop("cluster", None)
         self.settings = self._initial_settings = Settings().changed(**options)
         found = find_target(target, catalog, properties, self.settings.read_only)
-        self.storage = Storage(found.properties)
+        name = found.name or CATALOG_NAME
+        name = CATALOG_NAME if name.lower() in _RESERVED_NAMES else name
+        self._plain_storage = Storage()
+        with hiding_secrets(found.properties):
+            self._first = Attached(name, found, self._plain_storage, read_only=False)
+        self.storage = self._first.storage
+        self.catalogs: Catalogs = {name.lower(): self._first}  # replaced, never changed
+        self._place = self._first, DEFAULT_NAMESPACE
         self._process = os.getpid()
-        self._remove_folder: Callable[[], object] = lambda: None
-        self.catalog: Catalog
-        if found.type != FOLDER:
-            self.catalog = open_catalog(own_name(found), found.properties, self.storage)
-        else:
-            if (folder := found.folder) is None:
-                folder = tempfile.mkdtemp(prefix="nunatak-")
-                self._remove_folder = weakref.finalize(self, _remove_folder, folder, self._process)
-            self.catalog = EmbeddedCatalog(folder, self.storage)
-        self.engine = Engine(_engine_options(self.settings), self.storage)
+        self.engine = Engine(_engine_options(self.settings), self._plain_storage)
         self.registry = Registry()
         self.queries = KeptQueries()
-        self.namespace = DEFAULT_NAMESPACE
         self._autocommit = autocommit
         self._shared: Scope | None = None
-        self._readable: dict[TableName, tuple[CatalogTable, IcebergTable]] = {}
         self._lock = threading.Lock()
         # Held by a write in the shared transaction, which must not end under it.
         self._writing = threading.Lock()
 
     def set(self, option: str, value: object) -> None:
         with self._lock:
+            is_confined = not self.settings.enable_external_access
+            is_elsewhere = value != self._initial_settings.temp_directory
+            if is_confined and setting_name(option) == "temp_directory" and is_elsewhere:
+                raise refusal("SET temp_directory")
             settings = self.settings.changed(**{option: value})
             if self._initial_settings.read_only and not settings.read_only:
                 raise ProgrammingError("The connection was opened read-only; SQL cannot undo that.")
+            if is_confined and settings.enable_external_access:
+                raise ProgrammingError("enable_external_access is off; SQL cannot undo that.")
             if _engine_options(settings) != _engine_options(self.settings):
                 self.engine.options = _engine_options(settings)
             self.settings = settings
@@ -80,15 +72,51 @@ class SessionState:
         """Go back to what `connect` was given."""
         self.set(option, getattr(self._initial_settings, setting_name(option)))
 
-    def readable(self, table: CatalogTable) -> IcebergTable:
-        """The table for queries. It is kept while unchanged, and so are its statistics."""
-        kept = self._readable.get(table.name)
-        if kept is None or kept[0] is not table:
-            kept = table, IcebergTable.from_catalog(table)
-            if len(self._readable) >= _MAX_KEPT_TABLES:
-                self._readable.clear()
-            self._readable[table.name] = kept
-        return kept[1]
+    def names(self, scope: Scope) -> Names:
+        with self._lock:
+            return Names(scope, self.catalogs, *self._place)
+
+    def use(self, catalog: Attached, namespace: Namespace) -> None:
+        with self._lock:
+            if self._attached(catalog.name) is not catalog:
+                raise BindError(f'Another thread has detached "{catalog.name}".')
+            self._place = catalog, namespace
+
+    def attach(self, name: str, target: Target, read_only: bool, if_not_exists: bool) -> None:
+        if name.lower() in _RESERVED_NAMES and name.lower() not in self.catalogs:
+            raise ProgrammingError(f'"{name}" is a reserved name. Choose another with AS.')
+        if name.lower() not in self.catalogs:
+            with hiding_secrets(target.properties):  # outside the lock, as it may take a while
+                opened = Attached(name, target, self._plain_storage, read_only)
+            with self._lock:
+                if name.lower() not in self.catalogs:
+                    self.catalogs = {**self.catalogs, name.lower(): opened}
+                    return
+            opened.close()
+        if not if_not_exists:
+            raise AlreadyExistsError(f'A catalog named "{name}" is attached already.')
+
+    def detach(self, name: str) -> None:
+        with self._writing, self._lock:
+            catalog, cannot = self._attached(name), f'Cannot detach "{name}"'
+            if catalog is self._first:
+                raise ProgrammingError(f"{cannot}: the connection was opened on it.")
+            if catalog is self._place[0]:
+                raise ProgrammingError(f"{cannot}: it is in use. USE another catalog first.")
+            if self._shared is not None:
+                if self._shared.has_written(catalog):
+                    raise ProgrammingError(f"{cannot}: the open transaction writes to it.")
+                self._shared.forget(catalog)
+            self.catalogs = {
+                key: each for key, each in self.catalogs.items() if each is not catalog
+            }
+        self.queries.clear()
+        catalog.close()
+
+    def _attached(self, name: str) -> Attached:
+        if name.lower() not in self.catalogs:
+            raise BindError(f'No catalog "{name}" is attached.{suggestion(name, self.catalogs)}')
+        return self.catalogs[name.lower()]
 
     @property
     def in_transaction(self) -> bool:
@@ -98,7 +126,7 @@ class SessionState:
         return scope is self._shared
 
     def reading(self) -> Scope:
-        return self._join() or Scope(self.catalog)
+        return self._join() or Scope()
 
     @contextmanager
     def writing(self, control: Control) -> Iterator[Scope]:
@@ -106,19 +134,23 @@ class SessionState:
         with self._writing:
             if shared := self._join():
                 control.check()
-                shared.transaction.resources = self._resources(control)
+                shared.resources = self._resources(control)
                 yield shared
                 return
-        own = Scope(self.catalog)
-        own.transaction.resources = self._resources(control)
-        with own.transaction:
+        own = Scope()
+        own.resources = self._resources(control)
+        try:
             yield own
+        except BaseException:
+            own.rollback()
+            raise
+        own.commit()
 
     def begin(self) -> None:
         """Without autocommit, a transaction is always open or about to be."""
         with self._lock:
             if self._shared is None:
-                self._shared = Scope(self.catalog)
+                self._shared = Scope()
             elif self._autocommit:
                 raise ProgrammingError("A transaction is already open.")
 
@@ -129,10 +161,10 @@ class SessionState:
                 return False
             try:
                 if commit:
-                    shared.transaction.resources = self._resources(control)
-                    shared.transaction.commit()
+                    shared.resources = self._resources(control)
+                    shared.commit()
                 else:
-                    shared.transaction.rollback()
+                    shared.rollback()
             finally:
                 # Only now: a query that began outside it during the commit would miss its writes.
                 with self._lock:
@@ -144,12 +176,12 @@ class SessionState:
             if self._process == os.getpid():  # a fork leaves its parent's files alone
                 self.end_transaction(False, Control())
         finally:
-            self.engine.close()
-            self.catalog.close()
             self.registry = Registry()
-            self._readable.clear()
             self.queries.clear()
-            self._remove_folder()
+            with ExitStack() as closings:
+                for catalog in self.catalogs.values():
+                    closings.callback(catalog.close)
+                self.engine.close()
 
     def _resources(self, control: Control) -> Resources:
         settings = self.settings
@@ -159,13 +191,8 @@ class SessionState:
     def _join(self) -> Scope | None:
         with self._lock:
             if self._shared is None and not self._autocommit:
-                self._shared = Scope(self.catalog)
+                self._shared = Scope()
             return self._shared
-
-
-def _remove_folder(folder: str, creator: int) -> None:
-    if creator == os.getpid():
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _engine_options(settings: Settings) -> EngineOptions:

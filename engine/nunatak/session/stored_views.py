@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from nunatak.catalog.protocol import CatalogView, Namespace, TableName
+from nunatak.catalog.protocol import CatalogView, TableName
 from nunatak.iceberg.conversion import to_sql_type
 from nunatak.iceberg.faults import decoding
+from nunatak.session.catalogs import Attached
+from nunatak.session.names import Names
+from nunatak.session.table_parts import is_part
 from nunatak_sql.bind.environment import AsOf, View
 from nunatak_sql.bind.plans import project
 from nunatak_sql.bind.scope import made_unique
@@ -25,7 +29,7 @@ from nunatak_sql.plan.expressions import Call, Column, Expr, Literal
 from nunatak_sql.plan.nodes import Query
 from nunatak_sql.plan.statements import Select
 from nunatak_sql.records import record
-from nunatak_sql.tables import Table
+from nunatak_sql.tables import CATALOG_NAME, Table
 from nunatak_sql.types import VARCHAR, Kind, SqlType
 
 if TYPE_CHECKING:
@@ -35,12 +39,14 @@ OWN_DIALECT = "duckdb"
 # Where a view records what its query called its columns, so that `*` can outlive ALTER TABLE.
 QUERY_NAMES = "query-column-names"  # in a version's summary, as JSON
 SPARK_QUERY_NAMES = "spark.query-column-names"  # a property, with commas between
+OWN_CATALOG = "catalog-name"  # in a version's summary: what its SQL calls the view's catalog
 
 
 @record(slots=True, kw_only=True)
 class StoredView(View):
     name: str
     stored: CatalogView
+    catalog: Attached
 
 
 @record()
@@ -48,28 +54,30 @@ class ViewEnvironment:
     """Inside a view, names mean what they did to its author, whatever the connection holds."""
 
     context: StatementContext
-    namespace: Namespace
-    catalog: str | None
-    enclosing: tuple[TableName, ...]  # the views being expanded, outermost first
+    names: Names
+    catalog: str | None  # as another engine calls it
+    enclosing: tuple[tuple[Attached, TableName], ...]  # the views being expanded, outermost first
 
     def table(self, name: Sequence[str], as_of: AsOf | None) -> Table | View:
-        found = self.context.table(self._qualified(name), as_of, temporary=False)
+        found = self.context.table(self._qualified(name), as_of, self.names)
         if not isinstance(found, StoredView):
             return found
-        if (inner := found.stored.name) in self.enclosing:
-            cycle = " reads ".join(map(str, (*self.enclosing, inner)))
+        if (inner := (found.catalog, found.stored.name)) in self.enclosing:
+            cycle = " reads ".join(home.shown(view) for home, view in (*self.enclosing, inner))
             raise BindError(f"A view cannot read itself: {cycle}.")
-        return stored_view(self.context, found.stored, self.enclosing)
+        return stored_view(self.context, found.catalog, found.stored, self.enclosing)
 
     def changes(self, name: Sequence[str], start: AsOf | None, end: AsOf | None) -> Table:
-        return self.context.changes(self._qualified(name), start, end)
+        return self.context.changes(self._qualified(name), start, end, self.names)
 
     def _qualified(self, name: Sequence[str]) -> Sequence[str]:
+        names = self.names
         if len(name) > 2 and self.catalog is not None and name[0].lower() == self.catalog.lower():
             return name[1:]
         # Two parts are a schema and a table, or else a table and one of its branches, say.
-        if len(name) == 1 or (len(name) == 2 and not self.context.has_schema(name[:1])):
-            return (*self.namespace, *name)
+        is_unclear = len(name) == 2 and (names.current.is_folder or is_part(name[1]))
+        if len(name) == 1 or (is_unclear and not names.has_schema(name[:1])):
+            return (*names.namespace, *name)
         return name
 
     def default_and_comment(self, table: Table, position: int) -> Sequence[str | None]:
@@ -91,19 +99,30 @@ class ViewEnvironment:
 
 
 def stored_view(
-    context: StatementContext, view: CatalogView, enclosing: tuple[TableName, ...] = ()
+    context: StatementContext,
+    catalog: Attached,
+    view: CatalogView,
+    enclosing: tuple[tuple[Attached, TableName], ...] = (),
 ) -> StoredView:
     metadata = view.metadata
     dialect, query = _parsed(view)
-    namespace = metadata.default_namespace or view.name.namespace
+    own_name = str(metadata.summary.get(OWN_CATALOG, CATALOG_NAME)).lower()
+    names = replace(
+        context.names,
+        catalogs={**context.names.catalogs, own_name: catalog},
+        current=catalog,
+        namespace=metadata.default_namespace or view.name.namespace,
+        in_view=True,
+    )
     return StoredView(
         query,
         environment=ViewEnvironment(
-            context, namespace, metadata.default_catalog, (*enclosing, view.name)
+            context, names, metadata.default_catalog, (*enclosing, (catalog, view.name))
         ),
         conform=partial(_conformed, view, dialect, query),
-        name=str(view.name),
+        name=catalog.shown(view.name),
         stored=view,
+        catalog=catalog,
     )
 
 

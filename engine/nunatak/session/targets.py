@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import field
 
-from nunatak.catalog.configuration import DEFAULT_NAME, FILE_NAME, read_configuration
+from nunatak.catalog.configuration import FILE_NAME, read_configuration
 from nunatak.catalog.opening import catalog_type
 from nunatak.storage import paths
 from nunatak_sql.errors import NotSupportedError, ProgrammingError, StorageError, suggestion
@@ -50,10 +50,6 @@ def find_target(target: object, catalog: object, properties: object, read_only: 
 
 def is_uri(target: object) -> bool:
     return isinstance(target, str) and "://" in target and not target.lower().startswith("file:")
-
-
-def own_name(target: Target) -> str:
-    return target.name or DEFAULT_NAME
 
 
 def _configured(catalog: object, given: Mapping[str, str]) -> tuple[str, dict[str, str]]:

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from nunatak.catalog.lookup import find_namespace, find_table, match_name, spell_new_namespace
+from nunatak.catalog.changes import assert_create
+from nunatak.catalog.lookup import (
+    find_namespace,
+    find_table,
+    match_name,
+    spell_new_namespace,
+    visible,
+)
 from nunatak.catalog.protocol import (
     DEFAULT_NAMESPACE,
     Catalog,
@@ -20,10 +27,12 @@ from nunatak.catalog.protocol import (
     DropNamespace,
     DropTable,
     DropView,
+    LimitedCatalog,
     Namespace,
     RegisterTable,
     RenameTable,
     RenameView,
+    TableCommit,
     TableName,
     ViewCommit,
     dotted,
@@ -41,6 +50,7 @@ from nunatak.write.steps import Step
 from nunatak.write.upkeep.meter import Meter
 from nunatak.write.views import PendingViews
 from nunatak_sql.errors import (
+    AccessDeniedError,
     AlreadyExistsError,
     Error,
     NamespaceNotFoundError,
@@ -119,15 +129,21 @@ class Transaction:
         with self._lock:
             return self._table(name).view()
 
+    def find_exactly(self, name: TableName) -> CatalogTable | CatalogView | None:
+        """What has this very spelling, which takes no listing to find."""
+        with self._lock:
+            table = self._exact(name)
+            return table.view() if table else self._state.views.load(name)
+
     def create_namespace(
         self, namespace: Namespace, properties: Mapping[str, str] | None = None
     ) -> None:
         """Create a namespace, and any that are missing above it."""
         with self._lock:
             namespace = spell_new_namespace(self, namespace)
-            if namespace in self.list_namespaces(namespace[:-1]):
+            if namespace in visible(self.list_namespaces, namespace[:-1]):
                 raise AlreadyExistsError(f"Schema {dotted(namespace)} already exists.")
-            self._state.ddl.append(CreateNamespace(namespace, dict(properties or {})))
+            self._add(CreateNamespace(namespace, dict(properties or {})))
 
     def drop_namespace(self, namespace: Namespace, cascade: bool = False) -> None:
         """With `cascade`, also drop all that is in it. Tables' files stay."""
@@ -146,11 +162,11 @@ class Transaction:
                     f"Cannot drop schema {dotted(namespace)}: it holds {content}. "
                     "Add CASCADE to drop what is in it too."
                 )
-            for table in tables:
-                self._drop(table)
+            drops = [drop for table in tables for drop in self._drops(table)]
+            emptied = map(DropNamespace, reversed(namespaces))
+            self._add(*drops, *map(DropView, views), *emptied, leaving=tables)
             for view in views:
-                self.drop_view(view)
-            self._state.ddl += map(DropNamespace, reversed(namespaces))
+                self._state.views.drop(view)
 
     def create_table(
         self,
@@ -161,6 +177,7 @@ class Transaction:
         """Create a table, with `rows` in it if given, and return their count."""
         with self._lock:
             state, name = self._state, self.free_name(name)
+            self._check_atomic(commit=TableCommit(name, [assert_create()], []))
         table = PendingTable(self._stage(name, definition))
         count = 0
         try:
@@ -184,7 +201,7 @@ class Transaction:
         assert table.metadata_location is not None
         with self._lock:
             name = self.free_name(table.name)
-            self._state.ddl.append(RegisterTable(name, table.metadata_location))
+            self._add(RegisterTable(name, table.metadata_location))
             self._state.tables[name] = RegisteredTable(replace(table, name=name))
 
     def replace_table(
@@ -209,7 +226,7 @@ class Transaction:
     def editing(self, name: TableName) -> Iterator[Edit]:
         """Write files and make steps. They join the transaction if the block succeeds."""
         with self._lock:
-            table = self._table(name)
+            table = self._changing(name)
             edit = table.edit(self.resources)
         try:
             yield edit  # without the lock: producing rows may take long, and may read through us
@@ -224,11 +241,11 @@ class Transaction:
     def apply(self, name: TableName, step: Step) -> None:
         """Make a step now, and again for the commit. One that fails now is not kept."""
         with self._lock:
-            self._table(name).apply(step)
+            self._changing(name).apply(step)
 
     def set_statistics(self, name: TableName, statistics: NewStatistics) -> None:
         with self._lock:
-            table = self._table(name)
+            table = self._changing(name)
             if statistics.snapshot.id not in table.base.metadata.snapshots:
                 raise _overtaken(name)
             table.set_statistics(statistics)
@@ -237,13 +254,15 @@ class Transaction:
         """With `purge`, the table's files are deleted once the drop is committed."""
         with self._lock:
             self.refuse_view(name)
-            name = find_table(self, name)
+            name = self._name_to_drop(name)
+            tidy = []
             if purge:
                 from nunatak.write.purge import Purge  # which readers need not load
 
                 meter = Meter(self.resources.check_interrupt)
-                self.after_commit(Purge(self._catalog, self._table(name).base, meter).run)
-            self._drop(name)
+                tidy.append(Purge(self._catalog, self._table(name).base, meter).run)
+            self._add(*self._drops(name), leaving=[name])
+            self._state.afterwards += tidy
 
     def rename_table(self, name: TableName, new_name: TableName) -> None:
         """Its files stay where they are."""
@@ -251,7 +270,7 @@ class Transaction:
             table = self._table(name)
             name, new_name = table.name, self.free_name(new_name, besides=table.name)
             if not table.is_new:
-                self._state.ddl.append(RenameTable(name, new_name, table.base.metadata.uuid))
+                self._add(RenameTable(name, new_name, table.base.metadata.uuid))
             table.name = new_name
             self._state.tables[new_name] = self._state.tables.pop(name)
 
@@ -273,6 +292,7 @@ class Transaction:
     def commit_view(self, commit: ViewCommit) -> None:
         """Its name is spelt exactly."""
         with self._lock:
+            self._check_atomic(commit)
             self._state.views.apply(commit)
             self._state.ddl.append(commit)
 
@@ -280,19 +300,22 @@ class Transaction:
         with self._lock:
             view = self.load_view(name)
             new_name = self.free_name(new_name, "view", besides=view.name)
+            self._add(RenameView(view.name, new_name))
             self._state.views.rename(view, new_name)
-            self._state.ddl.append(RenameView(view.name, new_name))
 
     def drop_view(self, name: TableName) -> None:
         with self._lock:
             if (found := self._view_name(name)) is None:
                 raise self._no_view(name)
+            self._add(DropView(found))
             self._state.views.drop(found)
-            self._state.ddl.append(DropView(found))
 
     def refuse_view(self, name: TableName) -> None:
         """For a statement that needs a table, and whose IF EXISTS must not excuse a view."""
         with self._lock:
+            with suppress(StorageError, NotSupportedError):
+                if self._exact(name):
+                    return
             if view := self._view_name(name):
                 raise ProgrammingError(f"{view} is a view, not a table.")
 
@@ -319,25 +342,23 @@ class Transaction:
             namespace = find_namespace(self, name.namespace)
         except NamespaceNotFoundError:
             return None
-        found = match_name(name.name, [view.name for view in self.list_views(namespace)])
+        try:
+            found = match_name(name.name, [view.name for view in self.list_views(namespace)])
+        except AccessDeniedError:
+            found = name.name if self._state.views.load(TableName(namespace, name.name)) else None
         return None if found is None else TableName(namespace, found)
 
     def _no_view(self, name: TableName) -> ProgrammingError:
         with suppress(TableNotFoundError):
             return ProgrammingError(f"{find_table(self, name)} is a table, not a view.")
-        hint = suggestion(name.name, (view.name for view in self.list_views(name.namespace)))
+        hint = suggestion(name.name, (v.name for v in visible(self.list_views, name.namespace)))
         return TableNotFoundError(f"View {name} does not exist.{hint}")
 
-    @contextmanager
-    def blaming_expiry(self) -> Iterator[None]:
+    def blame_expiry(self, error: StorageError) -> None:
         """A file that another writer has deleted meanwhile is a conflict, and worth a retry."""
-        try:
-            yield
-        except StorageError as error:
-            with self._lock:
-                for table in self._state.tables.values():
-                    table.blame_expiry(self._catalog, error)
-            raise
+        with self._lock:
+            for table in self._state.tables.values():
+                table.blame_expiry(self._catalog, error)
 
     def after_commit(self, tidy: Callable[[], object]) -> None:
         """Call `tidy` once the commit is certain. If it fails, the commit has still succeeded."""
@@ -350,8 +371,10 @@ class Transaction:
             is_needed, state = self.has_changes, self._state
             try:
                 if is_needed:
-                    with self.blaming_expiry():
-                        commit.run(self.resources.check_interrupt)
+                    commit.run(self.resources.check_interrupt)
+            except StorageError as error:
+                self.blame_expiry(error)
+                raise
             finally:
                 self._end(keep_changes=commit.may_have_landed)
         for tidy in state.afterwards:
@@ -376,14 +399,45 @@ class Transaction:
         leaving = (each for each in self._state.ddl if isinstance(each, DropTable | RenameTable))
         return any(each.name == name for each in leaving)
 
-    def _table(self, name: TableName) -> PendingTable:
+    def _exact(self, name: TableName) -> PendingTable | None:
         tables = self._state.tables
         if name not in tables and not self._is_dropped(name):
-            with suppress(TableNotFoundError):  # the exact spelling needs no listing
+            with suppress(TableNotFoundError):
                 tables[name] = PendingTable(self._catalog.load_table(name))
-        if name not in tables and (name := self._find_table(name)) not in tables:
+        return tables.get(name)
+
+    def _table(self, name: TableName) -> PendingTable:
+        """The exact spelling needs no listing."""
+        tables = self._state.tables
+        if not self._exact(name) and (name := self._find_table(name)) not in tables:
             tables[name] = PendingTable(self._catalog.load_table(name))
         return tables[name]
+
+    def _changing(self, name: TableName) -> PendingTable:
+        table = self._table(name)
+        if not table.has_changes:
+            self._check_atomic(commit=TableCommit(table.name, [], []))
+        return table
+
+    def _add(self, *changes: Change, leaving: Collection[TableName] = ()) -> None:
+        """Add changes to names, with which the tables in `leaving` are dropped."""
+        self._check_atomic(*changes, leaving=leaving)
+        state = self._state
+        state.ddl += changes
+        state.dropped += [state.tables.pop(name) for name in leaving if name in state.tables]
+
+    def _check_atomic(
+        self, *ddl: Change, commit: TableCommit | None = None, leaving: Collection[TableName] = ()
+    ) -> None:
+        """Refuse now, before any file is written, what the commit would be refused for."""
+        if isinstance(self._catalog, LimitedCatalog):
+            commits = [
+                TableCommit(table.name, [assert_create()] if table.is_new else [], [])
+                for table in self._changed_tables()
+                if table.name not in leaving
+            ]
+            if changes := [*self._state.ddl, *ddl, *commits, *filter(None, [commit])]:
+                self._catalog.check_atomic(changes)
 
     def free_name(
         self, name: TableName, kind: str = "table", besides: TableName | None = None
@@ -396,20 +450,34 @@ class Transaction:
         except NamespaceNotFoundError as error:
             raise NamespaceNotFoundError(f"Cannot create {kind} {name}. {error}") from None
         for noun, listed in (("Table", self.list_tables), ("View", self.list_views)):
-            for existing in listed(namespace):
+            for existing in self._listed(listed, TableName(namespace, name.name), noun):
                 is_respelt = existing == besides and existing.name != name.name
                 if existing.name.lower() == name.name.lower() and not is_respelt:
                     raise AlreadyExistsError(f"{noun} {existing} already exists.")
         return TableName(namespace, name.name)
 
-    def _drop(self, name: TableName) -> None:
+    def _listed(
+        self, listing: Callable[[Namespace], list[TableName]], name: TableName, noun: str
+    ) -> list[TableName]:
+        """Where listing is forbidden, only the name itself can be looked for."""
+        try:
+            return listing(name.namespace)
+        except AccessDeniedError:
+            load = self._exact if noun == "Table" else self._state.views.load
+            return [name] if load(name) else []
+
+    def _name_to_drop(self, name: TableName) -> TableName:
         with suppress(StorageError, NotSupportedError):  # an unreadable table can be dropped too
-            self._table(name)
-        table = self._state.tables.pop(name, None)
-        if table is not None:
-            self._state.dropped.append(table)
-        if table is None or not table.is_new:
-            self._state.ddl.append(DropTable(name, table.base.metadata.uuid if table else None))
+            if self._exact(name):
+                return name
+        return find_table(self, name)
+
+    def _drops(self, name: TableName) -> list[DropTable]:
+        """What the catalog must do to drop the table: nothing, if it has yet to hear of it."""
+        with suppress(StorageError, NotSupportedError):
+            table = self._table(name)
+            return [] if table.is_new else [DropTable(name, table.base.metadata.uuid)]
+        return [DropTable(name)]
 
 
 def _append(edit: Edit, rows: Iterable[pa.RecordBatch], branch: str) -> int:

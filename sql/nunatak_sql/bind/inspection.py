@@ -32,14 +32,16 @@ _QUARTILES = {"q25": 0.25, "q50": 0.5, "q75": 0.75}
 _LISTINGS = {
     "TABLES": """
         SELECT DISTINCT table_name AS name FROM information_schema.tables
-        WHERE table_catalog = 'temp' OR table_schema = current_schema() ORDER BY name""",
+        WHERE table_catalog = 'temp'
+            OR (table_catalog = current_database() AND table_schema = current_schema())
+        ORDER BY name""",
     "ALL TABLES": """
         SELECT table_catalog AS database, table_schema AS schema, table_name AS name,
             list(column_name ORDER BY ordinal_position) AS column_names,
             list(data_type ORDER BY ordinal_position) AS column_types,
             table_catalog = 'temp' AS temporary
         FROM information_schema.columns GROUP BY 1, 2, 3 ORDER BY 1, 2, 3""",
-    "DATABASES": "SELECT current_database() AS database_name",
+    "DATABASES": "SELECT catalog_name AS database_name FROM information_schema.catalogs ORDER BY 1",
 }
 
 

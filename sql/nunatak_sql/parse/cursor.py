@@ -11,6 +11,7 @@ from nunatak_sql.errors import NotSupportedError, ParseError
 from nunatak_sql.limits import MAX_EXPRESSION_DEPTH, check_limit
 from nunatak_sql.parse.keywords import FUNCTION_NAMES, RESERVED
 from nunatak_sql.parse.syntax import Syntax
+from nunatak_sql.redaction import redact
 from nunatak_sql.stopping import checkpoint
 
 T = TypeVar("T")
@@ -38,17 +39,16 @@ _EXCERPT = 60
 
 
 def error_at(message: str, offset: int, text: str) -> ParseError:
-    """A syntax error that shows its place in the text."""
+    """A syntax error that shows its place in the text, unless that holds a secret."""
     line_start = text.rfind("\n", 0, offset) + 1
     line, column = text.count("\n", 0, offset) + 1, offset - line_start + 1
+    place = f"Syntax error at line {line}, column {column}"
+    if redact(text) != text:
+        return ParseError(f"{place}: {message.partition(', but found')[0]}.", line, column)
     start = max(line_start, offset - _EXCERPT)
     excerpt = text[start : offset + _EXCERPT].split("\n")[0].expandtabs(1)
     caret = " " * (offset - start) + "^"
-    return ParseError(
-        f"Syntax error at line {line}, column {column}: {message.rstrip('.')}.\n{excerpt}\n{caret}",
-        line,
-        column,
-    )
+    return ParseError(f"{place}: {message.rstrip('.')}.\n{excerpt}\n{caret}", line, column)
 
 
 class Cursor(DuckDBParser, ABC):

@@ -93,7 +93,7 @@ def _summarize(reader: StatementReader) -> Statement:
 def _show(reader: StatementReader) -> Statement:
     if reader.accept("ALL TABLES", "ALL"):
         return Select(exp.Show(this="ALL TABLES"))
-    if reader.dialect == "duckdb" and reader.accept("DATABASES"):
+    if reader.accept("CATALOGS") or (reader.dialect == "duckdb" and reader.accept("DATABASES")):
         return Select(exp.Show(this="DATABASES"))
     subject = reader.accept("TABLES", "SCHEMAS", "NAMESPACES", "DATABASES")
     if subject is None:

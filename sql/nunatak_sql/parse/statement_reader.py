@@ -132,6 +132,12 @@ class StatementReader:
             raise self.expected("a number")
         return self._take().text
 
+    def at_parameter(self) -> bool:
+        return self._at_type(TokenType.PLACEHOLDER)
+
+    def parameter(self) -> Syntax:
+        return script.parse_expression([self._take()], self._text)
+
     def whole_number(self, most: int) -> int:
         digits = self._tokens[self.position].text if self.at_number() else ""
         if not (digits.isdecimal() and len(digits) <= 20 and 1 <= int(digits) <= most):

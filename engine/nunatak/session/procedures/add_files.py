@@ -24,9 +24,12 @@ def _run(
     parallelism: int | None,
 ) -> Outcome:
     at_least_one(parallelism=parallelism)
-    source = Source(*_format_and_location(source_table), partition_filter or {})
+    format, location = _format_and_location(source_table)
+    name = load_table(context, table).name
+    context.check_external(location, "add_files")
+    source = Source(format, location, partition_filter or {})
     threads = min(parallelism or context.settings.threads, context.settings.threads)
-    with context.transaction.editing(load_table(context, table).name) as edit:
+    with context.transaction.editing(name) as edit:
         added = add_files(edit, source, threads, context.meter)
     return listing(_COLUMNS, [(len(added), len({repr(entry["partition"]) for entry in added}))])
 

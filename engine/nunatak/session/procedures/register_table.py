@@ -4,6 +4,7 @@ from nunatak.catalog.protocol import CatalogTable
 from nunatak.iceberg.discovery import find_metadata_file
 from nunatak.iceberg.faults import corrupt
 from nunatak.scan.table import IcebergTable
+from nunatak.session.access import refusal
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome, listing
 from nunatak.session.procedures.procedure import TABLE, Parameter, Procedure
@@ -21,7 +22,9 @@ _NEEDED_TO_COMMIT = ("last-updated-ms", "last-sequence-number", "next-row-id")  
 
 
 def _run(context: StatementContext, table: str, metadata_file: str) -> Outcome:
-    name, storage = context.qualify(parse_name(table)), context.state.storage
+    if not context.settings.enable_external_access:  # a metadata file may name any other file
+        raise refusal("register_table")
+    name, storage = context.qualify(parse_name(table)), context.catalog.storage
     context.meter.start("Reading metadata")
     place = as_location(metadata_file, "metadata_file")
     # Other engines compare the catalog's entry with the table's location, so a URI stays one.

@@ -42,6 +42,8 @@ def _run(
         )
     check_may_delete_files(loaded := load_table(context, table))
     folder = None if location is None else as_location(location, "location")
+    if folder is not None:
+        context.check_external(folder, "A location")
     search = Search(loaded, folder, older_than_ms, context.meter)
     found = remove_orphans(context, loaded, search, bool(dry_run), max_concurrent_deletes or 1)
     shown = (path.encode(errors="replace").decode() for path in sorted(found))

@@ -38,15 +38,17 @@ def find_destination(context: StatementContext, name: Name) -> Destination:
     """`db.t.branch_x` is the branch x of `db.t`, unless a table has that very name."""
     if context.state.registry.table(name) is not None:
         raise registered(name, "it is read-only")
+    qualified = context.qualify(name)
     try:
-        table, branch = context.transaction.load_table(context.qualify(name)), MAIN
+        table, branch = context.transaction.load_table(qualified), MAIN
     except TableNotFoundError:
         if len(name) < 2 or not name[-1].lower().startswith((_BRANCH, _TAG)):
             raise
         name, part = name[:-1], name[-1]
-        table = context.transaction.load_table(context.qualify(name))
+        qualified = context.qualify(name)
+        table = context.transaction.load_table(qualified)
         branch = _branch_of(table, part)
-    rows = context.state.readable(table)
+    rows = context.catalog.readable(table)
     visible = [column for column in rows.columns if not column.hidden]
     columns = [
         ColumnDefinition(column.name, column.type, column.nullable, default)

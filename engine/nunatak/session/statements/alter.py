@@ -29,8 +29,9 @@ from nunatak_sql.types import VARCHAR
 
 
 def alter_table(context: StatementContext, statement: AlterTable) -> Outcome:
-    transaction, action = context.transaction, statement.action
-    transaction.refuse_view(context.qualify(statement.name))
+    qualified, action = context.qualify(statement.name), statement.action
+    transaction = context.transaction
+    transaction.refuse_view(qualified)
     table = context.stored_table(statement.name)
     apply = partial(alter, transaction, table)
     match action:
@@ -41,9 +42,11 @@ def alter_table(context: StatementContext, statement: AlterTable) -> Outcome:
         case actions.SetWriteOrder():
             apply(partial(layout.set_write_order, action), "write order")
         case actions.ChangeProperties(wanted, removals):
+            context.check_new((), wanted)
             apply(partial(change_properties, dict(wanted), removals), "format version")
         case actions.SetLocation(text):
             location = as_location(text, "LOCATION").rstrip("/")
+            context.check_external(location, "LOCATION")
             apply(lambda _: [changes.set_location(location)], "location")
         case actions.RenameTo(name):
             transaction.rename_table(table.name, context.beside(table.name, name))

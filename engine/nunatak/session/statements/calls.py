@@ -1,5 +1,6 @@
 """CALL, and the list of procedures."""
 
+from dataclasses import replace
 from importlib import import_module
 
 from nunatak.session.context import StatementContext
@@ -7,7 +8,6 @@ from nunatak.session.outcome import Outcome
 from nunatak.session.procedures.procedure import Procedure
 from nunatak_sql.errors import NotSupportedError, suggestion
 from nunatak_sql.plan.call_statements import CallProcedure
-from nunatak_sql.tables import CATALOG_NAME
 
 # Modules of `procedures`, each imported when it is first called.
 PROCEDURES = (
@@ -28,9 +28,13 @@ PROCEDURES = (
 
 def call(context: StatementContext, statement: CallProcedure) -> Outcome:
     *place, name = (part.lower() for part in statement.name)
-    if name not in PROCEDURES or place not in ([], ["system"], [CATALOG_NAME, "system"]):
+    catalog = context.names.catalog(place[0]) if place[1:] == ["system"] else None
+    if name not in PROCEDURES or (catalog is None and place not in ([], ["system"])):
         hint = suggestion(f"system.{name}", [f"system.{known}" for known in PROCEDURES])
         raise NotSupportedError(f"The procedure {'.'.join(statement.name)} is not supported.{hint}")
+    if catalog is not None:  # the table is then one of that catalog, and of no other
+        own = {catalog.name.lower(): catalog}
+        context.names = replace(context.names.inside(catalog), catalogs=own)
     procedure: Procedure = import_module(f"nunatak.session.procedures.{name}").PROCEDURE
     return procedure.call(context, statement)
 

@@ -1,6 +1,9 @@
 """Statements that steer the session: settings, the current schema and transactions."""
 
+from dataclasses import replace
+
 from nunatak.catalog.lookup import find_namespace
+from nunatak.catalog.protocol import DEFAULT_NAMESPACE
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome, success
 from nunatak.session.settings import setting_name
@@ -26,7 +29,13 @@ def reset_option(context: StatementContext, statement: Reset) -> Outcome:
 
 
 def use(context: StatementContext, statement: Use) -> Outcome:
-    context.state.namespace = find_namespace(context.transaction, statement.schema)
+    names, (first, *rest) = context.names, statement.schema
+    other = None if rest else names.catalog(first)
+    if other is not None and other is not names.current:
+        context.state.use(other, DEFAULT_NAMESPACE)
+        return success()
+    catalog, namespace = replace(names, namespace=DEFAULT_NAMESPACE).schema(statement.schema)
+    context.state.use(catalog, find_namespace(context.scope.transaction(catalog), namespace))
     return success()
 
 

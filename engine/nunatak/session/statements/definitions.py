@@ -21,6 +21,7 @@ from nunatak.session.information_schema import default_text
 from nunatak.session.outcome import Outcome, listing
 from nunatak.session.registry import TemporaryView
 from nunatak.session.stored_views import OWN_DIALECT, SPARK_QUERY_NAMES
+from nunatak.storage.secrets import HIDDEN, is_secret
 from nunatak.write.definition import dotted_name, partition_name
 from nunatak_sql.errors import BindError, NotSupportedError, suggestion
 from nunatak_sql.parse.keywords import FUNCTION_NAMES, RESERVED
@@ -30,6 +31,7 @@ from nunatak_sql.types import VARCHAR
 
 # Words that open a clause where one of the statements below has a name.
 _CLAUSE_WORDS = frozenset({"IF", "PARTITION", "LIKE", "INTO", "VALUES"})
+_STORE_PREFIXES = ("s3.", "adls.", "gcs.", "client.", "fs.", "header.")
 
 
 def show_create(context: StatementContext, statement: ShowCreate) -> Outcome:
@@ -37,7 +39,7 @@ def show_create(context: StatementContext, statement: ShowCreate) -> Outcome:
     if isinstance(registered, TemporaryView):
         text = registered.text
     elif isinstance(found := _find(context, statement.name), CatalogView):
-        text = _create_view(found, context.namespace)
+        text = _create_view(found, context.names.namespace)
     else:
         text = ";\n".join([_create_table(found), *_alterations(found)])
     return listing({"createtab_stmt": VARCHAR}, [(text,)])
@@ -56,8 +58,13 @@ def show_properties(context: StatementContext, statement: ShowProperties) -> Out
     if (key := statement.key) is not None and key not in properties:
         hint = suggestion(key, properties)
         raise BindError(f"{'.'.join(statement.name)} has no property '{key}'.{hint}")
-    rows = [(k, str(v)) for k, v in sorted(properties.items()) if key in (None, k)]
+    rows = [(k, _shown(k, str(v))) for k, v in sorted(properties.items()) if key in (None, k)]
     return listing({"key": VARCHAR, "value": VARCHAR}, rows)
+
+
+def _shown(key: str, value: str) -> str:
+    """Some writers leave a store's keys among a table's properties."""
+    return HIDDEN if key.startswith(_STORE_PREFIXES) and is_secret(key) else value
 
 
 def _find(context: StatementContext, name: Name) -> CatalogTable | CatalogView:
@@ -66,7 +73,9 @@ def _find(context: StatementContext, name: Name) -> CatalogTable | CatalogView:
             raise BindError(f'"{name[0]}" is neither an Iceberg table nor a view of the catalog.')
         return CatalogTable(TableName((), table.name), table.metadata, None, table.storage)
     qualified = context.qualify(name)
-    return context.transaction.find_view(qualified) or context.transaction.load_table(qualified)
+    transaction = context.transaction
+    found = transaction.find_exactly(qualified) or transaction.find_view(qualified)
+    return found or transaction.load_table(qualified)
 
 
 def _create_table(table: CatalogTable) -> str:
@@ -138,7 +147,11 @@ def _options(field: Field, only_comment: bool = False) -> str:
 
 def _properties(properties: Mapping[str, str]) -> list[str]:
     lines = [f"COMMENT {_text(properties['comment'])}"] if "comment" in properties else []
-    pairs = [f"{_text(k)} = {_text(v)}" for k, v in sorted(properties.items()) if k != "comment"]
+    pairs = [
+        f"{_text(k)} = {_text(_shown(k, v))}"
+        for k, v in sorted(properties.items())
+        if k != "comment"
+    ]
     return [*lines, f"TBLPROPERTIES {_block(pairs)}"] if pairs else lines
 
 

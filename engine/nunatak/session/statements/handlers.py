@@ -24,6 +24,7 @@ _FAMILIES = (
     "maintenance",
     "rows",
     "frames",
+    "attaching",
 )
 _HANDLERS: dict[type[Statement], Callable[[StatementContext, Any], Outcome]] = {}
 
@@ -33,5 +34,5 @@ def execute(context: StatementContext, statement: Statement) -> Outcome:
         if type(statement) in _HANDLERS:
             break
         _HANDLERS.update(importlib.import_module(f"{__package__}.{family}").HANDLERS)
-    with context.transaction.blaming_expiry() if statement.writes else nullcontext():
+    with context.scope.blaming_expiry() if statement.writes else nullcontext():
         return _HANDLERS[type(statement)](context, statement)

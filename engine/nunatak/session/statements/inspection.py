@@ -25,7 +25,8 @@ def describe_query(context: StatementContext, statement: DescribeQuery) -> Outco
 
 
 def show_tables(context: StatementContext, statement: ShowTables) -> Outcome:
-    namespace = find_namespace(context.transaction, context.schema(statement.schema or ()))
+    written = context.schema(statement.schema or ())
+    namespace = find_namespace(context.transaction, written)
     names = {table.name for table in context.transaction.list_tables(namespace)}
     names.update(view.name for view in context.transaction.list_views(namespace))
     if statement.schema is None:
@@ -34,9 +35,19 @@ def show_tables(context: StatementContext, statement: ShowTables) -> Outcome:
 
 
 def show_schemas(context: StatementContext, statement: ShowSchemas) -> Outcome:
-    parent = find_namespace(context.transaction, statement.parent)
+    names, written = context.names, statement.parent
+    catalog, parent = names.own_schema(written) if written else (names.current, ())
+    named = names.catalog(written[0]) if len(written) == 1 else None
+    if named is not None and (named is not names.current or named.name != CATALOG_NAME):
+        catalog, parent = named, ()
+    context.act_on(catalog)
+    parent = find_namespace(context.transaction, parent)
     rows = [
-        (CATALOG_NAME, ".".join(namespace), namespace == context.namespace)
+        (
+            catalog.name,
+            ".".join(namespace),
+            (catalog, namespace) == (names.current, names.namespace),
+        )
         for namespace in namespaces_below(context.transaction, parent)
     ]
     return listing({"database_name": VARCHAR, "schema_name": VARCHAR, "current": BOOLEAN}, rows)

@@ -22,7 +22,7 @@ def analyze(context: StatementContext, statement: Analyze) -> Outcome:
         )
     name = context.qualify(statement.table)
     loaded = context.transaction.load_table(name)
-    table = context.state.readable(loaded)
+    table = context.catalog.readable(loaded)
     positions = _positions(table, statement.columns)
     if loaded.metadata_location is None:  # its snapshot gets another id when it is committed
         raise NotSupportedError(

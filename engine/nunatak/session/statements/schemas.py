@@ -6,12 +6,17 @@ from nunatak_sql.plan.statements import CreateSchema, DropSchema
 
 
 def create_schema(context: StatementContext, statement: CreateSchema) -> Outcome:
-    context.transaction.create_namespace(statement.name, dict(statement.properties))
+    catalog, namespace = context.names.own_schema(statement.name)
+    context.act_on(catalog)
+    context.check_new(namespace, statement.properties)
+    context.transaction.create_namespace(namespace, dict(statement.properties))
     return count()
 
 
 def drop_schema(context: StatementContext, statement: DropSchema) -> Outcome:
-    context.transaction.drop_namespace(statement.name, statement.cascade)
+    catalog, namespace = context.names.own_schema(statement.name)
+    context.act_on(catalog)
+    context.transaction.drop_namespace(namespace, statement.cascade)
     return count()
 
 

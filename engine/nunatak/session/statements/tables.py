@@ -6,6 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from nunatak.catalog.protocol import TableName
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome, count
 from nunatak.session.parameters import Arguments
@@ -25,28 +26,35 @@ from nunatak_sql.plan.statements import (
 
 
 def create_table(context: StatementContext, statement: CreateTable) -> Outcome:
-    return _define(context, statement, context.transaction.create_table)
+    name = context.qualify(statement.name)
+    return _define(context, name, statement, context.transaction.create_table)
 
 
 def replace_table(context: StatementContext, statement: ReplaceTable) -> Outcome:
+    name = context.qualify(statement.create.name)
     try:
-        context.transaction.load_table(context.qualify(statement.create.name))
+        context.transaction.load_table(name)
     except TableNotFoundError:
         if statement.must_exist:
             raise
         return create_table(context, statement.create)
-    return _define(context, statement.create, context.transaction.replace_table)
+    return _define(context, name, statement.create, context.transaction.replace_table)
 
 
-def _define(context: StatementContext, statement: CreateTable, make: Callable[..., int]) -> Outcome:
-    name = context.qualify(statement.name)
+def _define(
+    context: StatementContext, name: TableName, statement: CreateTable, make: Callable[..., int]
+) -> Outcome:
+    context.check_new(statement.name, statement.properties)
+    location = None
+    if statement.location is not None:
+        context.check_external(location := as_location(statement.location, "LOCATION"), "LOCATION")
     columns, query = bind_create_table(statement, context)
     definition = TableDefinition(
         columns,
         statement.partitioned_by,
         statement.sorted_by,
         dict(statement.properties),
-        None if statement.location is None else as_location(statement.location, "LOCATION"),
+        location,
     )
     create = partial(make, name, definition)
     if query is not None:
@@ -62,7 +70,8 @@ def drop_table(context: StatementContext, statement: DropTable) -> Outcome:
             raise registered(statement.name, "PURGE cannot delete its data")
         registry.tables.pop(statement.name[0].lower(), None)
     else:
-        context.transaction.drop_table(context.qualify(statement.name), statement.purge)
+        name = context.qualify(statement.name)
+        context.transaction.drop_table(name, statement.purge)
     return count()
 
 

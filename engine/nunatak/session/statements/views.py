@@ -12,7 +12,12 @@ from nunatak.iceberg.types import Json
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome, count, listing
 from nunatak.session.registry import TemporaryView
-from nunatak.session.stored_views import QUERY_NAMES, SPARK_QUERY_NAMES, ViewEnvironment
+from nunatak.session.stored_views import (
+    OWN_CATALOG,
+    QUERY_NAMES,
+    SPARK_QUERY_NAMES,
+    ViewEnvironment,
+)
 from nunatak.write.definition import schema_of
 from nunatak_sql.bind.query import bind_query
 from nunatak_sql.bind.scope import made_unique
@@ -27,7 +32,7 @@ from nunatak_sql.plan.view_statements import (
     DropView,
     ShowViews,
 )
-from nunatak_sql.tables import TableColumn, temporary_name
+from nunatak_sql.tables import CATALOG_NAME, TableColumn, temporary_name
 from nunatak_sql.types import BOOLEAN, VARCHAR
 
 
@@ -53,7 +58,9 @@ def _columns(view: str, query: Query, renamed: Name) -> tuple[TableColumn, ...]:
 
 
 def create_view(context: StatementContext, statement: CreateView) -> Outcome:
-    transaction, name = context.transaction, context.qualify(statement.name)
+    name = context.qualify(statement.name)
+    context.check_new(statement.name, statement.properties)
+    transaction = context.transaction
     if not statement.create:
         context.refuse_registered(statement.name)
     existing = transaction.find_view(name) if statement.create else transaction.load_view(name)
@@ -69,11 +76,17 @@ def create_view(context: StatementContext, statement: CreateView) -> Outcome:
 def _definition(
     context: StatementContext, name: TableName, statement: CreateView
 ) -> tuple[Json, Json]:
-    """The schema and the version. As in Spark, the query's names are of the current schema."""
+    """The schema and the version. As in Spark, the query's names are of the current schema.
+
+    For a view of another catalog, they are of the view's own schema.
+    """
+    catalog, names = context.catalog, replace(context.names, in_view=True)
+    if catalog is not names.current:
+        names = replace(names, current=catalog, namespace=name.namespace)
+    own_name = {} if catalog.name == CATALOG_NAME else {OWN_CATALOG: catalog.name}
     try:
-        query = bind_query(
-            statement.query, ViewEnvironment(context, context.namespace, None, (name,))
-        )
+        environment = ViewEnvironment(context, names, None, ((catalog, name),))
+        query = bind_query(statement.query, environment)
     except TableNotFoundError as error:
         if not context.state.registry.tables:
             raise
@@ -86,8 +99,12 @@ def _definition(
         columns[at] = replace(columns[at], comment=clause.comment)
     version = {
         "timestamp-ms": time.time_ns() // 1_000_000,
-        "summary": {"engine-name": ENGINE_NAME, QUERY_NAMES: json.dumps(made_unique(query.names))},
-        "default-namespace": list(context.namespace),
+        "summary": {
+            "engine-name": ENGINE_NAME,
+            QUERY_NAMES: json.dumps(made_unique(query.names)),
+            **own_name,
+        },
+        "default-namespace": list(names.namespace),
         "representations": [{"type": "sql", "sql": statement.text, "dialect": statement.dialect}],
     }
     return schema_of(columns).to_json(), version
@@ -95,11 +112,13 @@ def _definition(
 
 def alter_view(context: StatementContext, statement: AlterView) -> Outcome:
     context.refuse_registered(statement.name)
-    transaction, action = context.transaction, statement.action
-    name = transaction.load_view(context.qualify(statement.name)).name
+    name, action = context.qualify(statement.name), statement.action
+    transaction = context.transaction
+    name = transaction.load_view(name).name
     if isinstance(action, RenameTo):
         transaction.rename_view(name, context.beside(name, action.name))
     else:
+        context.check_new((), action.updates)
         properties = dict(action.updates)
         transaction.commit_view(ViewCommit(name, False, True, None, properties, action.removals))
     return count()
@@ -107,11 +126,12 @@ def alter_view(context: StatementContext, statement: AlterView) -> Outcome:
 
 def drop_view(context: StatementContext, statement: DropView) -> Outcome:
     """Registered data counts as a view, as it does in DuckDB."""
-    registry, name = context.state.registry, context.qualify(statement.name)
+    registry, (catalog, name) = context.state.registry, context.names.table(statement.name)
     temporary = temporary_name(statement.name)
-    is_stored = len(statement.name) > 1 and context.transaction.find_view(name)
+    is_stored = len(statement.name) > 1 and context.scope.transaction(catalog).find_view(name)
     if temporary and not is_stored and registry.tables.pop(temporary.lower(), None):
         return count()
+    context.act_on(catalog)
     try:
         context.transaction.drop_view(name)
     except TableNotFoundError as error:
@@ -121,7 +141,8 @@ def drop_view(context: StatementContext, statement: DropView) -> Outcome:
 
 
 def show_views(context: StatementContext, statement: ShowViews) -> Outcome:
-    namespace = find_namespace(context.transaction, context.schema(statement.schema or ()))
+    written = context.schema(statement.schema or ())
+    namespace = find_namespace(context.transaction, written)
     stored = context.transaction.list_views(namespace)
     rows = [(".".join(namespace), view.name, False) for view in stored]
     rows += [("", name, True) for name in sorted(context.state.registry.table_names())]

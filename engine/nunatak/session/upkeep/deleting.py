@@ -19,7 +19,7 @@ def expire(
     if not (updates := expiry.updates(table, NewFiles(table))):
         return {}
     suspects = expiry.suspects(context.meter)
-    sweep = Sweep(context.state.catalog, table, suspects, context.meter, threads=threads)
+    sweep = Sweep(context.catalog.catalog, table, suspects, context.meter, threads=threads)
     is_now = not dry_run and context.commits_alone
     foreseen = {} if is_now else sweep.dead([updated(table, updates)])
     if not dry_run:
@@ -30,7 +30,7 @@ def expire(
 def remove_orphans(
     context: StatementContext, table: CatalogTable, search: Search, dry_run: bool, threads: int = 1
 ) -> Files:
-    catalog = context.state.catalog
+    catalog = context.catalog.catalog
     sweep = Sweep(catalog, table, search.suspects, context.meter, search.others, threads)
     if not dry_run and context.commits_alone:
         return sweep.run()

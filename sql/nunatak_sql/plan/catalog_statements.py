@@ -1,0 +1,28 @@
+"""ATTACH and DETACH. What may hold a secret stays out of their repr."""
+
+from dataclasses import field
+
+from nunatak_sql.parse.syntax import Syntax
+from nunatak_sql.plan.statements import Statement
+from nunatak_sql.records import record
+
+
+@record()
+class Option:
+    key: str  # a word in upper case, or else a property's name as it was written
+    is_property: bool
+    value: Syntax | str = field(repr=False)  # the syntax is that of a parameter
+
+
+@record()
+class Attach(Statement):
+    target: str = field(repr=False)
+    name: str | None
+    if_not_exists: bool
+    options: tuple[Option, ...]
+
+
+@record()
+class Detach(Statement):
+    name: str
+    if_exists: bool
