@@ -55,10 +55,11 @@ def test_a_temporary_folder_lasts_as_long_as_it_is_needed(tmp_path, monkeypatch)
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
-        ({"target": "https://me:secret@localhost/api"}, nunatak.NotSupportedError, "REST"),
-        ({"target": "thrift://localhost:9083"}, nunatak.NotSupportedError, "Hive"),
-        ({"target": "postgresql://me:secret@localhost"}, nunatak.NotSupportedError, "PostgreSQL"),
-        ({"catalog": "prod"}, nunatak.NotSupportedError, "catalog="),
+        ({"target": "mysql://me:secret@host/db"}, nunatak.NotSupportedError, "mysql://"),
+        ({"properties": {"type": "dynamodb"}}, nunatak.NotSupportedError, "dynamodb"),
+        ({"properties": {"type": "rest"}}, nunatak.ProgrammingError, "'uri'"),
+        ({"catalog": "nowhere"}, nunatak.ProgrammingError, "PYICEBERG_CATALOG__NOWHERE__URI"),
+        ({"target": "lake", "catalog": "prod"}, nunatak.ProgrammingError, "not both"),
         ({"cluster": "auto"}, nunatak.NotSupportedError, "cluster"),
         ({"properties": {"warehouse": "secret"}}, nunatak.NotSupportedError, "warehouse"),
         ({"target": __file__}, nunatak.StorageError, "is a file"),

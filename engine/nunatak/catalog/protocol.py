@@ -81,6 +81,7 @@ class NewTable:
     sort_order: Json
     properties: Mapping[str, str]
     location: str | None = None
+    implied: frozenset[str] = frozenset()  # properties, or format-version, that are our defaults
 
 
 @record(slots=True)
@@ -104,6 +105,7 @@ class DropTable:
 
     name: TableName
     uuid: str | None = None
+    purge: bool = False  # whether the caller goes on to delete the files
 
 
 @record(slots=True)

@@ -21,6 +21,7 @@ from nunatak.session.targets import Target, find_target
 from nunatak.storage import Storage
 from nunatak.write.options import Resources
 from nunatak_sql.errors import AlreadyExistsError, BindError, ProgrammingError, suggestion
+from nunatak_sql.stopping import checkpoint
 from nunatak_sql.tables import CATALOG_NAME
 
 # As a name's first part, these mean something else.
@@ -38,6 +39,7 @@ class SessionState:
         name = found.name or CATALOG_NAME
         name = CATALOG_NAME if name.lower() in _RESERVED_NAMES else name
         self._plain_storage = Storage()
+        self._plain_storage.watch(checkpoint)
         with hiding_secrets(found.properties):
             self._first = Attached(name, found, self._plain_storage, read_only=False)
         self.storage = self._first.storage

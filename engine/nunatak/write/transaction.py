@@ -261,7 +261,7 @@ class Transaction:
 
                 meter = Meter(self.resources.check_interrupt)
                 tidy.append(Purge(self._catalog, self._table(name).base, meter).run)
-            self._add(*self._drops(name), leaving=[name])
+            self._add(*self._drops(name, purge), leaving=[name])
             self._state.afterwards += tidy
 
     def rename_table(self, name: TableName, new_name: TableName) -> None:
@@ -472,11 +472,11 @@ class Transaction:
                 return name
         return find_table(self, name)
 
-    def _drops(self, name: TableName) -> list[DropTable]:
+    def _drops(self, name: TableName, purge: bool = False) -> list[DropTable]:
         """What the catalog must do to drop the table: nothing, if it has yet to hear of it."""
         with suppress(StorageError, NotSupportedError):
             table = self._table(name)
-            return [] if table.is_new else [DropTable(name, table.base.metadata.uuid)]
+            return [] if table.is_new else [DropTable(name, table.base.metadata.uuid, purge)]
         return [DropTable(name)]
 
 
