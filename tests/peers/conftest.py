@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from support.servers import emulators
+from support.servers import hive as hive_server
+from support.servers import postgres as postgres_server
 from support.servers import seaweed as seaweed_server
 from support.servers import trino as trino_server
 
@@ -32,3 +34,5 @@ seaweed_with_iam = server("seaweed_with_iam", seaweed_server.running, iam=True)
 moto = server("moto", emulators.moto)
 azurite = server("azurite", emulators.azurite)
 gcs = server("gcs", emulators.gcs)
+hive = server("hive", hive_server.running)
+postgres = server("postgres", postgres_server.running)
