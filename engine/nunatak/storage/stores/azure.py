@@ -72,7 +72,8 @@ class AzureStore(Store):
         walk = container.list_blobs if deep else container.walk_blobs
 
         async def fetch() -> Page:
-            pages: Any = walk(prefix or None, include=["metadata"]).by_page(token)
+            listing = walk(prefix or None, ["metadata"], results_per_page=self.listed_at_once)
+            pages: Any = listing.by_page(token)
             blobs = [blob async for blob in await anext(pages)]
             found = [_listed(blob.name[len(prefix) :], blob) for blob in blobs]
             return found, pages.continuation_token

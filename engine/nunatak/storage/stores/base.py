@@ -1,7 +1,6 @@
 """What every kind of store offers, and the ways in which it fails."""
 
 import logging
-import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -51,6 +50,7 @@ Page = tuple[list[Listed], str | None]
 class Store(ABC):
     """An upload's handle is not tied to a client, since credentials may change on the way."""
 
+    listed_at_once = 1000
     deletes_at_once = 1
     parts_at_once = 1
     about_credentials = "the credentials"
@@ -110,7 +110,7 @@ class Store(ABC):
 
     def unanswered(self, error: Exception) -> StoreError:
         detail = str(error).rstrip(".") or type(error).__name__
-        if isinstance(error, ssl.SSLCertVerificationError) or "CERTIFICATE_VERIFY" in detail:
+        if "CERTIFICATE_VERIFY" in detail:
             cause = f"the server's certificate is not trusted ({detail})"
             return StoreError(Trouble.FINAL, f"{cause}. Name its authority in SSL_CERT_FILE")
         cause = f"the store does not answer ({detail}). Check {self.about_endpoint} and the network"

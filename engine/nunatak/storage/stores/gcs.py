@@ -107,6 +107,7 @@ class GcsStore(Store):
         prefix = base.prefix_of(paths.split(folder)[1])
         options = {"prefix": prefix, "delimiter": None if deep else "/", "pageToken": token}
         query = {name: value for name, value in options.items() if value}
+        query["maxResults"] = str(self.listed_at_once)
         page = json.loads(self._request("GET", self._objects(folder), None, None, **query).body)
         found = [Listed(name[len(prefix) :]) for name in page.get("prefixes", ())]
         found += (_listed(item["name"][len(prefix) :], item) for item in page.get("items", ()))

@@ -77,7 +77,11 @@ class S3Store(Store):
     def page(self, folder: str, deep: bool, token: str | None) -> Page:
         bucket, key = paths.split(folder)
         prefix = base.prefix_of(key)
-        options = {"Delimiter": None if deep else "/", "ContinuationToken": token}
+        options = {
+            "Delimiter": None if deep else "/",
+            "ContinuationToken": token,
+            "MaxKeys": self.listed_at_once,
+        }
         given = {name: value for name, value in options.items() if value}
         answer = run(self._request("list_objects_v2", Bucket=bucket, Prefix=prefix, **given))
         found = [Listed(e["Prefix"][len(prefix) :]) for e in answer.get("CommonPrefixes", ())]
@@ -165,6 +169,8 @@ class S3Store(Store):
         return self._regions[bucket]
 
     def explain(self, error: Exception) -> StoreError:
+        if isinstance(error, s3_client.RedirectError):
+            return self.answered(error.args[0])
         if isinstance(error, boto.ClientError):
             return self._explain_answer(error)
         if isinstance(error, boto.NoCredentialsError):

@@ -25,12 +25,24 @@ from nunatak_sql.errors import ProgrammingError
 _shared_loader = cache(create_loader)  # S3's description takes 100 ms to read, and holds no secret
 
 
+class RedirectError(Exception):
+    """Its argument is the status."""
+
+
 class _Unredirected(AIOHTTPSession):  # type: ignore[misc]
     """aiohttp would carry the session token along to whatever host a redirect names."""
 
     async def _get_session(self, proxy_url: str | None) -> Any:
         session = await super()._get_session(proxy_url)
         return SimpleNamespace(request=partial(session.request, allow_redirects=False))
+
+    async def send(self, request: Any) -> Any:
+        answer = await super().send(request)
+        # botocore moves on to a region that is named. Otherwise it would ask for one without end.
+        if 300 <= answer.status_code < 400 and "x-amz-bucket-region" not in answer.headers:
+            await answer.content
+            raise RedirectError(answer.status_code)
+        return answer
 
 
 def region(properties: Properties) -> str | None:
