@@ -34,7 +34,7 @@ def with_labels(
 
 def _of_column(labels: Labels, schema: Schema, column: Field) -> list[tuple[str, str]]:
     """Those of a field inside the column have its path before their keys, as in `zip:pii`."""
-    found = {}
+    found: dict[str, str] = {}
     for id, texts in labels.of_fields.items():
         path = schema.paths.get(id)
         if path and path[0].id == column.id:
