@@ -2,10 +2,12 @@
 
 import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 
 from nunatak.catalog.metadata_files import delete_quietly, metadata_folder
 from nunatak.catalog.protocol import CatalogTable
 from nunatak.storage import paths
+from nunatak_sql.errors import OperationalError
 
 
 class NewFiles:
@@ -42,5 +44,12 @@ class NewFiles:
         self._locations += locations
 
     def discard(self) -> None:
+        """Files that stay waste space, and do no other harm."""
+        elsewhere = []
         while self._locations:
-            delete_quietly(self._storage, self._locations.pop())
+            if paths.local_path(location := self._locations.pop()) is None:
+                elsewhere.append(location)
+            else:
+                delete_quietly(self._storage, location)
+        with suppress(OperationalError):
+            self._storage.delete_many(elsewhere)

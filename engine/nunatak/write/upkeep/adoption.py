@@ -11,6 +11,7 @@ from nunatak.catalog import changes
 from nunatak.catalog.protocol import CatalogTable
 from nunatak.iceberg.metadata import MAIN, TableMetadata
 from nunatak.storage import Storage, paths
+from nunatak.storage.tree import Tree
 from nunatak.write.conflicts import conflict
 from nunatak.write.edit import Edit, updated
 from nunatak.write.file_change import Entry, FileChange
@@ -77,18 +78,14 @@ class _Adoption:
     def _check_duplicates(self, table: CatalogTable) -> None:
         groups = at_branch(table, MAIN).files.all_data()
         live = (path for group in groups for path in group.entries["file_path"].to_pylist())
-        taken = {_identity(table.storage, path) for path in live}
+        taken = {real_place(table.storage, path) for path in live}
         for location in self._locations:
-            if (identity := _identity(table.storage, location)) in taken:
+            if (identity := real_place(table.storage, location)) in taken:
                 raise DataError(
                     f"Cannot add {location}: {table.name} would hold it twice. "
                     "The format forbids that, so check_duplicate_files => false cannot allow it."
                 )
             taken.add(identity)
-
-
-def _identity(storage: Storage, location: str) -> str:
-    return re.sub(r"^s3[an]:", "s3:", real_place(storage, location))
 
 
 def _find(table: CatalogTable, source: Source, meter: Meter) -> dict[str, Folders]:
@@ -99,7 +96,8 @@ def _find(table: CatalogTable, source: Source, meter: Meter) -> dict[str, Folder
     names = {part.name for part in table.metadata.spec.fields}
     above = {key: value for key, value in _folders(root.split("/")).items() if key in names}
     found: dict[str, Folders] = {}
-    for location in _walk(storage, root, ()) if storage.is_folder(root) else [root]:
+    is_folder = storage.is_folder(root)
+    for location in _walk(storage, storage.tree(root), root, ()) if is_folder else [root]:
         meter.advance()
         folders = {**above, **_folders(location.removeprefix(root).split("/")[:-1])}
         if all(k in folders and folders[k] == _text(v) for k, v in source.partition_filter.items()):
@@ -112,11 +110,11 @@ def _find(table: CatalogTable, source: Source, meter: Meter) -> dict[str, Folder
     return found
 
 
-def _walk(storage: Storage, folder: str, above: tuple[str, ...]) -> Iterator[str]:
+def _walk(storage: Storage, tree: Tree, folder: str, above: tuple[str, ...]) -> Iterator[str]:
     """All files but the hidden ones, such as _SUCCESS."""
     if (place := real_place(storage, folder)) in above:
         raise StorageError(f"Cannot add files from {folder}: it links to a folder above itself.")
-    for name, is_folder, _ in storage.entries(folder):
+    for name, is_folder, _ in tree.entries(folder):
         if name in _TABLE_MARKS:
             raise DataError(
                 f"Cannot add files from {folder}: it is a table ({name}), "
@@ -125,7 +123,7 @@ def _walk(storage: Storage, folder: str, above: tuple[str, ...]) -> Iterator[str
         if name.startswith((".", "_")) and not (is_folder and "=" in name):
             continue
         location = paths.join(folder, name)
-        yield from _walk(storage, location, (*above, place)) if is_folder else [location]
+        yield from _walk(storage, tree, location, (*above, place)) if is_folder else [location]
 
 
 def _folders(steps: Sequence[str]) -> Folders:

@@ -45,6 +45,7 @@ class Search:
                 f"{table.name} ({home})."
             )
         meter.start("Listing files")
+        self._tree = self._storage.tree(root)
         self._visit(root, is_root=True)
         self._read_strays({self._place(folder): folder for folder in metadata_folders})
 
@@ -55,7 +56,7 @@ class Search:
         place = self._place(folder)
         if not place.startswith(self._scope) and not self._scope.startswith(place):
             return
-        entries = self._storage.entries(folder)
+        entries = self._tree.entries(folder)
         if not is_root and self._is_anothers(folder, {entry.name for entry in entries}):
             return
         for name, is_folder, is_link in entries:
@@ -72,7 +73,7 @@ class Search:
         """Whether the folder is that of a catalog, or of another table or view."""
         inner = paths.join(folder, "metadata")
         if "metadata" in names and self._place(inner) not in self._metadata_places:
-            names = names.union(self._storage.list(inner))
+            names = names.union(entry.name for entry in self._tree.entries(inner))
         is_ours = self._place(folder) in self._metadata_places
         return not is_ours and (
             CATALOG_FILE in names or any(name.endswith(_METADATA_SUFFIXES) for name in names)
@@ -83,7 +84,7 @@ class Search:
             fits = place in self._metadata_places
         else:  # beside the data and metadata folders, only what a table could have written
             fits = place.startswith(self._own_places) or location.endswith(_TABLE_SUFFIXES)
-        modified = self._storage.modified_ms(location) if fits else None
+        modified = self._tree.modified_ms(location) if fits else None
         return modified is not None and modified < self._older_than_ms
 
     def _read_strays(self, folders: dict[str, str]) -> None:

@@ -109,5 +109,5 @@ def folders_of(table: CatalogTable) -> list[str]:
 def real_place(storage: Storage, location: str) -> str:
     """One spelling for a place, with a slash at the end, so that a prefix means "inside"."""
     local = storage.local_path(location)
-    place = storage.resolve(location) if local is None else os.path.realpath(local)
+    place = paths.canonical(storage.resolve(location)) if local is None else os.path.realpath(local)
     return place.rstrip("/") + "/"

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 
 from nunatak.catalog.protocol import Catalog, CatalogTable, Namespace
 from nunatak.storage import paths
+from nunatak.storage.remote import StoreUnavailableError
 from nunatak.write.upkeep.meter import Meter
 from nunatak.write.upkeep.options import Options
 from nunatak.write.upkeep.reach import FileKind, LiveFiles, folders_of, real_place
@@ -20,7 +21,7 @@ from nunatak_sql.errors import (
 Files = Mapping[str, FileKind]
 
 _MAX_THREADS = 64
-_DELETES_AT_ONCE = 1024
+_DELETES_AT_ONCE = 1000
 
 
 def may_delete_files(table: CatalogTable) -> bool:
@@ -64,12 +65,14 @@ class Sweep:
         if current.metadata.uuid != self.table.metadata.uuid or not may_delete_files(current):
             return {}
         dead = self.dead([current])
-        locations = list(dead)
+        storage, locations = current.storage, list(dead)
         self.meter.start("Deleting files", len(locations))
         with ThreadPoolExecutor(min(self.threads, _MAX_THREADS)) as pool:
             for start in range(0, len(locations), _DELETES_AT_ONCE):
                 some = locations[start : start + _DELETES_AT_ONCE]
-                for _ in pool.map(current.storage.delete, some):
+                local = [path for path in some if storage.local_path(path)]
+                storage.delete_many(sorted(set(some).difference(local)))
+                for _ in chain(range(len(some) - len(local)), pool.map(storage.delete, local)):
                     self.meter.advance()
         return dead
 
@@ -81,11 +84,15 @@ def neighbours(catalog: Catalog, table: CatalogTable) -> Iterator[CatalogTable]:
     for namespace in namespaces:
         namespaces += catalog.list_namespaces(namespace)
         for name in catalog.list_tables(namespace):
-            # One broken table must not stop the upkeep of all others.
-            with suppress(TableNotFoundError, StorageError, NotSupportedError):
+            try:
                 other = catalog.load_table(name)
-                if any(a.startswith(b) or b.startswith(a) for a in ours for b in _places(other)):
-                    yield other
+                theirs = _places(other)
+            except StoreUnavailableError:
+                raise  # the table may be sound, and need our files
+            except (TableNotFoundError, StorageError, NotSupportedError):
+                continue  # one broken table must not stop the upkeep of all others
+            if any(a.startswith(b) or b.startswith(a) for a in ours for b in theirs):
+                yield other
 
 
 def _places(table: CatalogTable) -> set[str]:
