@@ -17,6 +17,8 @@ from nunatak.write.options import RetryPolicy
 from nunatak.write.pending import PendingTable
 from nunatak_sql.errors import CommitConflictError, CommitStateUnknownError, Error
 
+_NAP_MS = 200  # between looks at whether the statement was interrupted
+
 
 class Commit:
     """`may_have_landed` is true unless the changes are sure not to be, or become, visible."""
@@ -41,8 +43,10 @@ class Commit:
                     f"{conflict} Gave up after {retries} retries; nothing was committed."
                 ) from conflict
             longest_ms = min(policy.min_wait_ms * 2 ** min(retries, 32), policy.max_wait_ms)
-            time.sleep(random.uniform(min(policy.min_wait_ms, longest_ms), longest_ms) / 1000)
-            check_interrupt()
+            wait_ms = random.uniform(min(policy.min_wait_ms, longest_ms), longest_ms)
+            for _ in range(naps := int(wait_ms // _NAP_MS) + 1):
+                time.sleep(wait_ms / naps / 1000)
+                check_interrupt()
             retries += 1
 
     def _attempt(self) -> CommitConflictError | None:
@@ -53,9 +57,13 @@ class Commit:
             self._catalog.commit(changes)
         except CommitConflictError as conflict:
             # If the request was sent twice, the second copy has lost to the first.
-            if not self._has_landed():
-                self.may_have_landed = False
-                return conflict
+            try:
+                if self._has_landed():
+                    return None
+            except Error as error:
+                raise _unknown(error) from error
+            self.may_have_landed = False
+            return conflict
         except Exception as error:
             if isinstance(error, Error) and not isinstance(error, CommitStateUnknownError):
                 self.may_have_landed = False
@@ -63,10 +71,7 @@ class Commit:
             with suppress(Error):
                 if self._has_landed():
                     return None
-            raise CommitStateUnknownError(
-                f"{str(error).rstrip('.')}. The commit may or may not have been applied, so its "
-                "files were kept. Check before running the statement again."
-            ) from error
+            raise _unknown(error) from error
         return None
 
     def _has_landed(self) -> bool:
@@ -88,3 +93,10 @@ class Commit:
         for table in self._tables:
             if table.is_new and table.name not in touched:
                 table.check_name_is_free(self._catalog)
+
+
+def _unknown(cause: Exception) -> CommitStateUnknownError:
+    return CommitStateUnknownError(
+        f"{str(cause).rstrip('.')}. The commit may or may not have been applied, so its "
+        "files were kept. Check before running the statement again."
+    )

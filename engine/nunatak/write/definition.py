@@ -58,6 +58,7 @@ def new_table(definition: TableDefinition) -> NewTable:
     check_properties(properties)
     if definition.location == "":
         raise BindError("A table's LOCATION cannot be empty.")
+    implied = {*_DEFAULT_PROPERTIES, *([_VERSION] if version == _DEFAULT_VERSION else [])}
     return NewTable(
         version,
         schema.to_json(),
@@ -65,6 +66,7 @@ def new_table(definition: TableDefinition) -> NewTable:
         sort_order_of(schema, definition.sorted_by).to_json(),
         properties,
         definition.location,
+        frozenset(implied - definition.properties.keys()),
     )
 
 

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from nunatak.catalog.protocol import TableName
-from nunatak.catalog.rest import answers, routes, settings
+from nunatak.catalog.rest import answers, routes
 from nunatak.catalog.rest.answers import Malformed, RestError
 from nunatak.catalog.rest.auth import Auth
 from nunatak.catalog.rest.client import RestClient
 from nunatak.catalog.rest.oauth import TOKEN_TYPE, OAuth
 from nunatak.catalog.rest.settings import Properties
 from nunatak.catalog.rest.transport import origin_of
+from nunatak.catalog.settings import first
 from nunatak.iceberg.types import Json
 from nunatak.storage import Storage
 from nunatak.storage.credentials import Credentials, Grant, SignedRequest, SignRequest
@@ -77,8 +78,8 @@ class TableAccess:
         self._take(lease)
         self._credentials = Credentials(lease.grants, self._refresh) if lease.grants else None
         self.is_signed = self.config.get("s3.remote-signing-enabled", "").lower() == "true"
-        self.storage = storage.configured(
-            for_storage({**catalog.properties, **lease.lasting}),
+        self.storage = storage.configured(for_storage(catalog.properties)).configured(
+            for_storage(lease.lasting),
             credentials=self._credentials,
             signer=self._sign if self.is_signed else None,
         )
@@ -109,7 +110,7 @@ class TableAccess:
         """None if there is no route for it that we may use, or it does not know the table."""
         client, lease = self.client, self.lease
         configs = (*(grant.config for grant in lease.grants), self.config)
-        named = (settings.first(config, *_REFRESH_ENDPOINTS) for config in configs)
+        named = (first(config, *_REFRESH_ENDPOINTS) for config in configs)
         urls = [client.absolute(endpoint) for endpoint in named if endpoint]
         if client.routes.has("GET", f"{routes.TABLE}/credentials"):
             urls.append(client.absolute(f"{client.routes.base}{self.path}/credentials"))
@@ -146,8 +147,8 @@ class TableAccess:
 
     def _signer_url(self) -> str:
         client = self.client
-        base = settings.first(self.config, "signer.uri", "s3.signer.uri")
-        endpoint = settings.first(self.config, "signer.endpoint", "s3.signer.endpoint")
+        base = first(self.config, "signer.uri", "s3.signer.uri")
+        endpoint = first(self.config, "signer.endpoint", "s3.signer.endpoint")
         is_current = client.routes.has("POST", f"{routes.TABLE}/sign") or (
             self.lease.signer_properties or self.lease.signer_headers
         )

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from nunatak import extras
-from nunatak.catalog.rest.settings import Properties, first, flag
+from nunatak.catalog.rest.settings import Properties
+from nunatak.catalog.settings import first, flag
 from nunatak_sql.errors import NotSupportedError, OperationalError, ProgrammingError
 
 _TYPES = {"noop": "none", "legacyoauth2": "oauth2"}
@@ -100,4 +101,4 @@ def auth_type(properties: Properties) -> str:
 
 def wants_sigv4(properties: Properties) -> bool:
     stated = first(properties, "rest.auth.type", "auth.type") or ""
-    return stated.lower() == "sigv4" or flag(properties, "rest.sigv4-enabled")
+    return stated.lower() == "sigv4" or flag(properties, "rest.sigv4-enabled", default=False)

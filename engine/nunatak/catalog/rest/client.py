@@ -21,6 +21,7 @@ from nunatak.catalog.rest.routes import Routes
 from nunatak.catalog.rest.settings import Properties
 from nunatak.catalog.rest.sigv4 import SigV4
 from nunatak.catalog.rest.transport import Reply, Silence, Transport, origin_of, pause
+from nunatak.catalog.settings import first
 from nunatak.iceberg.types import Json
 from nunatak_sql.errors import (
     CommitStateUnknownError,
@@ -66,7 +67,7 @@ class RestClient:
         self._uri = _checked_uri(own.get("uri", ""))
         listed = own.get(_TRUSTED, "").replace(",", " ").split()
         self._trusted = {origin_of(uri) for uri in (self._uri, *listed)} - {None}
-        self._token_url = settings.first(own, "oauth2-server-uri", "auth.oauth2.token-url")
+        self._token_url = first(own, "oauth2-server-uri", "auth.oauth2.token-url")
         self._transport = Transport(own)
         self._answered: set[str | None] = set()
         self._undelegated: set[str] = set()

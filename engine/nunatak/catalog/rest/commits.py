@@ -37,8 +37,8 @@ class Commits:
             else:
                 self._commit_several(commits)
         except DoubtfulConflict as error:
-            # The caller looks for its snapshot before it tries again. Other changes leave no proof.
-            if any(u["action"] == "add-snapshot" for commit in commits for u in commit.updates):
+            # The caller looks for its snapshot before it tries again.
+            if any(map(self._would_show, commits)):
                 raise CommitConflictError(str(error)) from None
             raise
 
@@ -100,6 +100,20 @@ class Commits:
             if is_missing(error):
                 raise TableNotFoundError(f"{noun} {name} does not exist.") from None
             raise
+
+    def _would_show(self, commit: TableCommit) -> bool:
+        """Whether the table tells if the commit landed: it has a snapshot that has not expired."""
+        added = [u["snapshot"] for u in commit.updates if u["action"] == "add-snapshot"]
+        try:
+            now = self._tables.load(commit.name).metadata if added else None
+        except Error:
+            return False
+        if now is None:
+            return False
+        if (number := added[0].get("sequence-number")) and now.format_version > 1:
+            taken = (snapshot.sequence_number for snapshot in now.snapshots.values())
+            return now.last_sequence_number < number or number in taken
+        return added[0].get("parent-snapshot-id") in now.snapshots  # the older would go first
 
     def _commit_one(self, commit: TableCommit) -> None:
         name, staged = commit.name, self._staged(commit)

@@ -10,7 +10,8 @@ from contextlib import suppress
 
 from nunatak.catalog.rest.answers import RestError
 from nunatak.catalog.rest.auth import Auth
-from nunatak.catalog.rest.settings import Properties, first, flag, number
+from nunatak.catalog.rest.settings import Properties, number
+from nunatak.catalog.settings import first, flag
 from nunatak.iceberg.types import Json
 from nunatak_sql.errors import OperationalError, ProgrammingError, QueryInterruptedError
 
@@ -37,8 +38,8 @@ class OAuth(Auth):
         self._client = _client_of(properties)
         self._scope = {"scope": first(properties, "scope", "auth.oauth2.scope") or "catalog"}
         self._scope |= {k: properties[k] for k in ("audience", "resource") if properties.get(k)}
-        self._may_refresh = flag(properties, "token-refresh-enabled", True)
-        self._may_exchange = flag(properties, "token-exchange-enabled", True)
+        self._may_refresh = flag(properties, "token-refresh-enabled", default=True)
+        self._may_exchange = flag(properties, "token-exchange-enabled", default=True)
         self._assumed_life = number(properties, "token-expires-in-ms", 3_600_000, 1) / 1000
         self._token: str | None = None
         self._due = -math.inf

@@ -6,7 +6,8 @@ from urllib.parse import quote, unquote
 
 from nunatak.catalog.protocol import Namespace, TableName
 from nunatak.catalog.rest.answers import Malformed
-from nunatak.catalog.rest.settings import Properties, flag
+from nunatak.catalog.rest.settings import Properties
+from nunatak.catalog.settings import flag
 from nunatak_sql.errors import NotSupportedError
 
 NAMESPACES = "namespaces"
@@ -41,7 +42,10 @@ class Routes:
         self.base = f"v1/{quote(prefix, safe='%/:@!$&()*+,;=|')}/" if prefix else "v1/"
         self._known = {_shape(endpoint) for endpoint in endpoints}
         if not endpoints:
-            assumed = [_USUAL, *[_OF_VIEWS] * flag(properties, "view-endpoints-supported")]
+            assumed = [
+                _USUAL,
+                *[_OF_VIEWS] * flag(properties, "view-endpoints-supported", default=False),
+            ]
             self._known = {
                 _shape(f"{method} {route}")
                 for group in assumed

@@ -12,18 +12,6 @@ _HEADER_VALUE = re.compile(r"[\t -~]*")
 _OF_THE_CONNECTION = ("host", "content-length", "transfer-encoding", "connection")
 
 
-def first(properties: Properties, *names: str) -> str | None:
-    """The value under the first of the names that has one."""
-    return next((properties[name] for name in names if properties.get(name)), None)
-
-
-def flag(properties: Properties, name: str, default: bool = False) -> bool:
-    text = properties.get(name, str(default)).lower()
-    if text not in ("true", "false"):
-        raise ProgrammingError(f"The catalog property {name} must be true or false.")
-    return text == "true"
-
-
 def number(properties: Properties, name: str, default: int, least: int = 0) -> int:
     text = properties.get(name, str(default))
     if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) < least:

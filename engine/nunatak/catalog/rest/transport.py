@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 
 import httpx
 
-from nunatak.catalog.rest.settings import Properties, first, number
+from nunatak.catalog.rest.settings import Properties, number
+from nunatak.catalog.settings import first
 from nunatak_sql.errors import InterfaceError, ProgrammingError
 from nunatak_sql.stopping import current_check
 
