@@ -202,18 +202,19 @@ class CatalogSuite(InSchema):
     def test_several_tables_commit_together_or_not_at_all(self, site, con, other):
         run(con, "CREATE TABLE a AS SELECT 1 AS n", "CREATE TABLE b AS SELECT 1 AS n")
         both = "FROM a UNION ALL FROM b"
-        run(con, "BEGIN", "UPDATE a SET n = 2", "UPDATE b SET n = 2")
-        run(other, "UPDATE b SET n = 3")
-        with pytest.raises((CommitConflictError, NotSupportedError)):
-            run(con, "COMMIT")
-        assert column(other, both) == [1, 3]
-        changes = "BEGIN", "UPDATE a SET n = 4", "UPDATE b SET n = 4", "COMMIT"
+        changes = "BEGIN", "UPDATE a SET n = 2", "UPDATE b SET n = 2"
         if site.is_metastore:
             with pytest.raises(NotSupportedError, match="atomically"):
-                run(con, *changes)
-        else:
-            run(con, *changes)
-        assert column(other, both) == ([1, 3] if site.is_metastore else [4, 4])
+                run(con, *changes, "COMMIT")
+            assert column(other, both) == [1, 1]
+            return
+        run(con, *changes)
+        run(other, "UPDATE b SET n = 3")
+        with pytest.raises(CommitConflictError):
+            run(con, "COMMIT")
+        assert column(other, both) == [1, 3]
+        run(con, *changes, "COMMIT")
+        assert column(other, both) == [2, 2]
 
     def test_one_of_two_creators_wins(self, con, other):
         run(con, "BEGIN", "CREATE TABLE t AS SELECT 1 AS a")

@@ -9,6 +9,7 @@ from nunatak.catalog import settings
 from nunatak.extras import require
 from nunatak.storage.secrets import shown_location, without_secrets
 from nunatak_sql.errors import (
+    AccessDeniedError,
     AlreadyExistsError,
     CommitConflictError,
     CommitStateUnknownError,
@@ -125,6 +126,8 @@ class GlueClient:
             return CommitStateUnknownError(message)
         if code in _CLASSES:
             return _CLASSES[code](message)
+        if code == "AccessDeniedException":
+            return AccessDeniedError(f"{message} Grant that right, or use other credentials.")
         if status in (401, 403) or any(w in code for w in ("Client", "Signature", "Token")):
             return OperationalError(f"{message} {_KEYS}")
         return OperationalError(message)

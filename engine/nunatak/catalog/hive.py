@@ -1,6 +1,7 @@
 """The Hive Metastore, with tables and views as Iceberg's Java library stores them."""
 
 import copy
+import re
 import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
@@ -12,7 +13,7 @@ from nunatak.catalog.hive_locks import Locks
 from nunatak.catalog.hive_types import column_comment, column_type
 from nunatak.catalog.metastore import POINTER, Entry, Guard, Metadata, Metastore
 from nunatak.catalog.pointers import Kind
-from nunatak.catalog.protocol import TableName
+from nunatak.catalog.protocol import TableName, dotted
 from nunatak.iceberg.metadata import TableMetadata, read_metadata
 from nunatak.iceberg.views import ViewMetadata
 from nunatak.storage import Storage
@@ -28,6 +29,9 @@ from nunatak_sql.errors import (
 )
 
 _BATCH = 100
+# Hive 2 puts the names of a lock into its own SQL as they are. Its settings may allow fewer.
+_HARMLESS = re.compile(r"[\w/ $.-]+")
+_PLAIN_NAMES = "Use letters, digits and underscores."
 _ABSENT = ("NoSuchObjectException", "UnknownDBException")
 _ERRORS: dict[str, type[Error]] = {
     "AlreadyExistsException": AlreadyExistsError,
@@ -66,6 +70,11 @@ class HiveCatalog(Metastore):
 
     def close(self) -> None:
         """No connection outlives a call."""
+
+    def _spelt(self, name: str) -> str:
+        if not _HARMLESS.fullmatch(name):
+            raise ProgrammingError(f"Hive cannot take the name {dotted([name])}. {_PLAIN_NAMES}")
+        return super()._spelt(name)
 
     def _databases(self) -> list[str]:
         return list(self._client.ask("get_all_databases"))
@@ -195,7 +204,7 @@ class HiveCatalog(Metastore):
             if "has been modified" in refusal.reason:
                 raise CommitConflictError("Another writer has changed the table.") from None
             if "not a valid" in refusal.reason and "name" in refusal.reason:
-                raise ProgrammingError(f"{refusal} Use letters, digits and underscores.") from None
+                raise ProgrammingError(f"{refusal} {_PLAIN_NAMES}") from None
             if refusal.kind in _ERRORS:
                 raise _ERRORS[refusal.kind](str(refusal)) from None
             if is_commit:  # the metastore can fail after its own database has committed

@@ -1,6 +1,7 @@
 """The exclusive table locks that Iceberg's writers take in a Hive Metastore."""
 
 import math
+import re
 import socket
 import threading
 import time
@@ -14,6 +15,7 @@ from nunatak.catalog.metastore import Guard
 from nunatak.catalog.protocol import TableName
 from nunatak.catalog.settings import number
 from nunatak_sql.errors import CommitConflictError, CommitStateUnknownError, Error, OperationalError
+from nunatak_sql.stopping import current_check
 
 _TIMEOUT = "iceberg.hive.lock-timeout-ms"
 
@@ -27,7 +29,7 @@ class Locks:
         self._timeout = seconds(_TIMEOUT, 180_000)
         self._beat = seconds("iceberg.hive.lock-heartbeat-interval-ms", 60_000)
         shortest = seconds("iceberg.hive.lock-check-min-wait-ms", 50)
-        longest = seconds("iceberg.hive.lock-check-max-wait-ms", 5000)
+        longest = seconds("iceberg.hive.lock-check-max-wait-ms", 1000)
         self._shortest_wait = number(properties, "lock-check-min-wait-time", shortest)
         self._longest_wait = number(properties, "lock-check-max-wait-time", longest)
         self._most_checks = number(properties, "lock-check-retries", math.inf)
@@ -54,8 +56,9 @@ class Locks:
             dbname=name.namespace[0],
             tablename=name.name,
         )
+        user = re.sub(r"[^\w@./-]", "_", self._client.user)  # Hive 2 does not escape it in SQL
         request = ttypes.LockRequest(
-            [component], user=self._client.user, hostname=socket.gethostname(), agentInfo=agent
+            [component], user=user, hostname=socket.gethostname(), agentInfo=agent
         )
         try:
             return self._client.change("lock", request)
@@ -70,6 +73,7 @@ class Locks:
 
     def _await(self, name: TableName, lock_id: int, state: int) -> None:
         deadline, wait, checks = time.monotonic() + self._timeout, self._shortest_wait, 0
+        check_interrupt = current_check()
         while state == ttypes.LockState.WAITING:
             if (left := deadline - time.monotonic()) <= 0 or checks >= self._most_checks:
                 raise OperationalError(
@@ -77,6 +81,7 @@ class Locks:
                     f"Metastore. Try again, or raise {_TIMEOUT}."
                 )
             time.sleep(min(wait, left))
+            check_interrupt()
             wait, checks = min(wait * 1.5, self._longest_wait), checks + 1
             state = self._client.ask("check_lock", ttypes.CheckLockRequest(lock_id)).state
         if state != ttypes.LockState.ACQUIRED:

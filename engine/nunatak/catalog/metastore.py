@@ -129,13 +129,16 @@ class Metastore(PointerCatalog):
             raise _taken(entry)
         return super().stage_table(name, table)
 
-    def commit(self, changes: Sequence[Change]) -> None:
+    def check_atomic(self, changes: Sequence[Change]) -> None:
         if len(changes) > 1:
             raise NotSupportedError(
                 f"{self._service} cannot commit several changes atomically, and these are "
-                f"{len(changes)}. Nothing was changed. Create, change or drop one table, view or "
+                f"{len(changes)}. Create, change or drop one table, view or "
                 "schema at a time."
             )
+
+    def commit(self, changes: Sequence[Change]) -> None:
+        self.check_atomic(changes)
         for change in changes:
             if isinstance(change, CreateNamespace):
                 self._create_database(self._database(change.namespace), change.properties)
@@ -236,10 +239,14 @@ class Metastore(PointerCatalog):
             raise NotSupportedError(
                 f"Cannot name a schema {dotted(namespace)}: {self._service} has no nested schemas."
             )
-        return namespace[0].lower()
+        return self._spelt(namespace[0])
 
     def _stored(self, name: TableName) -> TableName:
-        return TableName((self._database(name.namespace),), name.name.lower())
+        return TableName((self._database(name.namespace),), self._spelt(name.name))
+
+    def _spelt(self, name: str) -> str:
+        """A name as the service would store it."""
+        return name.lower()
 
 
 def _is_database(namespace: Namespace) -> bool:

@@ -13,6 +13,7 @@ from nunatak.catalog.rows import CREATE_TABLES, Execute
 from nunatak.extras import require
 from nunatak.storage.secrets import without_secrets
 from nunatak_sql.errors import (
+    AccessDeniedError,
     CommitConflictError,
     CommitStateUnknownError,
     DataError,
@@ -45,7 +46,6 @@ _RACES = ("23505", "40001", "40P01")  # a duplicate key, a serialization failure
 _ADVICE = {
     "password|pg_hba|role .* does not exist": "Check the user and the password.",
     "database .* does not exist": "Create it, or change the database in the uri.",
-    "permission denied": "Grant the user that right.",
     "lock timeout": "Another writer has held a table's row for a minute.",
     "connection|resolve|translate": "Check the host and the port in the uri.",
 }
@@ -126,6 +126,8 @@ class Postgres:
             return CommitConflictError(message)
         if isinstance(error, psycopg.DataError):
             return DataError(message)
+        if isinstance(error, psycopg.errors.InsufficientPrivilege):
+            return AccessDeniedError(f"{message} Grant the user that right.")
         advice = next((text for sign, text in _ADVICE.items() if re.search(sign, reason)), "")
         return OperationalError(f"{message} {advice}".rstrip())
 
