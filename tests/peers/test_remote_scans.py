@@ -9,10 +9,13 @@ import pytest
 
 import nunatak
 from nunatak.execution import scans_remote
+from nunatak.execution.options import EngineOptions
+from nunatak.execution.stage import Stage
 from nunatak.scan import remote
 from nunatak.scan.table import IcebergTable
 from nunatak.storage import Storage
 from nunatak.storage.credentials import Credentials, Grant
+from nunatak.storage.native import NativeStore
 from support.handmade import Handmade, column, rows_of, tuples
 from support.proxy import Fault, Proxy
 from support.servers.seaweed import SECRET
@@ -196,3 +199,24 @@ def test_a_partial_file_gives_the_files_bytes_whatever_was_fetched(tmp_path, mon
         file = remote.PartialFile(Storage(), str(path), len(data), spans)
         start, length = file.seek(choose.randrange(510)), choose.randrange(200)
         assert file.read(length) == data[start : start + length]
+
+
+def test_a_join_fetches_each_manifest_and_small_file_once(tmp_path, site):
+    options = {"properties": site.properties}
+    with nunatak.connect(tmp_path / "catalog", **options) as con:
+        for name in "ab":
+            con.sql(f"CREATE TABLE {name} LOCATION '{site.root}/{name}' AS FROM range(3) r(id)")
+            con.sql(f"INSERT INTO {name} VALUES (7)")
+    site.take_requests()
+    with nunatak.connect(tmp_path / "catalog", **options) as con:
+        for _ in range(2):
+            assert tuples(con.sql("SELECT sum(id) FROM a JOIN b USING (id)")) == [(10,)]
+    paths = [request.path for request in site.take_requests("")]
+    assert len(paths) == len(set(paths)) == 2 * (1 + 1 + 2 + 2)  # with metadata and manifest list
+
+
+def test_each_set_of_keys_has_a_host_of_its_own():
+    stores = [NativeStore("s3", "b", "http://127.0.0.1:1", "r", k, "s", None, None) for k in "ab"]
+    stages = [Stage(EngineOptions(1, 2**28)) for _ in range(2)]
+    hosts = [scans_remote._register(stage, store) for stage in stages for store in stores * 2]
+    assert (len(set(hosts)), hosts[:2]) == (4, hosts[2:4])

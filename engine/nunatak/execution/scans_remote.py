@@ -1,10 +1,10 @@
 """Which remote files DataFusion's own client reads, and under which names."""
 
-import itertools
 import os
 import weakref
 from dataclasses import replace
 from functools import lru_cache
+from itertools import count, takewhile
 from typing import Any
 from urllib.parse import quote
 
@@ -19,7 +19,7 @@ from nunatak_sql.plan.nodes import Aggregate, Filter, Limit, Node, Project, Sort
 # wins those round trips back.
 LEAST_NATIVE_BYTES = 32 * 2**20
 
-_numbers = itertools.count(1)
+_numbers = count(1)
 _free_hosts: list[str] = []
 
 
@@ -35,9 +35,9 @@ def choose_reader(stage: Stage, group: FileGroup) -> FileGroup:
         return by_ranged_requests(group, "the native client failed")
     if sum(file.size for file in group.files) < LEAST_NATIVE_BYTES * len(group.files):
         return by_ranged_requests(group, "small files")
-    stores = [group.table.storage.native_store(file.path) for file in group.files]
-    usable = [store for store in stores if store and not _is_overridden(store)]
-    if len(usable) < len(stores):
+    stores = takewhile(bool, (group.table.storage.native_store(f.path) for f in group.files))
+    usable = [store for store in stores if store]
+    if len(usable) < len(group.files):
         return by_ranged_requests(group, "a store that only fsspec reaches")
     keys = [paths.split(path)[1] for path in group.paths]
     # One table has one store, and tells its files apart by their keys.
@@ -64,13 +64,6 @@ def reads_all_first(plan: Node) -> bool:
     while isinstance(plan, Project | Filter | Limit):
         plan = plan.input
     return isinstance(plan, Aggregate | Sort)
-
-
-def _is_overridden(store: NativeStore) -> bool:
-    """DataFusion's client adds settings from the environment, which may be another account's."""
-    endpoints = {value for name, value in os.environ.items() if name.startswith("AWS_ENDPOINT")}
-    has_token = "AWS_SESSION_TOKEN" in os.environ or "AWS_TOKEN" in os.environ
-    return bool(endpoints - {store.endpoint}) or (has_token and not store.session_token)
 
 
 def _register(stage: Stage, store: NativeStore) -> str:

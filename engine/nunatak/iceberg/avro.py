@@ -71,7 +71,7 @@ class AvroFile:
 
     def records(self, known: StructType | None = None) -> Iterator[Any]:
         """Each record as a dict of raw values. Fields with an id in `known` take its names."""
-        schema = fastavro.parse_schema(_Plain().of(self.schema, known))
+        schema = _reader_schema(self.header["avro.schema"], known)
         if _is_weightless(self.schema):
             raise ValueError("its records have no content")
         for count, data in self.blocks():
@@ -86,6 +86,11 @@ class AvroFile:
 def parse_schema(text: bytes) -> AvroSchema:
     """A header's schema. A table's manifests mostly share one, so it must not be changed."""
     return inline_names(json.loads(text))
+
+
+@lru_cache(maxsize=64)
+def _reader_schema(text: bytes, known: StructType | None) -> Any:
+    return fastavro.parse_schema(_Plain().of(parse_schema(text), known))
 
 
 def write_avro(

@@ -85,6 +85,7 @@ def read_manifest(
     file: ManifestFile,
     schema: Schema | None = None,
     among: int = 0,
+    fetched: bytes | None = None,
 ) -> Manifest:
     """The manifest, decoded once. Partition values are typed by `schema`, or the current one.
 
@@ -95,7 +96,7 @@ def read_manifest(
     partition_type = metadata.partition_type(spec, schema)
 
     def load() -> Manifest:
-        data = b"" if file.key_metadata else storage.read(file.path)
+        data = b"" if file.key_metadata else fetched or storage.read(file.path)
         with decoding(_KIND, path):
             if file.key_metadata:
                 raise NotSupportedError("it is encrypted, and encrypted tables are not supported.")
@@ -110,6 +111,15 @@ def read_manifest(
             return Manifest(path, spec, _live_entries(stored, file, len(data)))
 
     return storage.cache.get((_KIND, path, file, partition_type), load, lambda kept: kept.nbytes)
+
+
+def fetch_manifest(
+    storage: Storage, metadata: TableMetadata, schema: Schema, file: ManifestFile
+) -> bytes | None:
+    """The bytes for `read_manifest`, unless it has no need of them."""
+    partition_type = metadata.partition_type(spec_of(storage, metadata, file), schema)
+    is_kept = (_KIND, storage.resolve(file.path), file, partition_type) in storage.cache
+    return None if is_kept or file.key_metadata else storage.read(file.path)
 
 
 def read_deleted(

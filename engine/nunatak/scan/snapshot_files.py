@@ -11,20 +11,19 @@ from typing import TypeVar
 from nunatak.iceberg import layouts
 from nunatak.iceberg.arrays import Mask
 from nunatak.iceberg.faults import corrupt
-from nunatak.iceberg.manifest import Manifest, entry_count, read_manifest, spec_of
+from nunatak.iceberg.manifest import Manifest, entry_count, fetch_manifest, read_manifest, spec_of
 from nunatak.iceberg.manifest_list import ManifestFile, missing_files, read_manifest_list
 from nunatak.iceberg.metadata import Snapshot, TableMetadata
 from nunatak.iceberg.schema import Schema
 from nunatak.scan.manifest_threads import for_each_manifest
 from nunatak.scan.pruning.witnesses import FileGroup, ManifestGroup
-from nunatak.scan.remote import REQUESTS_AT_ONCE, is_remote
-from nunatak.scan.threads import in_threads
+from nunatak.scan.remote import REQUESTS_AT_ONCE, ahead, is_remote
 from nunatak.storage import Storage
+from nunatak_sql.stopping import checkpoint
 
 T = TypeVar("T")
 
 _BYTES_PER_RECORD = 2048
-_MANIFEST_BYTES_AT_ONCE = 32 * 2**20  # each grows many times over while it is decoded
 
 
 class SnapshotFiles:
@@ -80,11 +79,7 @@ class SnapshotFiles:
 
         def load() -> FileGroup:
             files = list(itertools.compress(group.files, wanted.tolist()))
-            entries = sum(map(entry_count, files))
-            read = partial(self._manifest, among=entries)
-            if threads := self._requests_for(files):
-                return FileGroup(self.schema, in_threads(read, files, threads))
-            return FileGroup(self.schema, for_each_manifest(read, files, entries))
+            return FileGroup(self.schema, self._manifests(files))
 
         key = (FileGroup, group.content, group.spec.id, wanted.tobytes())
         return self.remember(key, load, lambda kept: sum(m.nbytes for m in kept.manifests))
@@ -102,22 +97,29 @@ class SnapshotFiles:
         self.remember("fetched", lambda: self._fetch(self.manifests), lambda _: 0)
 
     def _fetch(self, files: Sequence[ManifestFile]) -> None:
-        files = [file for file in files if file.live_files != 0]
-        if threads := self._requests_for(files):
-            in_threads(partial(self._manifest, among=sum(map(entry_count, files))), files, threads)
+        if self._are_remote(files := [file for file in files if file.live_files != 0]):
+            self._manifests(files)
 
-    def _requests_for(self, files: Sequence[ManifestFile]) -> int:
-        """How many of the manifests to ask for at once; 0 if they are local."""
-        if not (files and is_remote(self._storage.resolve(files[0].path))):
-            return 0
-        largest = max(1, *(file.length for file in files))
-        return max(1, min(REQUESTS_AT_ONCE, len(files), _MANIFEST_BYTES_AT_ONCE // largest))
+    def _are_remote(self, files: Sequence[ManifestFile]) -> bool:
+        return len(files) > 1 and is_remote(self._storage.resolve(files[0].path))
 
-    def _manifest(self, file: ManifestFile, among: int = 0) -> Manifest:
-        return read_manifest(self._storage, self._metadata, file, self.schema, among)
+    def _manifests(self, files: Sequence[ManifestFile]) -> list[Manifest]:
+        entries = sum(map(entry_count, files))
+        read = partial(
+            read_manifest, self._storage, self._metadata, schema=self.schema, among=entries
+        )
+        if not self._are_remote(files):
+            return for_each_manifest(read, files, entries)
+        # One thread decodes them as they arrive. More would only fight for the GIL.
+        fetch = partial(fetch_manifest, self._storage, self._metadata, self.schema)
+        manifests = []
+        for file, data in ahead(files, fetch, lambda file: file.length, REQUESTS_AT_ONCE):
+            checkpoint()
+            manifests.append(read(file, fetched=data))
+        return manifests
 
     def _count(self, file: ManifestFile) -> tuple[int, int, int]:
         if file.live_files is not None and file.live_rows is not None:
             return file.content, file.live_files, file.live_rows
-        group = FileGroup(self.schema, [self._manifest(file)])
+        group = FileGroup(self.schema, self._manifests([file]))
         return file.content, len(group), int(group.rows.sum())

@@ -1,8 +1,9 @@
 """Which decoded columns are kept, within a number of bytes.
 
-A column is kept only once a second query asks for it, so a one-off query pays nothing. When the
-store is full, it displaces only columns that have gone unused since it was last asked for, so
-columns that take turns and do not all fit leave a stable part of them in place.
+A column is kept only once a second query asks for it, so a one-off query pays nothing; a remote
+one is kept at once if there is room. When the store is full, a column displaces only those that
+have gone unused since it was last asked for, so columns that take turns and do not all fit leave a
+stable part of them in place.
 """
 
 from __future__ import annotations
