@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import deletes, latency, metadata, writes
+from benchmarks import deletes, latency, metadata, remote, writes
 from benchmarks.figures import SCALE, Benchmark
 
 # A module of benchmarks has a BENCHMARKS: functions from an empty folder to their figures.
@@ -15,6 +15,7 @@ _BENCHMARKS: dict[str, Benchmark] = {
     **deletes.BENCHMARKS,
     **latency.BENCHMARKS,
     **writes.BENCHMARKS,
+    **remote.BENCHMARKS,
 }
 
 
@@ -26,10 +27,14 @@ def main() -> int:
     )
     parser.add_argument("names", nargs="+", choices=[*_BENCHMARKS, "all"], metavar="NAME")
     parser.add_argument("--scale", type=float, default=1, help="of the write benchmarks' sizes")
+    parser.add_argument("--tables", default="", help="TPC-DS as `nunatak-tpcds load` leaves it")
+    parser.add_argument("--queries", default="", help="of TPC-DS, such as 3,7; by default all")
     arguments = parser.parse_args()
+    os.environ |= {remote.TABLES: arguments.tables, remote.QUERIES: arguments.queries}
     names, os.environ[SCALE] = arguments.names, str(arguments.scale)
     missed = False
-    for name in _BENCHMARKS if "all" in names else names:
+    local = [name for name in _BENCHMARKS if name not in remote.BENCHMARKS]
+    for name in local if "all" in names else names:
         print(name, flush=True)
         with tempfile.TemporaryDirectory(prefix="nunatak-benchmark-") as folder:
             for figure in _BENCHMARKS[name](Path(folder)):

@@ -69,6 +69,11 @@ class Worker:
         answer = pa.ipc.open_stream(self._answer_path.read_bytes()).read_all()
         return Execution(answer, reply["seconds"], reply["planning_seconds"], peak_bytes)
 
+    def cpu_seconds(self) -> float:
+        """What the running process has used so far."""
+        assert self._process
+        return float(sum(require("psutil").Process(self._process.pid).cpu_times()[:2]))
+
     def close(self) -> None:
         self._stop(grace=_EXIT_SECONDS)
         self._listener.shutdown()
