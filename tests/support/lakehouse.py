@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from pyiceberg.catalog.rest import RestCatalog
+from pyiceberg.io.pyarrow import PyArrowFileIO
 
 import nunatak
 from support.house import Rows, tuples
 from support.proxy import Proxy
 from support.rest_server import RestServer
+from support.rest_server.metadata import parsed
 from support.servers.seaweed import Seaweed
 
 _SHORT_WAITS = {
@@ -41,23 +42,19 @@ class Lakehouse:
         with self.connect_directly() as con:
             return tuples(con.sql(sql))
 
-    def pyiceberg(self) -> RestCatalog:
-        return RestCatalog("theirs", **self.server.properties | self.seaweed.s3_properties)
-
     def check_files(self) -> None:
         """Every file of every snapshot is there, by PyIceberg's reading of the manifests."""
-        catalog = self.pyiceberg()
-        for namespace, name in list(self.server.store.tables):
-            table = catalog.load_table((*namespace, name))
+        io, present = PyArrowFileIO(self.seaweed.s3_properties), self.files()
+        for table in self.server.store.tables.values():
             needed = {table.metadata_location}
             manifests = {}
-            for snapshot in table.snapshots():
+            for snapshot in parsed(table.metadata).snapshots:
                 needed.add(snapshot.manifest_list)
-                manifests |= {each.manifest_path: each for each in snapshot.manifests(table.io)}
+                manifests |= {each.manifest_path: each for each in snapshot.manifests(io)}
             for manifest in manifests.values():
-                entries = manifest.fetch_manifest_entry(table.io)
+                entries = manifest.fetch_manifest_entry(io)
                 needed |= {manifest.manifest_path, *(e.data_file.file_path for e in entries)}
-            assert needed - self.files() == set()
+            assert needed - present == set()
 
     def files(self) -> set[str]:
         bucket = self.server.store.warehouse.removeprefix("s3://")

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,12 @@ _IAM = {
 }
 
 
+@cache
+def _session() -> Any:
+    """One for all clients, as each session parses the services' descriptions again."""
+    return boto3.session.Session(KEY, SECRET, region_name=REGION)
+
+
 @dataclass(frozen=True)
 class Seaweed:
     s3_url: str
@@ -63,17 +69,11 @@ class Seaweed:
         }
 
     def client(self, service: str = "s3") -> Any:
-        return boto3.session.Session(KEY, SECRET, region_name=REGION).client(
-            service, endpoint_url=self.s3_url, config=Config(proxies={})
-        )
+        return _session().client(service, endpoint_url=self.s3_url, config=Config(proxies={}))
 
     def assume_role(self) -> dict[str, Any]:
         """Temporary keys, from a server that was started with `iam`."""
-        return self._sts.assume_role(RoleArn=ROLE, RoleSessionName="test")["Credentials"]
-
-    @cached_property
-    def _sts(self) -> Any:
-        return self.client("sts")
+        return self.client("sts").assume_role(RoleArn=ROLE, RoleSessionName="test")["Credentials"]
 
     def new_bucket(self) -> str:
         """An ordinary bucket. The catalog's own refuses Puffin files."""
