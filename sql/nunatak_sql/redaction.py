@@ -23,6 +23,7 @@ _IN_URI = re.compile(
 _PLAIN_OPTION = re.compile(
     r"(?i)(.*[._-])?(type|endpoint|uri|warehouse|catalog|region|scope|mode|enabled|only|name)"
 )
+_BEFORE_TARGET = ("ATTACH", "DATABASE", "EXISTS", "REPLACE")
 
 
 def redact(sql: str) -> str:
@@ -31,6 +32,8 @@ def redact(sql: str) -> str:
     >>> redact("ATTACH 'w' AS c (ENDPOINT 'https://me:pw@host', TOKEN 'abc'); SELECT 'abc'")
     "ATTACH 'w' AS c (ENDPOINT 'https://me:***@host', TOKEN '***'); SELECT 'abc'"
     """
+    if not ("attach" in sql.lower() or _SECRET_KEY.search(sql)):
+        return _without_passwords(sql)
     tokens = list(_TOKEN.finditer(sql))
     is_torn = bool(tokens) and tokens[-1].lastgroup == "open"
     shown: list[str] = []
@@ -55,9 +58,10 @@ def redact(sql: str) -> str:
                 is_hidden = not _is_plain(option, text)
                 option.append(text)
             else:
-                is_hidden = names_secret and kind == "quoted" and not text.startswith('"')
+                is_stray = is_guarded and before.upper() not in _BEFORE_TARGET
+                is_hidden = (names_secret or is_stray) and kind == "quoted" and text[0] != '"'
             is_guarded |= opens
-            before = before if text in (">", ":") else text
+            before = before if text.upper() in (">", ":", "TO") else text
             if is_hidden and not (shown[-1] == "$" and kind == "word"):
                 text = f"'{HIDDEN}'"
         shown.append(text)

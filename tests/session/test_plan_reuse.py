@@ -172,7 +172,7 @@ def test_the_clock_and_chance(con, value):
 def test_old_versions_are_let_go(con):
     state = con._session._state
     rows(con, "SELECT a FROM t")
-    (old,) = (weakref.ref(table) for _, table in state._readable.values())
+    (old,) = (weakref.ref(table) for _, table in state.catalogs["default"]._readable.values())
     con.sql("INSERT INTO t VALUES (4)")
     rows(con, "SELECT a + 1 FROM t")
     gc.collect()

@@ -3,7 +3,7 @@
 import copy
 import time
 from collections.abc import Generator, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pyarrow as pa
 
@@ -32,6 +32,7 @@ from nunatak_sql.arrow import to_values
 from nunatak_sql.bind.environment import AsOf, View
 from nunatak_sql.bind.query import bind_query
 from nunatak_sql.errors import (
+    AccessDeniedError,
     BindError,
     NotSupportedError,
     ProgrammingError,
@@ -233,14 +234,8 @@ class StatementContext:
         catalog, qualified = names.table(name)
         transaction = self.scope.transaction(catalog)
         may_be_part = len(name) > 1 + names.in_view and is_part(name[-1])
-        if not catalog.is_folder:  # whatever is spelt exactly is found without a listing
-            if found := transaction.find_exactly(qualified):
-                return self._readable(catalog, found)
-            if may_be_part:
-                owner, whole_name = names.table(name[:-1])
-                found = self.scope.transaction(owner).find_exactly(whole_name)
-                if isinstance(found, CatalogTable) and not self.state.registry.table(name[:-1]):
-                    return part_of(self._version(owner, found), name[-1])
+        if not catalog.is_folder and (found := self._spelt_exactly(name, names, may_be_part)):
+            return found
         try:
             return self._version(catalog, transaction.load_table(qualified))
         except TableNotFoundError as error:
@@ -255,10 +250,24 @@ class StatementContext:
                 raise
             raise TableNotFoundError(f'In the catalog "{catalog.name}": {error}') from None
 
-    def _readable(self, catalog: Attached, found: CatalogTable | CatalogView) -> Readable:
+    def _spelt_exactly(
+        self, name: tuple[str, ...], names: Names, may_be_part: bool
+    ) -> Readable | None:
+        """What can be found without a listing."""
+        catalog, qualified = names.table(name)
+        found = None
+        # A server may forbid a table in a schema that is not there, such as `snapshots` in `db.t`.
+        with suppress(AccessDeniedError) if may_be_part else nullcontext():
+            found = self.scope.transaction(catalog).find_exactly(qualified)
         if isinstance(found, CatalogView):
             return stored_view(self, catalog, found)
-        return self._version(catalog, found)
+        if found is not None:
+            return self._version(catalog, found)
+        if may_be_part and (names.in_view or not self.state.registry.table(name[:-1])):
+            whole = self._spelt_exactly(name[:-1], names, may_be_part=False)
+            if isinstance(whole, IcebergTable):
+                return part_of(whole, name[-1])
+        return None
 
     def _version(self, catalog: Attached, table: CatalogTable) -> IcebergTable:
         """Another spelling must give the same version, though a thread may have written since."""

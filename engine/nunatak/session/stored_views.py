@@ -74,6 +74,8 @@ class ViewEnvironment:
         names = self.names
         if len(name) > 2 and self.catalog is not None and name[0].lower() == self.catalog.lower():
             return name[1:]
+        if len(name) == 1 and any(map(names.catalog, names.namespace[:1])):
+            return name  # with its schema in front, it could be taken for that catalog's
         # Two parts are a schema and a table, or else a table and one of its branches, say.
         is_unclear = len(name) == 2 and (names.current.is_folder or is_part(name[1]))
         if len(name) == 1 or (is_unclear and not names.has_schema(name[:1])):

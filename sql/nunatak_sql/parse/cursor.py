@@ -11,7 +11,6 @@ from nunatak_sql.errors import NotSupportedError, ParseError
 from nunatak_sql.limits import MAX_EXPRESSION_DEPTH, check_limit
 from nunatak_sql.parse.keywords import FUNCTION_NAMES, RESERVED
 from nunatak_sql.parse.syntax import Syntax
-from nunatak_sql.redaction import redact
 from nunatak_sql.stopping import checkpoint
 
 T = TypeVar("T")
@@ -40,6 +39,8 @@ _EXCERPT = 60
 
 def error_at(message: str, offset: int, text: str) -> ParseError:
     """A syntax error that shows its place in the text, unless that holds a secret."""
+    from nunatak_sql.redaction import redact  # which valid SQL need not load
+
     line_start = text.rfind("\n", 0, offset) + 1
     line, column = text.count("\n", 0, offset) + 1, offset - line_start + 1
     place = f"Syntax error at line {line}, column {column}"

@@ -9,7 +9,7 @@ from nunatak.session.access import refusal
 from nunatak.session.context import StatementContext
 from nunatak.session.faults import hiding_secrets
 from nunatak.session.outcome import Outcome, success
-from nunatak.session.targets import Target, find_target, is_uri
+from nunatak.session.targets import FOLDER, Target, find_target, is_uri
 from nunatak_sql.bind.statements import bind_constant
 from nunatak_sql.errors import NotSupportedError, ProgrammingError, suggestion
 from nunatak_sql.plan.catalog_statements import Attach, Detach, Option
@@ -54,6 +54,8 @@ def attach(context: StatementContext, statement: Attach) -> Outcome:
     with hiding_secrets({**properties, "uri": statement.target}):
         must_exist = read_only or context.settings.read_only
         target = _target(statement.target, words.get("CATALOG"), properties, must_exist)
+        if target.type == FOLDER and (unused := words.keys() - {"TYPE", "READ_ONLY"}):
+            raise ProgrammingError(f"The option {min(unused)} is for a server. Add ENDPOINT.")
         name = statement.name or target.name or os.path.basename(target.folder or "")
         if not name:
             raise ProgrammingError("This catalog needs a name: ATTACH '...' AS name.")
