@@ -33,7 +33,9 @@ class Attached:
         self._remove_folder: Callable[[], object] = lambda: None
         self.catalog: Catalog
         if target.type != FOLDER:
-            self.catalog = open_catalog(target.name or CATALOG_NAME, target.properties, storage)
+            # To a SQL catalog the name says which rows are its own, so AS must not change it.
+            own_name = (target.name or CATALOG_NAME) if target.type == "sql" else name
+            self.catalog = open_catalog(own_name, target.properties, storage)
             return
         if self.folder is None:
             self.folder = tempfile.mkdtemp(prefix="nunatak-")

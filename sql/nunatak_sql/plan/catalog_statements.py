@@ -1,10 +1,15 @@
 """ATTACH and DETACH. What may hold a secret stays out of their repr."""
 
-from dataclasses import field
+from __future__ import annotations
 
-from nunatak_sql.parse.syntax import Syntax
+from dataclasses import field
+from typing import TYPE_CHECKING
+
 from nunatak_sql.plan.statements import Statement
 from nunatak_sql.records import record
+
+if TYPE_CHECKING:
+    from sqlglot.expressions import Expr as Syntax
 
 
 @record()
