@@ -15,6 +15,7 @@ from botocore.credentials import Credentials
 
 import nunatak
 from nunatak.catalog.rest import oauth
+from nunatak_sql.errors import AccessDeniedError
 from support.scripted import Scripted, refusal, told
 
 OK = (200, {})
@@ -126,6 +127,12 @@ def test_wrong_keys_say_what_to_change(serve, catalog):
         catalog(serve(token="right"), {"token": "wrong"})
 
 
+def test_a_missing_privilege_has_its_own_error(scripted, client):
+    scripted.script["/x"] = [refusal(403)]
+    with pytest.raises(AccessDeniedError, match="ask for the privilege"):
+        client({"token": "abcd"}).get("x")
+
+
 def test_an_identity_provider_gets_none_of_the_catalogs_headers(scripted, client):
     with Scripted() as provider:
         provider.script["/token"] = tokens("one")
@@ -224,6 +231,7 @@ def test_google_tokens_are_renewed(scripted, client, monkeypatch):
     assert bearers(scripted) == ["Bearer g", "Bearer gg"]
 
 
+@pytest.mark.filterwarnings("ignore:The load_credentials_from_file method")
 def test_a_missing_google_key_file_says_what_to_change(client, tmp_path):
     with pytest.raises(nunatak.OperationalError, match=r"Check gcp\.auth\.credentials-path"):
         client({"auth.type": "google", "auth.google.credentials_path": str(tmp_path / "none")})

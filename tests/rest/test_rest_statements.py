@@ -97,12 +97,13 @@ def test_without_staging_only_empty_tables_are_created(serve, connect, tmp_path)
 def test_several_tables_commit_together_or_not_at_all(serve, connect, transactions, endpoints):
     con = connect(serve(transactions=transactions, endpoints=endpoints))
     con.sql("CREATE TABLE t (a INT); CREATE TABLE u (a INT)")
-    con.sql("BEGIN; INSERT INTO t VALUES (1); INSERT INTO u VALUES (2)")
+    both = "BEGIN; INSERT INTO t VALUES (1); INSERT INTO u VALUES (2); COMMIT"
     if transactions:
-        con.sql("COMMIT")
+        con.sql(both)
     else:
         with pytest.raises(nunatak.NotSupportedError, match="several tables at once"):
-            con.sql("COMMIT")
+            con.sql(both)
+        con.rollback()
     assert rows(con, "FROM t UNION ALL FROM u") == ([(1,), (2,)] if transactions else [])
 
 
@@ -169,7 +170,7 @@ def test_views(serve, connect):
 def test_what_a_server_lacks_is_named(serve, connect, features, sql):
     con = connect(serve(**features))
     con.sql("CREATE TABLE t (a INT)")
-    with pytest.raises(nunatak.NotSupportedError, match="Catalog lake cannot"):
+    with pytest.raises(nunatak.NotSupportedError, match="cannot (hold views|rename tables)"):
         con.sql(sql)
 
 

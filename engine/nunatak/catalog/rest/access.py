@@ -78,7 +78,9 @@ class TableAccess:
         self._take(lease)
         self._credentials = Credentials(lease.grants, self._refresh) if lease.grants else None
         self.is_signed = self.config.get("s3.remote-signing-enabled", "").lower() == "true"
-        self.storage = storage.configured(for_storage(catalog.properties)).configured(
+        for layer in catalog.layers:  # one by one, so that keys stay with their endpoint
+            storage = storage.configured(for_storage(layer))
+        self.storage = storage.configured(
             for_storage(lease.lasting),
             credentials=self._credentials,
             signer=self._sign if self.is_signed else None,

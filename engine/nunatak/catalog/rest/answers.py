@@ -10,7 +10,7 @@ from nunatak.catalog.rest.settings import Properties
 from nunatak.catalog.rest.transport import Reply
 from nunatak.iceberg.types import Json
 from nunatak.storage.secrets import is_secret, without_secrets
-from nunatak_sql.errors import OperationalError
+from nunatak_sql.errors import AccessDeniedError, OperationalError
 
 _LONGEST_QUOTE = 400
 _LONGEST_SEARCHED = 1 << 15
@@ -26,6 +26,10 @@ class RestError(OperationalError):
         self.status = status
         self.kind = kind
         self.detail = detail
+
+
+class Forbidden(RestError, AccessDeniedError):
+    """A 403."""
 
 
 class Malformed(Exception):

@@ -55,15 +55,13 @@ class RestCatalog:
     def stage_table(self, name: TableName, table: NewTable) -> CatalogTable:
         return self._tables.stage(name, table)
 
+    def check_atomic(self, changes: Sequence[Change]) -> None:
+        self._commits.check_atomic(changes)
+
     def commit(self, changes: Sequence[Change]) -> None:
-        commits = [change for change in changes if isinstance(change, TableCommit)]
-        if commits and len(commits) == len(changes):
+        self.check_atomic(changes)
+        if commits := [change for change in changes if isinstance(change, TableCommit)]:
             self._commits.commit(commits)
-        elif len(changes) > 1:
-            raise self._client.lacks(
-                f"make these {len(changes)} changes all or none, so nothing was changed. Create, "
-                "drop, rename or register one thing at a time, outside BEGIN and without CASCADE"
-            )
         elif changes:
             self._apply(changes[0])
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
 from typing import Any, Self
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, quote_plus, urlencode
 
 from nunatak.catalog.rest import answers, settings
-from nunatak.catalog.rest.answers import Malformed, RestError, Secrets
+from nunatak.catalog.rest.answers import Forbidden, Malformed, RestError, Secrets
 from nunatak.catalog.rest.auth import Auth, Basic, Google, auth_type, wants_sigv4
 from nunatak.catalog.rest.oauth import OAuth
 from nunatak.catalog.rest.retries import Retries, key_lifetime, may_have_applied, new_key
@@ -35,6 +35,7 @@ from nunatak_sql.stopping import current_check
 _DELEGATION = "x-iceberg-access-delegation"
 _CANNOT_DELEGATE = re.compile(r"(?i)credential|delegat|vend|signing")
 _TRUSTED = "rest.trusted-uris"
+_SECRET_FIELDS = ("_secret", "_token")
 _MAX_PAGES = 100_000
 
 
@@ -186,6 +187,9 @@ class RestClient:
         url = self.absolute(self._token_url or "v1/oauth/tokens")
         if origin_of(url) is None:
             raise ProgrammingError("The catalog property oauth2-server-uri is not a URL.")
+        self.secrets.learn(
+            {k: quote_plus(v) for k, v in form.items() if k.endswith(_SECRET_FIELDS)}
+        )
         headers = {"content-type": "application/x-www-form-urlencoded"}
         headers |= settings.checked_headers({"authorization": bearer or ""})
         try:
@@ -224,6 +228,7 @@ class RestClient:
         config = self._fetch_config(own.get("warehouse"))
         defaults, overrides = (answers.text_map(config, key) for key in ("defaults", "overrides"))
         self.properties = merged = {**defaults, **own, **overrides}
+        self.layers = defaults, own, overrides
         self.secrets.learn(defaults | overrides)
         self._move_to(merged["uri"].rstrip("/"))
         endpoints = answers.texts(config.get("endpoints") or [], "'endpoints'")
@@ -335,7 +340,8 @@ class RestClient:
         message = (
             f"Catalog {self.name} answered {request} with {said}. {self._advice(call, outcome)}"
         )
-        return RestError(message.strip(), outcome.status, kind, detail)
+        refusal = Forbidden if outcome.status == 403 else RestError
+        return refusal(message.strip(), outcome.status, kind, detail)
 
     def _advice(self, call: _Call, reply: Reply) -> str:
         if 300 <= reply.status < 400 and (target := reply.headers.get("location")):

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from nunatak.catalog import changes
 from nunatak.catalog.apply import check_requirements
-from nunatak.catalog.protocol import DropTable, RegisterTable, TableCommit, TableName
+from nunatak.catalog.protocol import Change, DropTable, RegisterTable, TableCommit, TableName
 from nunatak.catalog.rest import routes
 from nunatak.catalog.rest.access import TableAccess
 from nunatak.catalog.rest.answers import RestError
 from nunatak.catalog.rest.client import DoubtfulConflict, RestClient
 from nunatak.catalog.rest.namespaces import Namespaces, is_missing, no_namespace
-from nunatak.catalog.rest.tables import Tables, cannot_stage
+from nunatak.catalog.rest.tables import Tables, Unstaged, cannot_stage
 from nunatak.iceberg.types import Json
 from nunatak_sql.errors import (
     AlreadyExistsError,
@@ -20,8 +20,7 @@ from nunatak_sql.errors import (
     TableNotFoundError,
 )
 
-_SEVERAL = "commit to several tables at once, so nothing was changed. Commit each on its own"
-_CREATING_UPDATES = 9  # how many make an empty table
+_SEVERAL = "commit to several tables at once. Commit each on its own"
 
 
 class Commits:
@@ -30,6 +29,16 @@ class Commits:
         self._namespaces = namespaces
         self._tables = tables
 
+    def check_atomic(self, all_changes: Sequence[Change]) -> None:
+        if len(all_changes) < 2:
+            return
+        if not all(isinstance(change, TableCommit) for change in all_changes):
+            raise self._client.lacks(
+                f"make these {len(all_changes)} changes all or none. Create, drop, rename or "
+                "register one thing at a time, outside BEGIN and without CASCADE"
+            )
+        self._client.require("POST", routes.TRANSACTION, _SEVERAL)
+
     def commit(self, commits: Sequence[TableCommit]) -> None:
         try:
             if len(commits) == 1:
@@ -37,10 +46,11 @@ class Commits:
             else:
                 self._commit_several(commits)
         except DoubtfulConflict as error:
-            # The caller looks for its snapshot before it tries again.
-            if any(map(self._would_show, commits)):
+            landed = next((o for o in map(self._has_landed, commits) if o is not None), None)
+            if landed is None:
+                raise
+            if not landed:
                 raise CommitConflictError(str(error)) from None
-            raise
 
     def register(self, change: RegisterTable) -> None:
         client, name = self._client, change.name
@@ -72,7 +82,7 @@ class Commits:
 
     def drop_table(self, change: DropTable) -> None:
         """The engine purges, sparing files that other tables share, unless only the server can."""
-        client, name, purge = self._client, change.name, getattr(change, "purge", False)
+        client, name, purge = self._client, change.name, change.purge
         client.require("DELETE", routes.TABLE, "drop tables")
         self._check_identity(name, change.uuid)
         access, path = self._tables.access(name), client.routes.table(name)
@@ -101,23 +111,27 @@ class Commits:
                 raise TableNotFoundError(f"{noun} {name} does not exist.") from None
             raise
 
-    def _would_show(self, commit: TableCommit) -> bool:
-        """Whether the table tells if the commit landed: it has a snapshot that has not expired."""
-        added = [u["snapshot"] for u in commit.updates if u["action"] == "add-snapshot"]
+    def _has_landed(self, commit: TableCommit) -> bool | None:
+        """None without proof: only a snapshot gives any, and it may have expired since."""
+        ours = next((u["snapshot"] for u in commit.updates if u["action"] == "add-snapshot"), None)
+        if ours is None:
+            return None
         try:
-            now = self._tables.load(commit.name).metadata if added else None
+            now = self._tables.load(commit.name).metadata
         except Error:
-            return False
-        if now is None:
-            return False
-        if (number := added[0].get("sequence-number")) and now.format_version > 1:
-            taken = (snapshot.sequence_number for snapshot in now.snapshots.values())
-            return now.last_sequence_number < number or number in taken
-        return added[0].get("parent-snapshot-id") in now.snapshots  # the older would go first
+            return None
+        if ours["snapshot-id"] in now.snapshots:
+            return True
+        # Ours would have taken its sequence number. Version 1 has only parents to go by.
+        if number := ours.get("sequence-number"):
+            is_taken = any(other.sequence_number == number for other in now.snapshots.values())
+            return False if is_taken or now.last_sequence_number < number else None
+        parents = {other.parent_id for other in now.ancestors(now.current_snapshot)}
+        return False if ours.get("parent-snapshot-id") in parents - {None} else None
 
     def _commit_one(self, commit: TableCommit) -> None:
         name, staged = commit.name, self._staged(commit)
-        if staged is not None and not isinstance(staged, TableAccess):
+        if isinstance(staged, Unstaged):
             self._create_at_once(commit, staged)
             return
         self._client.require("POST", routes.TABLE, "change tables")
@@ -135,8 +149,7 @@ class Commits:
 
     def _commit_several(self, commits: Sequence[TableCommit]) -> None:
         client = self._client
-        client.require("POST", routes.TRANSACTION, _SEVERAL)
-        if not all(isinstance(self._staged(each), TableAccess | None) for each in commits):
+        if any(isinstance(self._staged(each), Unstaged) for each in commits):
             raise cannot_stage(client)
         body = {"table-changes": [_change(commit) for commit in commits]}
         try:
@@ -146,17 +159,17 @@ class Commits:
                 raise client.lacks(_SEVERAL) from None
             raise self._rejection(error, commits) from None
 
-    def _staged(self, commit: TableCommit) -> TableAccess | Json | None:
+    def _staged(self, commit: TableCommit) -> TableAccess | Unstaged | None:
         uuids = (update["uuid"] for update in commit.updates if update["action"] == "assign-uuid")
         return self._tables.staged(next(uuids, ""))
 
-    def _create_at_once(self, commit: TableCommit, request: Json) -> None:
+    def _create_at_once(self, commit: TableCommit, table: Unstaged) -> None:
         client, name = self._client, commit.name
-        if len(commit.updates) > _CREATING_UPDATES:
+        if len(commit.updates) > table.updates:
             raise cannot_stage(client)
         path = f"{client.routes.namespace(name.namespace)}/tables"
         try:
-            client.request("POST", path, body={**request, "name": name.name}, changes=True)
+            client.request("POST", path, body={**table.request, "name": name.name}, changes=True)
         except RestError as error:
             raise self._refusal(error, "create tables", name) from None
 

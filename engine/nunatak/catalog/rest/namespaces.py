@@ -110,7 +110,8 @@ class Namespaces:
         except RestError as error:
             if is_missing(error):
                 return False
-            raise
+            if error.status != 403:  # one may be allowed to use it, and not to look at it
+                raise
         return True
 
     def _create(self, namespace: Namespace, properties: Properties) -> None:

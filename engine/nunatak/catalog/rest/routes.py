@@ -42,10 +42,8 @@ class Routes:
         self.base = f"v1/{quote(prefix, safe='%/:@!$&()*+,;=|')}/" if prefix else "v1/"
         self._known = {_shape(endpoint) for endpoint in endpoints}
         if not endpoints:
-            assumed = [
-                _USUAL,
-                *[_OF_VIEWS] * flag(properties, "view-endpoints-supported", default=False),
-            ]
+            has_views = flag(properties, "view-endpoints-supported", default=False)
+            assumed = [_USUAL, _OF_VIEWS] if has_views else [_USUAL]
             self._known = {
                 _shape(f"{method} {route}")
                 for group in assumed

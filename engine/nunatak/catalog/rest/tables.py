@@ -4,7 +4,7 @@ import re
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -42,6 +42,14 @@ class _Loaded:
     etag: str
 
 
+@dataclass(frozen=True, slots=True)
+class Unstaged:
+    """A table that `request` creates in one step, if its commit has no more than `updates`."""
+
+    request: Json
+    updates: int
+
+
 class Tables:
     def __init__(self, client: RestClient, namespaces: Namespaces, storage: Storage) -> None:
         self._client = client
@@ -49,8 +57,7 @@ class Tables:
         self._storage = storage
         self._lock = threading.Lock()
         self._loaded: dict[TableName, _Loaded] = {}
-        # By uuid: the access to a staged table, or the request that will create an unstaged one.
-        self._staged: dict[str | None, TableAccess | Json] = {}
+        self._staged: dict[str | None, TableAccess | Unstaged] = {}  # by uuid
 
     def load(self, name: TableName) -> CatalogTable:
         known = self._loaded.get(name)
@@ -78,7 +85,7 @@ class Tables:
         known = self._loaded.get(name)
         return known.access if known else None
 
-    def staged(self, table_uuid: str) -> TableAccess | Json | None:
+    def staged(self, table_uuid: str) -> TableAccess | Unstaged | None:
         return self._staged.get(table_uuid)
 
     def stage(self, name: TableName, table: NewTable) -> CatalogTable:
@@ -174,11 +181,10 @@ class Tables:
 
     def _with_catalog_properties(self, table: NewTable) -> NewTable:
         given = {**table.properties, _VERSION: str(table.format_version)}
-        implied = getattr(table, "implied", ())
         properties = {
             **given,
             **settings.under(self._client.properties, "table-default."),
-            **{k: v for k, v in given.items() if k not in implied},
+            **{k: v for k, v in given.items() if k not in table.implied},
             **settings.under(self._client.properties, "table-override."),
         }
         version = properties.pop(_VERSION)
@@ -231,10 +237,10 @@ class Tables:
             properties=table.properties,
         )
         metadata = TableMetadata(apply_updates(None, None, updates, int(time.time() * 1000)))
-        self._remember(metadata.uuid, request)
+        self._remember(metadata.uuid, Unstaged(request, len(updates)))
         return CatalogTable(name, metadata, None, _NoFiles(cannot_stage(self._client)))
 
-    def _remember(self, table_uuid: str | None, staged: TableAccess | Json) -> None:
+    def _remember(self, table_uuid: str | None, staged: TableAccess | Unstaged) -> None:
         with self._lock:
             self._staged[table_uuid] = staged
             if len(self._staged) > _KEPT_TABLES:
@@ -252,6 +258,9 @@ class _NoFiles(Storage):
         raise self._refusal
 
     def delete(self, location: str) -> None:
+        """Nothing was written."""
+
+    def delete_many(self, locations: Iterable[str]) -> None:
         """Nothing was written."""
 
 
