@@ -104,6 +104,10 @@ def missing_files(
         files = _sum([files for kind, files, _ in counts if kind == content])
         rows = _sum([rows for kind, _, rows in counts if kind == content])
         promised = snapshot.total(f"total-{noun}-files") or snapshot.total(f"added-{noun}-files")
+        # DuckDB, which keeps no total of equality deletes, also counts the vectors it replaced.
+        may_overcount = snapshot.total("total-equality-deletes") is None
+        if content and snapshot.first_row_id is not None and may_overcount:
+            promised = snapshot.total("added-delete-files")
         if files is None or promised is None or files >= promised:
             continue
         # Some writers miscount files; if every row is accounted for, nothing is lost.

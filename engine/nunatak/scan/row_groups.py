@@ -64,7 +64,8 @@ class _Test(NamedTuple):
 
     @property
     def only_nulls(self) -> Mask:
-        return np.logical_and(self.lows == _ONLY_NULLS[0], self.highs == _ONLY_NULLS[1])
+        found: Mask = (self.lows == _ONLY_NULLS[0]) & (self.highs == _ONLY_NULLS[1])
+        return found
 
 
 class _Gap(NamedTuple):
