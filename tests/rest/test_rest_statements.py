@@ -1,9 +1,11 @@
 """Statements on the strict server."""
 
+import json
+
 import pytest
 
 import nunatak
-from nunatak.catalog.protocol import CreateNamespace, DropTable, TableName
+from nunatak.catalog.protocol import CreateNamespace, DropTable, RegisterTable, TableName
 from support.proxy import Fault, Proxy
 
 T = TableName(("default",), "t")
@@ -95,7 +97,8 @@ def test_without_staging_only_empty_tables_are_created(serve, connect, tmp_path)
 @pytest.mark.parametrize("endpoints", [True, False])
 @pytest.mark.parametrize("transactions", [True, False])
 def test_several_tables_commit_together_or_not_at_all(serve, connect, transactions, endpoints):
-    con = connect(serve(transactions=transactions, endpoints=endpoints))
+    server = serve(transactions=transactions, endpoints=endpoints)
+    con = connect(server)
     con.sql("CREATE TABLE t (a INT); CREATE TABLE u (a INT)")
     both = "BEGIN; INSERT INTO t VALUES (1); INSERT INTO u VALUES (2); COMMIT"
     if transactions:
@@ -103,8 +106,9 @@ def test_several_tables_commit_together_or_not_at_all(serve, connect, transactio
     else:
         with pytest.raises(nunatak.NotSupportedError, match="several tables at once"):
             con.sql(both)
-        con.rollback()
-    assert rows(con, "FROM t UNION ALL FROM u") == ([(1,), (2,)] if transactions else [])
+    assert rows(connect(server), "FROM t UNION ALL FROM u") == (
+        [(1,), (2,)] if transactions else []
+    )
 
 
 def test_changes_that_cannot_be_atomic_send_nothing(serve, catalog):
@@ -148,6 +152,36 @@ def test_a_server_that_insists_on_purging(serve, connect, stack, tmp_path):
     assert not list(tmp_path.rglob("*.parquet"))
 
 
+def test_a_dropped_table_can_be_registered_again(serve, connect, catalog):
+    server = serve()
+    con, lake = connect(server), catalog(server)
+    con.sql("CREATE TABLE t AS SELECT 1 AS a")
+    change = RegisterTable(T, lake.load_table(T).metadata_location)
+    with pytest.raises(nunatak.AlreadyExistsError):
+        lake.commit([change])
+    con.sql("DROP TABLE t")
+    lake.commit([change])
+    assert rows(con, "FROM t") == [(1,)]
+
+
+def test_a_server_that_ignores_staging_loses_no_rows_quietly(serve, connect):
+    server = serve()
+    endpoint = "POST /v1/{prefix}/namespaces/{namespace}/tables"
+    route = server.routes[endpoint]
+
+    def create_at_once(server, request):
+        body = json.dumps({**request.json, "stage-create": False}).encode()
+        plain = type(request)(request.method, request.path, request.headers, body)
+        plain.parts, plain.namespace = request.parts, request.namespace
+        answer = route.handler(server, plain)
+        del answer.body["metadata-location"]
+        return answer
+
+    server.routes[endpoint] = type(route)(create_at_once)
+    with pytest.raises(nunatak.AlreadyExistsError):
+        connect(server).sql("CREATE TABLE t AS SELECT 1 AS a")
+
+
 def test_views(serve, connect):
     con = connect(serve(idempotency=True))
     con.sql("CREATE VIEW v AS SELECT 1 AS a; CREATE OR REPLACE VIEW v AS SELECT 2 AS a")
@@ -170,7 +204,7 @@ def test_views(serve, connect):
 def test_what_a_server_lacks_is_named(serve, connect, features, sql):
     con = connect(serve(**features))
     con.sql("CREATE TABLE t (a INT)")
-    with pytest.raises(nunatak.NotSupportedError, match="cannot (hold views|rename tables)"):
+    with pytest.raises(nunatak.NotSupportedError, match=r"cannot (hold views|rename tables)"):
         con.sql(sql)
 
 

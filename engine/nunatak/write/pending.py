@@ -130,7 +130,10 @@ class PendingTable:
         if (current := _load(catalog, self.name)) is None:
             return False
         if self.is_new:
-            return current.metadata.uuid == self.base.metadata.uuid
+            # A server that ignores staging has made the table, but without our rows.
+            has_rows = any(isinstance(step, NewSnapshot) for step in self._steps)
+            is_whole = bool(current.metadata.snapshots) or not has_rows
+            return current.metadata.uuid == self.base.metadata.uuid and is_whole
         if self._statistics is not None and self._statistics.are_in(current.metadata):
             return True
         return any(step.has_landed(current.metadata) for step in self._steps)

@@ -15,7 +15,7 @@ from nunatak_sql.errors import AccessDeniedError, OperationalError
 _LONGEST_QUOTE = 400
 _LONGEST_SEARCHED = 1 << 15
 _REMEMBERED_SECRETS = 256
-_KINDS = {dict: "an object", list: "a list", str: "text"}
+_KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
 
 class RestError(OperationalError):
