@@ -268,6 +268,18 @@ def test_a_wrong_key_shows_no_secret(s3, azure, caplog):
         assert place.methods() == ["GET"]
 
 
+def test_later_reads_skip_botocores_pipeline(s3):
+    storage, files = s3.storage(), [f"{s3.root}/first", f"{s3.root}/a=%3A b+é~/x?y#z"]
+    for file in files:
+        storage.write(file, b"content")
+        assert storage.read(file, 1, 2) == b"on"
+    gets = [request for request in s3.proxy.requests if request.method == "GET"]
+    assert ["amz-sdk-request" in request.headers for request in gets] == [True, False]
+    faults = [Fault(503), Fault(applied=True)]
+    s3.proxy.choose = lambda request: faults.pop() if faults else None
+    assert storage.read(files[1]) == b"content"
+
+
 def test_a_role(s3):
     storage = s3.storage(**{"client.assume-role.arn": ROLE})
     storage.write(f"{s3.root}/f", b"x")

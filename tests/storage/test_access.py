@@ -134,6 +134,15 @@ def test_an_azure_credential_is_for_one_account_on_azures_hosts(monkeypatch):
     assert account_of({}, host).credential == "chain"
 
 
+def test_azure_accounts_in_layers_do_not_mix():
+    first = {
+        "adls.connection-string": "AccountName=a;AccountKey=ka;BlobEndpoint=http://127.0.0.1/a"
+    }
+    second = {"adls.account-name": "b", "adls.account-key": "kb"}
+    for lower, upper in (first, second), (second, first):
+        assert account_of(Storage(lower).configured(upper).properties, "") == account_of(upper, "")
+
+
 def test_an_hdfs_location_names_its_own_cluster():
     properties = {"hdfs.host": "usual", "hdfs.port": "9000"}
     found = [hdfs_options(properties, authority) for authority in ("", "other:1", "other")]

@@ -60,7 +60,9 @@ def laid_over(lower: Properties, upper: Properties) -> dict[str, str]:
         if not (given := of_family(upper, key)):
             continue
         held = _names(of_family(lower, key), family.credentials)
-        if _names(given, family.credentials):
+        if "adls.connection-string" in given:  # which names its own account
+            merged.pop("adls.account-name", None)
+        if _names(given, family.credentials) or "adls.connection-string" in given:
             for name in (*held, *_names(of_family(lower, key), family.companions)):
                 del merged[name]
             merged.pop(f"{key}.{MISDIRECTED}", None)

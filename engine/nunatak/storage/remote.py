@@ -185,7 +185,11 @@ class Remote:
         groups: dict[tuple[str, str, str | None], list[str]] = {}
         for location in locations:
             grant = self._access(location)[0]
-            key = (paths.scheme_of(location), paths.split(location)[0], grant and grant.prefix)
+            key = (
+                paths.scheme_of(location),
+                paths.split(location)[0],
+                grant.prefix if grant else None,
+            )
             groups.setdefault(key, []).append(location)
         batches = []
         for group in groups.values():

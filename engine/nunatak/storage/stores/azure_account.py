@@ -56,11 +56,13 @@ def account_of(properties: Properties, host: str) -> Account:
     return Account(url, DefaultAzureCredential(**chosen))
 
 
-def _connection(properties: Properties) -> dict[str, str]:
+def _connection(properties: Properties, account: str | None = None) -> dict[str, str]:
+    """The parts of the connection string, unless it is for another account."""
     pairs = (
         part.partition("=") for part in properties.get("adls.connection-string", "").split(";")
     )
-    return {name.strip().lower(): value.strip() for name, _, value in pairs}
+    parts = {name.strip().lower(): value.strip() for name, _, value in pairs}
+    return parts if account is None or parts.get("accountname", account) == account else {}
 
 
 def _own_name(properties: Properties) -> str | None:
@@ -82,7 +84,7 @@ def _secret(properties: Properties, name: str | None, host: str) -> Any:
         return signature.lstrip("?")
     if name and _own_name(properties) not in (None, name):
         return None
-    connection = _connection(properties)
+    connection = _connection(properties, name)
     if signature := first(properties, "adls.sas-token"):
         return signature.lstrip("?")
     key = first(properties, "adls.account-key", "adls.auth.shared-key.account.key")
@@ -112,7 +114,7 @@ def _url(properties: Properties, name: str, host: str) -> str:
         is_domain = authority.startswith(".")
         return f"{scheme}://{name}{authority}" if is_domain else f"{scheme}://{authority}/{name}"
     if _own_name(properties) in (None, name):
-        connection = _connection(properties)
+        connection = _connection(properties, name)
         if endpoint := connection.get("blobendpoint"):
             return endpoint
         if stated := first(properties, "adls.account-host"):

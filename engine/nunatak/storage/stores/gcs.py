@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from urllib.parse import quote, urlsplit
 
 import aiohttp
@@ -160,7 +160,7 @@ def _token(properties: Properties) -> Any:
     if switch(properties, "gcs.no-auth"):
         return "anon"
     if token := first(properties, "gcs.oauth2.token"):
-        return Token(token)
+        return cast(Any, Token)(token)
     if path := first(properties, "gcs.credentials-path"):
         with open(path, "rb") as file:
             return _key(file.read(), "gcs.credentials-path")

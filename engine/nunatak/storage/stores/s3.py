@@ -16,6 +16,7 @@ from nunatak.storage.properties import Properties, first, switch
 from nunatak.storage.stores import base, s3_client
 from nunatak.storage.stores.base import Listed, Page, Part, Store, StoreError, Trouble
 from nunatak.storage.stores.loop import run
+from nunatak.storage.stores.s3_direct import DirectReads
 from nunatak_sql.errors import ProgrammingError
 
 _REFUSALS = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired", "400")  # HEAD has no code
@@ -39,11 +40,13 @@ class S3Store(Store):
 
     def __init__(self, properties: Properties, signer: Signer | None) -> None:
         self._properties = properties
-        self._is_signed_remotely = signer is not None
         if signer is not None:
             self.about_credentials = "what the catalog, which signs the requests, lets you do"
         self._customer_key, self._new_object = _object_options(properties)
         self._system = s3_client.file_system(properties, signer)
+        # Whether a GET takes a signature made with our own keys, and nothing else.
+        self._is_plain = not (self._system.anon or self._system.req_kw or self._customer_key)
+        self._direct = DirectReads(self._system.session)
         self._regions: dict[str, str] = {}
 
     async def _request(self, operation: str, **arguments: Any) -> Any:
@@ -65,10 +68,18 @@ class S3Store(Store):
         return run(self._request(operation, Bucket=bucket, Key=key, **arguments))
 
     def read(self, location: str, offset: int, length: int | None) -> bytes:
-        wanted = {"Range": span} if (span := base.byte_range(offset, length)) else {}
-        answer = self._call("get_object", location, **wanted, **self._customer_key)
+        span = base.byte_range(offset, length)
+        answer = run(self._read_directly(location, span)) if self._is_plain else None
+        if answer is None:
+            wanted = {"Range": span} if span else {}
+            answer = self._call("get_object", location, **wanted, **self._customer_key)
         data: bytes = answer["Body"]
-        return data if "ContentRange" in answer else base.cut(data, offset, length)
+        return data if answer.get("ContentRange") else base.cut(data, offset, length)
+
+    async def _read_directly(self, location: str, span: str | None) -> Any:
+        bucket, key = paths.split(location)
+        client = await self._system.set_session()
+        return await self._direct.get(client, bucket, key, span) if key else None
 
     def stat(self, location: str) -> Listed:
         answer = self._call("head_object", location, **self._customer_key)
@@ -124,10 +135,7 @@ class S3Store(Store):
     def native(self, location: str) -> NativeStore | None:
         properties = self._properties
         if (
-            self._is_signed_remotely
-            or self._system.anon
-            or self._system.req_kw
-            or self._customer_key
+            not self._is_plain
             or first(properties, "s3.proxy-uri")
             or ("s3.endpoint" in properties and s3_client.addressing(properties) == "virtual")
         ):
@@ -152,7 +160,8 @@ class S3Store(Store):
         ) not in ("", endpoint):
             return None
         expiry = getattr(source, "_expiry_time", None)
-        return NativeStore("s3", bucket, endpoint, region, *keys[:3], expiry and expiry.timestamp())
+        secrets = (keys.access_key, keys.secret_key, keys.token)
+        return NativeStore("s3", bucket, endpoint, region, *secrets, expiry and expiry.timestamp())
 
     async def _region_of(self, client: Any, bucket: str) -> str:
         """The executor's client does not follow Amazon to a bucket's own region."""
