@@ -1,6 +1,7 @@
 """A PostgreSQL server on loopback, which wants a password. It yields the URI of a database."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -30,7 +31,7 @@ _SETTINGS = {
 def running(servers: Path, folder: Path) -> Iterator[str]:
     # PostgreSQL refuses to run as root, and no other user can enter root's pytest folders.
     user = _NOBODY if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch:
+    with tempfile.TemporaryDirectory(prefix="", dir="/tmp", ignore_cleanup_errors=True) as scratch:
         home, port = Path(scratch), free_port()
         if user is not None:
             os.chown(home, user, -1)
@@ -49,21 +50,34 @@ def _reachable(installation: Path, home: Path, user: int | None) -> Path:
         probe = subprocess.run([installation / "bin/initdb", "-V"], user=user, capture_output=True)
         if probe.returncode == 0:
             return installation
-    copy = home / "installation"
-    wanted = ["bin/initdb", "bin/postgres", "lib/*.so*", "lib/postgresql/*.so", "share/*.*"]
-    wanted += [f"share/{name}/**/*" for name in ("postgresql", "extension", "timezonesets")]
-    wanted += ["share/tsearch_data/*"]
+    wanted = ["bin/initdb", "bin/postgres", "lib/*.so*", "share/*.*"]
+    wanted += [f"share/{name}/*" for name in ("extension", "timezonesets", "tsearch_data")]
     for file in (file for pattern in wanted for file in installation.glob(pattern)):
-        target = copy / file.relative_to(installation)
+        target = home / file.relative_to(installation)
         target.parent.mkdir(parents=True, exist_ok=True)
         if file.is_symlink() and "/" not in os.readlink(file):
             target.symlink_to(os.readlink(file))
         elif file.is_file():
             shutil.copyfile(file, target)
-    for path in (copy, *copy.rglob("*")):
+    for program in (home / "bin").iterdir():
+        _relocate(program, installation, home)
+    for path in home.rglob("*"):
         if not path.is_symlink():
             path.chmod(0o755)
-    return copy
+    return home
+
+
+def _relocate(program: Path, old: Path, new: Path) -> None:
+    """Conda writes the installation's path into its programs' C strings, padded with zeros."""
+
+    def moved(text: re.Match[bytes]) -> bytes:
+        return text[0].replace(text[1], bytes(new)).ljust(len(text[0]), b"\0")
+
+    spellings = sorted({bytes(old), bytes(old.resolve())}, key=len, reverse=True)
+    if len(spellings[-1]) < len(bytes(new)):
+        raise RuntimeError(f"Let other users enter {old}, or install at a longer path.")
+    pattern = b"(%s)[^\0]*" % b"|".join(map(re.escape, spellings))
+    program.write_bytes(re.sub(pattern, moved, program.read_bytes()))
 
 
 def _initialise(programs: Path, home: Path, user: int | None) -> None:
