@@ -34,6 +34,10 @@ class Trino:
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return [tuple(row) for row in self._connection.cursor().execute(sql).fetchall()]
 
+    def attach(self, name: str, properties: dict[str, str]) -> None:
+        pairs = ", ".join(f"\"{key}\" = '{value}'" for key, value in properties.items())
+        self.rows(f"CREATE CATALOG {name} USING iceberg WITH ({pairs})")
+
     def take(self, name: str, metadata_file: str) -> None:
         if self._entry(name).exists():
             self.rows(f"CALL system.unregister_table('s', '{name}')")
@@ -90,6 +94,7 @@ def _configure(folder: Path, home: Path, port: int) -> None:
     files = {
         "etc/config.properties": {
             "coordinator": "true",
+            "catalog.management": "dynamic",
             "node.environment": "test",
             "node.bind-ip": "127.0.0.1",
             "node.internal-address": "127.0.0.1",
