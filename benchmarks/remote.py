@@ -97,16 +97,16 @@ def many_manifests(folder: Path) -> Iterator[Figure]:
 
 
 def plan(properties: dict[str, str], small: str, large: str) -> Time:
-    """A count that needs every manifest and no data file. A first table loads the S3 client."""
+    """A lookup that needs every manifest and one data file. A first table loads the S3 client."""
     import nunatak
 
-    def count(name: str, location: str, rows: int) -> None:
+    def look_up(name: str, location: str) -> None:
         con.register_iceberg(name, location)
-        check(con.sql(f"SELECT count(*) FROM {name} WHERE id >= 0")[0][0].as_py(), rows)
+        check(con.sql(f"SELECT id FROM {name} WHERE id = 0").to_pylist(), [{"id": 0}])
 
     with nunatak.connect(properties=properties, threads=THREADS) as con:
-        count("small", small, 1)
-        return timed(lambda: count("large", large, _MANIFESTS))
+        look_up("small", small)
+        return timed(lambda: look_up("large", large))
 
 
 def _appended_to(store: Store, folder: Path, count: int) -> str:
