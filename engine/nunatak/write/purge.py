@@ -3,8 +3,9 @@
 from nunatak.catalog.metadata_files import delete_quietly
 from nunatak.catalog.protocol import Catalog, CatalogTable
 from nunatak.write.upkeep.meter import Meter
+from nunatak.write.upkeep.neighbours import neighbours
 from nunatak.write.upkeep.reach import LiveFiles, reachable_files
-from nunatak.write.upkeep.sweep import check_may_delete_files, neighbours
+from nunatak.write.upkeep.sweep import check_may_delete_files
 
 
 class Purge:
@@ -22,6 +23,9 @@ class Purge:
         live = LiveFiles(self._meter)
         for other in neighbours(self._catalog, self._table):
             live.add_table(other, may_be_gone=True)
-        for location in self._files:
-            if location not in live:
-                delete_quietly(self._table.storage, location)
+        storage = self._table.storage
+        dead = {location for location in self._files if location not in live}
+        local = set(filter(storage.local_path, dead))
+        for location in local:
+            delete_quietly(storage, location)
+        storage.delete_many(sorted(dead - local))

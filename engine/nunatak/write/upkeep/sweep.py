@@ -1,22 +1,16 @@
 """Deleting files that no table needs any more."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
 
-from nunatak.catalog.protocol import Catalog, CatalogTable, Namespace
-from nunatak.storage import paths
-from nunatak.storage.remote import StoreUnavailableError
+from nunatak.catalog.protocol import Catalog, CatalogTable
 from nunatak.write.upkeep.meter import Meter
+from nunatak.write.upkeep.neighbours import neighbours
 from nunatak.write.upkeep.options import Options
-from nunatak.write.upkeep.reach import FileKind, LiveFiles, folders_of, real_place
-from nunatak_sql.errors import (
-    NotSupportedError,
-    ProgrammingError,
-    StorageError,
-    TableNotFoundError,
-)
+from nunatak.write.upkeep.reach import FileKind, LiveFiles
+from nunatak_sql.errors import ProgrammingError
 
 Files = Mapping[str, FileKind]
 
@@ -54,8 +48,7 @@ class Sweep:
         live = LiveFiles(self.meter)
         for version in {id(version.metadata): version for version in versions}.values():
             live.add_table(version)
-        near = (t for t in neighbours(self.catalog, self.table) if t.name != self.table.name)
-        for other in (*self.others, *near):
+        for other in (*self.others, *neighbours(self.catalog, self.table, self.table.name)):
             live.add_table(other, may_be_gone=True)
         return {path: kind for path, kind in self.suspects.items() if path not in live}
 
@@ -75,25 +68,3 @@ class Sweep:
                 for _ in chain(range(len(some) - len(local)), pool.map(storage.delete, local)):
                     self.meter.advance()
         return dead
-
-
-def neighbours(catalog: Catalog, table: CatalogTable) -> Iterator[CatalogTable]:
-    """The catalog's tables whose folders are in, around or the same as the table's."""
-    ours = _places(table)
-    namespaces: list[Namespace] = catalog.list_namespaces()
-    for namespace in namespaces:
-        namespaces += catalog.list_namespaces(namespace)
-        for name in catalog.list_tables(namespace):
-            try:
-                other = catalog.load_table(name)
-                theirs = _places(other)
-            except StoreUnavailableError:
-                raise  # the table may be sound, and need our files
-            except (TableNotFoundError, StorageError, NotSupportedError):
-                continue  # one broken table must not stop the upkeep of all others
-            if any(a.startswith(b) or b.startswith(a) for a in ours for b in theirs):
-                yield other
-
-
-def _places(table: CatalogTable) -> set[str]:
-    return {paths.bare_path(real_place(table.storage, folder)) for folder in folders_of(table)}
