@@ -143,3 +143,30 @@ def test_a_large_table_is_surveyed_from_its_manifest_list(
     assert t.table.max_rows() == 20
     assert t.table.column_statistics(0) == ColumnStatistics(3, 8, False)
     assert t.table.column_statistics(1) == ColumnStatistics()
+
+
+@pytest.mark.parametrize("mode", ["copy-on-write", "merge-on-read"])
+def test_sql_with_a_filter_reads_only_the_files_in_doubt(both, mode):
+    both.execute("CREATE TABLE t (id BIGINT, x BIGINT)")
+    both.con.sql(f"ALTER TABLE t SET TBLPROPERTIES ('write.delete.mode' = '{mode}')")
+    for start in (0, 10, 20):
+        both.execute(f"INSERT INTO t SELECT range + {start}, nullif(range, 3) FROM range(10)")
+    for bound, files in (0, "0/"), (10, "0/"), (15, "1/"):
+        plan = both.con.explain(f"SELECT count(*) FROM t WHERE id >= {bound}")
+        assert f"files: {files}" in str(plan)
+    for change in (
+        "SELECT 1",
+        "DELETE FROM t WHERE id IN (19, 20)",
+        "INSERT INTO t (x) VALUES (99)",
+    ):
+        both.execute(change)
+        for test in (
+            "id >= 0",
+            "id >= 15",
+            "id < 0",
+            "id % 2 = 0",
+            "x IS NULL",
+            "id < 20 AND x > 0",
+        ):
+            for calls in ("count(*)", "count(x)", "max(x)", "count(*), min(x), max(id)"):
+                both.check(f"SELECT {calls} FROM t WHERE {test}")

@@ -73,6 +73,9 @@ def _answer_node(node: Node) -> Node:
     if not isinstance(node, Aggregate) or node.keys or node.grouping_sets is not None:
         return node
     scan = node.input
+    # Such a step only leaves out the columns that the scan's filter needed.
+    while isinstance(scan, Project) and all(column == expr for column, expr in scan.items):
+        scan = scan.input
     if not isinstance(scan, Scan) or not isinstance(scan.table, IcebergTable):
         return node
     if scan.table.planner:
