@@ -21,6 +21,7 @@ from nunatak_sql.errors import (
     CommitConflictError,
     CommitStateUnknownError,
     DataError,
+    Error,
     NotSupportedError,
     OperationalError,
     ProgrammingError,
@@ -35,6 +36,7 @@ pytestmark = pytest.mark.xdist_group("metastores")
 
 ALTER = b"alter_table_with_environment_context"
 INSERT = "INSERT INTO t VALUES (1)"
+RENAME = "ALTER TABLE t RENAME TO u"
 # Not an append, so no snapshot shows whether it was applied.
 ADD_COLUMN = "ALTER TABLE t ADD COLUMN b INT"
 
@@ -76,8 +78,10 @@ class Metastores:
             with pytest.raises(AlreadyExistsError, match="not an Iceberg table"):
                 run(con, statement)
         run(con, 'USE "default"')
-        with pytest.raises(ProgrammingError, match="not an Iceberg table"):
-            run(con, f"DROP SCHEMA {schema} CASCADE")
+        for before in ("SELECT 1", f"CREATE TABLE {schema}.t AS SELECT 1"):
+            with pytest.raises(ProgrammingError, match="not an Iceberg table"):
+                run(con, before, f"DROP SCHEMA {schema} CASCADE")
+        assert rows(con, f"FROM {schema}.t") == [(1,)]
 
 
 class TestPostgres(catalog_suite.CatalogSuite, LostAnswers):
@@ -261,8 +265,12 @@ def aws_client(service, url):
     return session.client(service, endpoint_url=url, config=Config(proxies={}))
 
 
+def is_call(request, name):
+    return request.headers["x-amz-target"].endswith(f".{name}")
+
+
 def is_update(request):
-    return request.headers["x-amz-target"].endswith(".UpdateTable")
+    return is_call(request, "UpdateTable")
 
 
 def refusal(code, message="No.", status=400):
@@ -287,11 +295,10 @@ class StrictGlue(Proxy):
         body = json.loads(request.body)
         name = {"DatabaseName": body["DatabaseName"], "Name": body["TableInput"]["Name"]}
         table = self.client.get_table(**name)["Table"]
-        winner = self._claimed.setdefault(table["Parameters"]["metadata_location"], request)
-        if body["VersionId"] == table["VersionId"] and winner is request:
+        version = name["Name"], table["Parameters"]["metadata_location"], table["VersionId"]
+        is_current = body["VersionId"] == table["VersionId"]
+        if is_current and self._claimed.setdefault(version, request) is request:
             return None
-        if winner is request:
-            del self._claimed[table["Parameters"]["metadata_location"]]
         return refusal("ConcurrentModificationException")
 
 
@@ -313,7 +320,7 @@ class TestGlue(catalog_suite.CatalogSuite, LostAnswers, Metastores):
             "client.session-token": "hush-token",
             "warehouse": f"file://{tmp_path}",
         }
-        return Site(properties, is_metastore=True, renames=False)
+        return Site(properties, is_metastore=True)
 
     @pytest.fixture
     def lose(self, glue):
@@ -339,6 +346,59 @@ class TestGlue(catalog_suite.CatalogSuite, LostAnswers, Metastores):
         run(con, INSERT)
         assert rows(con, "FROM t") == [(1,)]
         assert len(metadata_files(con)) == 2
+
+    def test_a_rename_keeps_a_commit_that_overtakes_it(self, con, other, glue):
+        def overtake(request):
+            if is_update(request):
+                glue.choose = usual
+                run(other, INSERT)
+            return usual(request)
+
+        run(con, "CREATE TABLE t (a INT)")
+        usual, glue.choose = glue.choose, overtake
+        run(con, RENAME)
+        assert (rows(con, "FROM u"), column(con, "SHOW TABLES")) == ([(1,)], ["u"])
+
+    def test_no_commit_lands_in_the_middle_of_a_rename(self, con, other, glue):
+        def write_late(request):
+            if is_call(request, "CreateTable"):
+                try:
+                    run(other, "COMMIT")
+                except Error as error:
+                    refused.append(error)
+            return usual(request)
+
+        refused = []
+        run(con, "CREATE TABLE t (a INT)")
+        run(other, "BEGIN", INSERT)
+        usual, glue.choose = glue.choose, write_late
+        run(con, RENAME)
+        assert (len(refused), rows(con, "FROM u")) == (1, [])
+
+    @pytest.mark.parametrize("call", ["UpdateTable", "CreateTable", "DeleteTable"])
+    def test_a_rename_outlives_a_lost_answer(self, con, glue, schema, call):
+        run(con, "CREATE TABLE t AS SELECT 1")
+        glue.choose = lambda request: Fault(503, applied=True) if is_call(request, call) else None
+        run(con, RENAME)
+        assert rows(con, "FROM u") == [(1,)]
+        assert len(glue.client.get_tables(DatabaseName=schema)["TableList"]) == 1
+
+    def test_a_refused_rename_is_undone(self, con, glue):
+        run(con, "CREATE TABLE t AS SELECT 1")
+        denial = refusal("AccessDeniedException")
+        glue.choose = lambda request: denial if is_call(request, "CreateTable") else None
+        with pytest.raises(AccessDeniedError):
+            run(con, RENAME)
+        assert (rows(con, "FROM t"), column(con, "SHOW TABLES")) == ([(1,)], ["t"])
+
+    @pytest.mark.parametrize(
+        ("call", "advice"), [("CreateTable", "back to ICEBERG"), ("DeleteTable", "is now")]
+    )
+    def test_a_rename_that_is_cut_short_says_what_to_do(self, con, glue, call, advice):
+        run(con, "CREATE TABLE t AS SELECT 1")
+        glue.choose = lambda request: Fault(503) if is_call(request, call) else None
+        with pytest.raises(CommitStateUnknownError, match=advice):
+            run(con, RENAME)
 
     def test_updates_follow_the_settings_and_keep_the_entry(self, site, con, glue, schema):
         run(con, "CREATE TABLE t (A INT NOT NULL)")

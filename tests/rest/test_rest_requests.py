@@ -17,6 +17,7 @@ import nunatak
 from nunatak.catalog.rest import client as client_module
 from nunatak.catalog.rest import transport
 from nunatak_sql.stopping import stoppable
+from support.ports import closed_address
 from support.scripted import Scripted, refusal
 
 OK = (200, {})
@@ -138,7 +139,7 @@ def test_a_wait_can_be_interrupted():
         raise nunatak.QueryInterruptedError("The query was interrupted.")
 
     with stoppable(check), pytest.raises(nunatak.QueryInterruptedError):
-        transport.pause(3600)
+        client_module.pause(3600)
 
 
 def test_a_host_that_never_answers_names_the_limit(client):
@@ -192,10 +193,10 @@ def test_a_malformed_configuration_is_refused(scripted, client, body):
 @pytest.mark.parametrize(
     "properties",
     [
-        {"uri": "localhost:8181"},
+        {"uri": closed_address()},
         {"uri": "http://127.0.0.1:99999"},
-        {"uri": "http://me:hunter2@127.0.0.1"},
-        {"uri": "http://127.0.0.1/?key=hunter2"},
+        {"uri": f"http://me:hunter2@{closed_address()}"},
+        {"uri": f"http://{closed_address()}/?key=hunter2"},
         {"header.X-A": "hunter2\r\nX-B: b"},
         {"header.Host": "hunter2"},
         {"token": "hunter2\né"},

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,7 +31,6 @@ class Site:
     properties: Mapping[str, str]
     folder: Path | None = None  # of an embedded catalog
     is_metastore: bool = False  # flat, in lower case, and one change at a time
-    renames: bool = True
 
     def connect(self, **properties):
         if self.folder:
@@ -112,17 +112,29 @@ class CatalogSuite(InSchema):
         run(other, "CREATE TABLE t AS SELECT 3 AS a")
         assert rows(con, "FROM t") == [(3,)]
 
-    def test_rename(self, site, con, other):
+    def test_rename(self, site, con, other, schema):
         run(con, "CREATE TABLE t AS SELECT 1 AS a", "CREATE TABLE taken (a INT)")
         with pytest.raises(AlreadyExistsError):
             run(con, "ALTER TABLE t RENAME TO taken")
-        if site.renames:
-            run(con, "ALTER TABLE t RENAME TO u", "INSERT INTO u VALUES (2)")
-            assert column(other, "FROM u") == [1, 2]
-        else:
-            with pytest.raises(NotSupportedError, match="atomically"):
-                run(con, "ALTER TABLE t RENAME TO u")
-        assert column(other, "SHOW TABLES") == sorted(["taken", "u" if site.renames else "t"])
+        run(con, "ALTER TABLE t RENAME TO u", "INSERT INTO u VALUES (2)")
+        assert column(other, "FROM u") == [1, 2]
+        assert column(other, "SHOW TABLES") == ["taken", "u"]
+        assert site.peer().load_table((schema, "u")).scan().to_arrow().num_rows == 2
+
+    def test_cascade_drops_all_and_keeps_the_files(self, site, con, other, schema):
+        run(con, "CREATE TABLE t AS SELECT 1 AS a", "CREATE VIEW v AS FROM t")
+        if not site.is_metastore:
+            run(con, f"CREATE SCHEMA {schema}.deep", f"CREATE TABLE {schema}.deep.u (a INT)")
+        ((file,),) = rows(con, "SELECT max(file) FROM t.metadata_log_entries")
+        run(con, 'USE "default"', "BEGIN")
+        with suppress(NotSupportedError):
+            run(con, f"DROP SCHEMA {schema} CASCADE")
+        run(con, "ROLLBACK")
+        assert rows(other, "FROM v") == [(1,)]
+        run(con, f"DROP SCHEMA {schema} CASCADE")
+        assert schema not in con.sql("SHOW SCHEMAS")["schema_name"].to_pylist()
+        con.register_iceberg("kept", file)
+        assert rows(con, "FROM kept") == [(1,)]
 
     def test_a_dropped_table_can_be_registered(self, con, schema):
         run(con, "CREATE TABLE t AS SELECT 1 AS a")
@@ -192,11 +204,9 @@ class CatalogSuite(InSchema):
             run(other, "CREATE TABLE v (a INT)")
         run(other, "CREATE OR REPLACE VIEW v AS SELECT [a] AS c FROM t")
         assert site.peer().list_tables(schema) == [(schema, "t")]
-        name = "w" if site.renames else "v"
-        if site.renames:
-            run(con, "ALTER VIEW v RENAME TO w")
-        assert rows(con, f"FROM {name}") == [([1],)]
-        run(con, f"DROP VIEW {name}")
+        run(con, "ALTER VIEW v RENAME TO w")
+        assert rows(con, "FROM w") == [([1],)]
+        run(con, "DROP VIEW w")
         assert column(other, "SHOW TABLES") == ["t"]
 
     def test_several_tables_commit_together_or_not_at_all(self, site, con, other):

@@ -5,6 +5,7 @@ from typing import Any
 
 from nunatak.catalog import settings
 from nunatak.catalog.glue_client import Absent, GlueClient
+from nunatak.catalog.glue_rename import KEPT, Rename
 from nunatak.catalog.hive_types import column_comment, column_type
 from nunatak.catalog.metastore import Entry, Metadata, Metastore
 from nunatak.catalog.pointers import Kind
@@ -13,9 +14,6 @@ from nunatak.iceberg.types import Field
 from nunatak.iceberg.views import ViewMetadata
 from nunatak.storage import Storage
 from nunatak_sql.errors import CommitConflictError, NamespaceNotFoundError, NotSupportedError
-
-# An update replaces the whole entry, so these go back as they came.
-_KEPT = ("Description", "Owner", "Retention", "PartitionKeys")
 
 
 class GlueCatalog(Metastore):
@@ -70,20 +68,28 @@ class GlueCatalog(Metastore):
         self, name: TableName, old: Entry | None, parameters: dict[str, str], metadata: Metadata
     ) -> None:
         table = _table_input(name, old.raw if old else {}, parameters, metadata)
-        request = {"DatabaseName": name.namespace[0], "TableInput": table}
         try:
             if old is None:
-                self._client.change("create_table", **request)
-            elif version := old.raw.get("VersionId"):
                 self._client.change(
-                    "update_table", **request, VersionId=version, SkipArchive=self._skips_archive
+                    "create_table", DatabaseName=name.namespace[0], TableInput=table
                 )
             else:
-                raise NotSupportedError(f"Cannot commit to {name} safely: Glue gave no VersionId.")
+                self._update(old, table)
         except Absent:
             raise CommitConflictError(
                 f"Cannot commit to {name}: another writer has dropped it or its schema."
             ) from None
+
+    def _update(self, old: Entry, table: Mapping[str, Any]) -> None:
+        if not (version := old.raw.get("VersionId")):
+            raise NotSupportedError(f"Cannot commit to {old.name} safely: Glue gave no VersionId.")
+        self._client.change(
+            "update_table",
+            DatabaseName=old.name.namespace[0],
+            TableInput=table,
+            VersionId=version,
+            SkipArchive=self._skips_archive,
+        )
 
     def _delete(self, entry: Entry) -> None:
         name = entry.name
@@ -93,12 +99,7 @@ class GlueCatalog(Metastore):
             raise (entry.kind or Kind.TABLE).missing(name) from None
 
     def _rename(self, entry: Entry, new_name: TableName) -> None:
-        way = "register the table with system.register_table"
-        raise NotSupportedError(
-            f"Glue cannot rename {entry.name} atomically. While nothing writes to it, "
-            f"{way if entry.kind is Kind.TABLE else 'create the view'} under the new name, "
-            "and drop the old one."
-        )
+        Rename(self._client, self._entry, self._update, entry, new_name).run()
 
 
 def _entry(database: str, table: Mapping[str, Any]) -> Entry:
@@ -114,7 +115,7 @@ def _table_input(
     descriptor = old.get("StorageDescriptor") or {}
     comments = {each["Name"]: each.get("Comment") for each in descriptor.get("Columns") or ()}
     columns = [_column(field, comments.get(field.name.lower())) for field in metadata.schema.fields]
-    table = {key: old[key] for key in _KEPT if old.get(key)}
+    table = {key: old[key] for key in KEPT if old.get(key)}
     table |= {"Name": name.name, "TableType": "EXTERNAL_TABLE", "Parameters": parameters}
     table["StorageDescriptor"] = {**descriptor, "Location": metadata.location, "Columns": columns}
     if comment := metadata.properties.get("comment"):

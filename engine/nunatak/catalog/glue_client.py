@@ -1,12 +1,12 @@
 """Calls to AWS Glue, and their errors."""
 
 import random
-import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from nunatak.catalog import settings
 from nunatak.extras import require
+from nunatak.storage.properties import first
 from nunatak.storage.secrets import shown_location, without_secrets
 from nunatak_sql.errors import (
     AccessDeniedError,
@@ -18,6 +18,7 @@ from nunatak_sql.errors import (
     OperationalError,
     ProgrammingError,
 )
+from nunatak_sql.stopping import pause
 
 _boto3 = require("boto3", extra="glue")
 _config = require("botocore.config", extra="glue")
@@ -33,7 +34,7 @@ class Absent(OperationalError):
     """There is no such database or table."""
 
 
-class _Unsent(OperationalError):
+class Unsent(OperationalError):
     """The request had no effect, and may succeed later."""
 
 
@@ -52,7 +53,7 @@ class GlueClient:
 
     def __init__(self, properties: Mapping[str, str]) -> None:
         self._properties = properties
-        catalog_id = settings.first(properties, "glue.id", "glue.catalog-id")
+        catalog_id = first(properties, "glue.id", "glue.catalog-id")
         self._common = {"CatalogId": catalog_id} if catalog_id else {}
         is_once = properties.get("glue.max-retries") == "0"
         self._retries = 0 if is_once else settings.number(properties, "glue.max-retries", _RETRIES)
@@ -67,9 +68,9 @@ class GlueClient:
 
     def ask(self, method: str, **arguments: object) -> Any:
         try:
-            return self._repeat(method, arguments, (_Unsent, CommitStateUnknownError))
+            return self._repeat(method, arguments, (Unsent, CommitStateUnknownError))
         except CommitStateUnknownError as error:
-            raise OperationalError(str(error)) from None
+            raise OperationalError(f"{error} Check glue.endpoint, or try later.") from None
 
     def pages(self, method: str, key: str, **arguments: object) -> Iterator[Any]:
         while True:
@@ -81,7 +82,7 @@ class GlueClient:
 
     def change(self, method: str, **arguments: object) -> None:
         """Raises CommitStateUnknownError if Glue may have applied it."""
-        self._repeat(method, arguments, (_Unsent,))
+        self._repeat(method, arguments, (Unsent,))
 
     def close(self) -> None:
         self._client.close()
@@ -98,7 +99,7 @@ class GlueClient:
             # Raised out here, so that it does not carry an answer that quotes a token.
             if retries >= self._retries or not isinstance(failure, passing):
                 raise failure
-            time.sleep(random.uniform(0.05, min(0.1 * 2**retries, 5)))
+            pause(random.uniform(0.05, min(0.1 * 2**retries, 5)))
             retries += 1
 
     def _failure(self, method: str, error: Any) -> Error:
@@ -109,7 +110,7 @@ class GlueClient:
         if isinstance(error, _errors.ParamValidationError):
             return ProgrammingError(f"{glue} cannot take this: {reason}.")
         if isinstance(error, _errors.EndpointConnectionError | _errors.ConnectTimeoutError):
-            return _Unsent(f"Cannot reach {glue}. Check glue.endpoint and glue.region.")
+            return Unsent(f"Cannot reach {glue}. Check glue.endpoint and glue.region.")
         if isinstance(error, _errors.NoCredentialsError | _errors.CredentialRetrievalError):
             return OperationalError(f"There are no credentials for {glue}. {_KEYS}")
         return CommitStateUnknownError(f"{glue} did not answer {method}: {reason}.")
@@ -121,7 +122,7 @@ class GlueClient:
         reason = without_secrets(text, self._properties).partition("\n")[0][:500].rstrip(".")
         message = f"{start}: {reason or 'no reason given'} ({code})."
         if code in _BUSY or status == 429:
-            return _Unsent(message)
+            return Unsent(message)
         if code in _OPEN or status >= 500 or status == 408:
             return CommitStateUnknownError(message)
         if code in _CLASSES:
@@ -135,7 +136,7 @@ class GlueClient:
 
 def _connect(properties: Mapping[str, str]) -> Any:
     def setting(key: str) -> str | None:
-        return settings.first(properties, f"glue.{key}", f"client.{key}")
+        return first(properties, f"glue.{key}", f"client.{key}")
 
     for name in ("client.assume-role.arn", "client.factory"):
         if name in properties:

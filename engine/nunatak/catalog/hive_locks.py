@@ -15,7 +15,7 @@ from nunatak.catalog.metastore import Guard
 from nunatak.catalog.protocol import TableName
 from nunatak.catalog.settings import number
 from nunatak_sql.errors import CommitConflictError, CommitStateUnknownError, Error, OperationalError
-from nunatak_sql.stopping import current_check
+from nunatak_sql.stopping import pause
 
 _TIMEOUT = "iceberg.hive.lock-timeout-ms"
 
@@ -73,15 +73,13 @@ class Locks:
 
     def _await(self, name: TableName, lock_id: int, state: int) -> None:
         deadline, wait, checks = time.monotonic() + self._timeout, self._shortest_wait, 0
-        check_interrupt = current_check()
         while state == ttypes.LockState.WAITING:
             if (left := deadline - time.monotonic()) <= 0 or checks >= self._most_checks:
                 raise OperationalError(
                     f"Cannot commit to {name}: another writer holds its lock in the Hive "
                     f"Metastore. Try again, or raise {_TIMEOUT}."
                 )
-            time.sleep(min(wait, left))
-            check_interrupt()
+            pause(min(wait, left))
             wait, checks = min(wait * 1.5, self._longest_wait), checks + 1
             state = self._client.ask("check_lock", ttypes.CheckLockRequest(lock_id)).state
         if state != ttypes.LockState.ACQUIRED:

@@ -131,10 +131,13 @@ class Metastore(PointerCatalog):
 
     def check_atomic(self, changes: Sequence[Change]) -> None:
         if len(changes) > 1:
+            if isinstance(last := changes[-1], DropNamespace):  # lest it be emptied in vain
+                entries = self._entries(self._database(last.namespace), None)
+                _require_none(last.namespace, [entry for entry in entries if entry.kind is None])
             raise NotSupportedError(
                 f"{self._service} cannot commit several changes atomically, and these are "
                 f"{len(changes)}. Create, change or drop one table, view or "
-                "schema at a time."
+                "schema at a time, outside BEGIN."
             )
 
     def commit(self, changes: Sequence[Change]) -> None:
@@ -186,8 +189,7 @@ class Metastore(PointerCatalog):
 
     def _move(self, entry: Entry, new_name: TableName) -> None:
         new_name = self._stored(new_name)
-        if (other := self._entry(new_name)) is not None:
-            raise _taken(other)
+        self._require_free(new_name, self._entry(new_name))
         self._rename(entry, new_name)
 
     def _existing(
@@ -209,11 +211,7 @@ class Metastore(PointerCatalog):
 
     def _drop_namespace(self, namespace: Namespace) -> None:
         database = self._database(namespace)
-        if entries := self._entries(database, None):
-            raise ProgrammingError(
-                f"Cannot drop schema {dotted(namespace)}: it holds {entries[0].name}"
-                f"{'' if entries[0].kind else ', which is not an Iceberg table'}."
-            )
+        _require_none(namespace, self._entries(database, None))
         self._drop_database(database)
 
     def _list(self, namespace: Namespace, kind: Kind) -> list[TableName]:
@@ -251,6 +249,14 @@ class Metastore(PointerCatalog):
 
 def _is_database(namespace: Namespace) -> bool:
     return len(namespace) == 1 and bool(namespace[0])
+
+
+def _require_none(namespace: Namespace, entries: Sequence[Entry]) -> None:
+    if entries:
+        raise ProgrammingError(
+            f"Cannot drop schema {dotted(namespace)}: it holds {entries[0].name}"
+            f"{'' if entries[0].kind else ', which is not an Iceberg table'}."
+        )
 
 
 def _taken(entry: Entry) -> AlreadyExistsError:

@@ -3,13 +3,10 @@
 import math
 from collections.abc import Mapping
 
+from nunatak.storage.properties import first
 from nunatak_sql.errors import ProgrammingError
 
 _FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
-
-
-def first(properties: Mapping[str, str], *names: str) -> str | None:
-    return next((properties[name] for name in names if properties.get(name)), None)
 
 
 def flag(properties: Mapping[str, str], *names: str, default: bool) -> bool:

@@ -12,7 +12,7 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_A_SECRET = re.compile(
-    r"expires|(endpoint|enabled|type|provider|ur[il]|path)$|^header\.x-iceberg-", re.IGNORECASE
+    r"expires|[._-](endpoint|enabled|type|provider|ur[il]|path)$|^header\.x-iceberg-", re.IGNORECASE
 )
 _PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/]*@")
 _QUERY = re.compile(r"(\bhttps?://[^\s?]*\?)[^\s'\"]*[^\s'\".,:;)]", re.IGNORECASE)
@@ -26,8 +26,8 @@ _SHORTEST_SECRET = 4  # hiding less would shred the text, and protect nothing
 def is_secret(property_name: str) -> bool:
     """Whether the property's value must never be shown.
 
-    >>> [is_secret(name) for name in ("adls.sas-token.a", "s3.session-token-expires-at-ms")]
-    [True, False]
+    >>> is_secret("adls.sas-token.prototype"), is_secret("s3.session-token-expires-at-ms")
+    (True, False)
     """
     return bool(_SECRET_NAME.search(property_name) and not _ABOUT_A_SECRET.search(property_name))
 

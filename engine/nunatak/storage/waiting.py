@@ -1,11 +1,12 @@
 """Waiting for other threads in a way that an interrupt can end."""
 
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
+
+from nunatak_sql import stopping
 
 T = TypeVar("T")
 
@@ -41,7 +42,4 @@ def result_of(future: Future[T]) -> T:
 
 
 def pause(seconds: float) -> None:
-    end = time.monotonic() + seconds
-    while (left := end - time.monotonic()) > 0:
-        _check.get()()
-        time.sleep(min(left, _POLL_SECONDS))
+    stopping.pause(seconds, _check.get())

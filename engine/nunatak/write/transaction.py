@@ -38,6 +38,7 @@ from nunatak.catalog.protocol import (
     dotted,
 )
 from nunatak.iceberg.metadata import MAIN
+from nunatak.write.cascade import Drop, drop_in_steps
 from nunatak.write.cleanup import Cleanup
 from nunatak.write.commit import Commit
 from nunatak.write.definition import TableDefinition, new_table
@@ -145,8 +146,13 @@ class Transaction:
                 raise AlreadyExistsError(f"Schema {dotted(namespace)} already exists.")
             self._add(CreateNamespace(namespace, dict(properties or {})))
 
-    def drop_namespace(self, namespace: Namespace, cascade: bool = False) -> None:
-        """With `cascade`, also drop all that is in it. Tables' files stay."""
+    def drop_namespace(
+        self, namespace: Namespace, cascade: bool = False, is_alone: bool = False
+    ) -> None:
+        """With `cascade`, also drop all that is in it. Tables' files stay.
+
+        If this `is_alone` in the transaction, what cannot be atomic is committed now, in steps.
+        """
         with self._lock:
             namespace = find_namespace(self, namespace)
             if namespace == DEFAULT_NAMESPACE:
@@ -162,9 +168,15 @@ class Transaction:
                     f"Cannot drop schema {dotted(namespace)}: it holds {content}. "
                     "Add CASCADE to drop what is in it too."
                 )
-            drops = [drop for table in tables for drop in self._drops(table)]
-            emptied = map(DropNamespace, reversed(namespaces))
-            self._add(*drops, *map(DropView, views), *emptied, leaving=tables)
+            drops: list[Drop] = [*map(DropView, views)]
+            drops += (drop for table in tables for drop in self._drops(table))
+            drops += map(DropNamespace, reversed(namespaces))
+            try:
+                self._add(*drops, leaving=tables)
+            except NotSupportedError:
+                if not is_alone:
+                    raise
+                drop_in_steps(self._catalog, namespace, drops, self.resources.check_interrupt)
             for view in views:
                 self._state.views.drop(view)
 

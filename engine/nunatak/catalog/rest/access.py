@@ -14,10 +14,10 @@ from nunatak.catalog.rest.client import RestClient
 from nunatak.catalog.rest.oauth import TOKEN_TYPE, OAuth
 from nunatak.catalog.rest.settings import Properties
 from nunatak.catalog.rest.transport import origin_of
-from nunatak.catalog.settings import first
 from nunatak.iceberg.types import Json
 from nunatak.storage import Storage
 from nunatak.storage.credentials import Credentials, Grant, SignedRequest, SignRequest
+from nunatak.storage.properties import first
 from nunatak.storage.secrets import is_secret
 from nunatak_sql.errors import Error, QueryInterruptedError, StorageError
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from nunatak import extras
 from nunatak.catalog.rest.settings import Properties
-from nunatak.catalog.settings import first, flag
+from nunatak.catalog.settings import flag
+from nunatak.storage.properties import first
 from nunatak_sql.errors import NotSupportedError, OperationalError, ProgrammingError
 
 _TYPES = {"noop": "none", "legacyoauth2": "oauth2"}

@@ -20,9 +20,9 @@ from nunatak.catalog.rest.retries import Retries, key_lifetime, may_have_applied
 from nunatak.catalog.rest.routes import Routes
 from nunatak.catalog.rest.settings import Properties
 from nunatak.catalog.rest.sigv4 import SigV4
-from nunatak.catalog.rest.transport import Reply, Silence, Transport, origin_of, pause
-from nunatak.catalog.settings import first
+from nunatak.catalog.rest.transport import Reply, Silence, Transport, origin_of
 from nunatak.iceberg.types import Json
+from nunatak.storage.properties import first
 from nunatak_sql.errors import (
     CommitStateUnknownError,
     Error,
@@ -30,7 +30,7 @@ from nunatak_sql.errors import (
     OperationalError,
     ProgrammingError,
 )
-from nunatak_sql.stopping import current_check
+from nunatak_sql.stopping import current_check, pause
 
 _DELEGATION = "x-iceberg-access-delegation"
 _CANNOT_DELEGATE = re.compile(r"(?i)credential|delegat|vend|signing")

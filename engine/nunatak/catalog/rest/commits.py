@@ -35,7 +35,7 @@ class Commits:
         if not all(isinstance(change, TableCommit) for change in all_changes):
             raise self._client.lacks(
                 f"make these {len(all_changes)} changes all or none. Create, drop, rename or "
-                "register one thing at a time, outside BEGIN and without CASCADE"
+                "register one thing at a time, outside BEGIN"
             )
         self._client.require("POST", routes.TRANSACTION, _SEVERAL)
 

@@ -11,8 +11,9 @@ from contextlib import suppress
 from nunatak.catalog.rest.answers import RestError
 from nunatak.catalog.rest.auth import Auth
 from nunatak.catalog.rest.settings import Properties, number
-from nunatak.catalog.settings import first, flag
+from nunatak.catalog.settings import flag
 from nunatak.iceberg.types import Json
+from nunatak.storage.properties import first
 from nunatak_sql.errors import OperationalError, ProgrammingError, QueryInterruptedError
 
 TOKEN_TYPE = "urn:ietf:params:oauth:token-type:"

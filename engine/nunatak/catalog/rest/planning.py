@@ -15,12 +15,11 @@ from nunatak.catalog.rest import answers, routes
 from nunatak.catalog.rest.access import grants_in
 from nunatak.catalog.rest.answers import RestError
 from nunatak.catalog.rest.client import RestClient
-from nunatak.catalog.rest.transport import pause
 from nunatak.iceberg.types import Json
 from nunatak.storage import Storage
 from nunatak.storage.credentials import Credentials, Grant
 from nunatak_sql.errors import Error, NotSupportedError, OperationalError
-from nunatak_sql.stopping import checkpoint, stoppable
+from nunatak_sql.stopping import checkpoint, pause, stoppable
 
 MOST_SECONDS = 300  # for one plan, from its submission to its last task
 _TASKS_AT_ONCE = 16

@@ -7,7 +7,7 @@ from typing import Any
 from nunatak import extras
 from nunatak.catalog.rest.answers import Secrets
 from nunatak.catalog.rest.settings import Properties, checked_headers
-from nunatak.catalog.settings import first
+from nunatak.storage.properties import first
 from nunatak_sql.errors import OperationalError, ProgrammingError
 
 _KEYS = ("access-key-id", "secret-access-key", "session-token")

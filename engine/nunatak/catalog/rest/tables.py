@@ -22,6 +22,7 @@ from nunatak.catalog.rest.transport import Reply
 from nunatak.iceberg.metadata import FORMAT_VERSIONS, TableMetadata
 from nunatak.iceberg.types import Json
 from nunatak.storage import Storage
+from nunatak.storage.secrets import is_secret
 from nunatak_sql.errors import (
     AlreadyExistsError,
     NotSupportedError,
@@ -31,6 +32,7 @@ from nunatak_sql.errors import (
 
 _VERSION = "format-version"
 _KEPT_TABLES = 1000
+_SHORTEST_KEY = 16  # a setting such as "false" may equal a header's value by chance
 _PLAIN_NAME = re.compile(r"[a-z0-9_]+")
 _NO_STAGING = re.compile(r"(?i)\bstag(e|ed|ing)")
 
@@ -167,7 +169,11 @@ class Tables:
         document = answers.member(result, "metadata", dict)
         # Keys that a server repeats among the properties would be shown, and could be stored.
         stated, secrets = answers.text_map(document, "properties"), lease.secrets
-        properties = {k: v for k, v in stated.items() if v not in secrets}
+        properties = {
+            name: value
+            for name, value in stated.items()
+            if value not in secrets or (len(value) < _SHORTEST_KEY and not is_secret(name))
+        }
         document = {**document, "properties": properties}
         if earlier is not None and earlier.json == document:
             return earlier

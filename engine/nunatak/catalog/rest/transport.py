@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import httpx
 
 from nunatak.catalog.rest.settings import Properties, number
-from nunatak.catalog.settings import first
+from nunatak.storage.properties import first
 from nunatak_sql.errors import InterfaceError, ProgrammingError
 from nunatak_sql.stopping import current_check
 
@@ -56,14 +56,6 @@ def origin_of(url: str) -> str | None:
     is_valid = 0 <= (parsed.port or 0) < 1 << 16
     address = parsed.netloc.decode().removesuffix(usual_port)
     return f"{parsed.scheme}://{address}" if is_valid else None
-
-
-def pause(seconds: float) -> None:
-    """Sleep, unless the statement is interrupted."""
-    check, end = current_check(), time.monotonic() + seconds
-    while (left := end - time.monotonic()) > 0:
-        check()
-        time.sleep(min(left, _POLL_SECONDS))
 
 
 class Transport:

@@ -16,7 +16,7 @@ def create_schema(context: StatementContext, statement: CreateSchema) -> Outcome
 def drop_schema(context: StatementContext, statement: DropSchema) -> Outcome:
     catalog, namespace = context.names.own_schema(statement.name)
     context.act_on(catalog)
-    context.transaction.drop_namespace(namespace, statement.cascade)
+    context.transaction.drop_namespace(namespace, statement.cascade, context.commits_alone)
     return count()
 
 
