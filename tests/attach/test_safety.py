@@ -3,6 +3,7 @@
 import random
 import shutil
 import traceback
+import uuid
 from pathlib import Path
 
 import pyarrow as pa
@@ -145,3 +146,49 @@ def test_show_hides_a_stores_keys(two):
     two.sql("ALTER TABLE db.t SET TBLPROPERTIES ('s3.secret-access-key' = 'hunter2')")
     for sql in ("SHOW TBLPROPERTIES db.t", "SHOW CREATE TABLE db.t"):
         assert "hunter2" not in str(two.sql(sql).to_pylist())
+
+
+@pytest.fixture
+def confined():
+    """A catalog whose warehouse is in a store."""
+    warehouse = f"memory://{uuid.uuid4().hex}/wh"
+    properties = {"warehouse": warehouse}
+    with nunatak.connect("sqlite:///c.db", properties=properties) as con:
+        con.sql("CREATE TABLE t AS SELECT 1 AS x; SET enable_external_access = false")
+        yield con, warehouse
+
+
+@pytest.mark.parametrize(
+    "tail", ["", "/", "/.", "2/n", "/../n", "/%2e%2e/n", "/.\t./n", "/n?x", "/n#x", "/..\\n"]
+)
+def test_sql_stays_inside_a_remote_warehouse(confined, tail):
+    con, warehouse = confined
+    for sql in (
+        "CREATE TABLE n (x INT) LOCATION '{}'",
+        "CREATE SCHEMA s LOCATION '{}'",
+        "ALTER TABLE t SET TBLPROPERTIES ('write.data.path' = '{}')",
+        "CALL add_files('t', '`parquet`.`{}`')",
+        "CALL remove_orphan_files('t', location => '{}')",
+    ):
+        for place in (warehouse + tail, f"{Path.cwd()}/wh{tail}"):
+            with pytest.raises(nunatak.ProgrammingError, match="enable_external_access is off"):
+                con.sql(sql.format(place))
+    assert column(con, f"CREATE TABLE n LOCATION '{warehouse}/mine' AS FROM t; FROM n") == [1]
+
+
+@pytest.mark.parametrize("name", ["..", "../up", "/root", "a\\b", "%2e%2e", "file:x"])
+def test_no_new_name_reads_as_a_path(confined, name):
+    con, warehouse = confined
+    for sql in (
+        'CREATE TABLE "{}" (x INT)',
+        'CREATE SCHEMA "{}"',
+        'CREATE SCHEMA s."{}"',
+        'CREATE VIEW "{}" AS FROM t',
+        'ALTER TABLE t RENAME TO "{}"',
+    ):
+        with pytest.raises(nunatak.ProgrammingError, match="reads as a path"):
+            con.sql(sql.format(name))
+    con.sql(f'CREATE TABLE p PARTITIONED BY ("{name}") AS SELECT ? AS "{name}"', [name])
+    (file,) = column(con, "SELECT file_path FROM p.files")
+    assert file.startswith(f"{warehouse}/default/p/data/")
+    assert ".." not in file.split("/")

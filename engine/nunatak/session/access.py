@@ -45,7 +45,8 @@ def _is_inside(location: str, root: str) -> bool:
     place, folder = paths.local_path(location), paths.local_path(root)
     if place is None and folder is None:
         prefix = paths.canonical(root).rstrip("/") + "/"
-        return paths.canonical(location).startswith(prefix) and not re.search(r"[%?#]", location)
+        is_plain = location.isprintable() and not re.search(r"[%?#]", location)
+        return is_plain and paths.canonical(location).rstrip("/.").startswith(prefix)
     if place is None or folder is None or not (os.path.isabs(place) and os.path.isabs(folder)):
         return False
     real = os.path.realpath(place)
