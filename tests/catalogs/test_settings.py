@@ -12,8 +12,10 @@ from nunatak.catalog.sql import SqlCatalog
 from nunatak.storage import Storage
 from nunatak_sql.errors import NotSupportedError, OperationalError, ProgrammingError
 from support.catalog_suite import rows, run
+from support.ports import closed_address
 
 SECRET = "hush@hush/1"
+CLOSED = closed_address()
 GLUE = {"type": "glue", "glue.access-key-id": "id", "glue.secret-access-key": SECRET}
 
 
@@ -63,11 +65,11 @@ def test_a_silent_metastore_is_given_up():
 @pytest.mark.parametrize(
     ("properties", "kind", "words"),
     [
-        ({"uri": "thrift://me:hush@127.0.0.1"}, ProgrammingError, "thrift://host:port"),
+        ({"uri": f"thrift://me:hush@{CLOSED}"}, ProgrammingError, "thrift://host:port"),
         ({"uri": "postgresql://me:hush"}, ProgrammingError, "must have the form"),
         ({"uri": "postgresql://me:hush@[::1/db"}, ProgrammingError, "must have the form"),
         ({"uri": "sqlite:///:memory:"}, ProgrammingError, "must name a file"),
-        ({"type": "sql", "uri": "mysql://me:hush@127.0.0.1"}, NotSupportedError, "mysql"),
+        ({"type": "sql", "uri": f"mysql://me:hush@{CLOSED}"}, NotSupportedError, "mysql"),
         (GLUE, ProgrammingError, "glue.region"),
         (GLUE | {"glue.skip-archive": "maybe"}, ProgrammingError, "true or false"),
         (GLUE | {"client.assume-role.arn": "x"}, NotSupportedError, "assume-role"),

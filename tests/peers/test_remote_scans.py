@@ -17,6 +17,7 @@ from nunatak.storage import Storage
 from nunatak.storage.credentials import Credentials, Grant
 from nunatak.storage.native import NativeStore
 from support.handmade import Handmade, column, rows_of, tuples
+from support.ports import closed_address
 from support.proxy import Fault, Proxy
 from support.servers.seaweed import SECRET
 
@@ -216,7 +217,8 @@ def test_a_join_fetches_each_manifest_and_small_file_once(tmp_path, site):
 
 
 def test_each_set_of_keys_has_a_host_of_its_own():
-    stores = [NativeStore("s3", "b", "http://127.0.0.1:1", "r", k, "s", None, None) for k in "ab"]
+    endpoint = f"http://{closed_address()}"
+    stores = [NativeStore("s3", "b", endpoint, "r", k, "s", None, None) for k in "ab"]
     stages = [Stage(EngineOptions(1, 2**28)) for _ in range(2)]
     hosts = [scans_remote._register(stage, store) for stage in stages for store in stores * 2]
     assert (len(set(hosts)), hosts[:2]) == (4, hosts[2:4])

@@ -14,8 +14,10 @@ from nunatak.storage.secrets import is_secret, without_secrets
 from nunatak.storage.stores.azure_account import account_of
 from nunatak.storage.stores.other import hdfs_options
 from nunatak_sql import errors
+from support.ports import closed_address
 
-ENDPOINT = {"s3.endpoint": "http://127.0.0.1:9", "s3.region": "r"}
+HERE, ELSEWHERE = (f"http://{closed_address(name)}" for name in "ab")
+ENDPOINT = {"s3.endpoint": HERE, "s3.region": "r"}
 FILE = "s3://bucket/t/f"
 
 
@@ -75,16 +77,16 @@ def test_many_refusals_of_one_grant_cause_one_refresh(clock):
 
 
 def test_keys_stay_with_their_endpoint():
-    own, moved = Storage(ENDPOINT | keys("own")), {"s3.endpoint": "http://127.0.0.1:7"}
-    with pytest.raises(errors.StorageError, match=r"were given for http://127\.0\.0\.1:9"):
+    own, moved = Storage(ENDPOINT | keys("own")), {"s3.endpoint": ELSEWHERE}
+    with pytest.raises(errors.StorageError, match=f"were given for {HERE}"):
         own.configured(moved).read(FILE)
-    assert own.configured(moved | keys("new")).native_store(FILE).endpoint.endswith(":7")
+    assert own.configured(moved | keys("new")).native_store(FILE).endpoint == ELSEWHERE
 
 
 def test_accounts_share_no_cached_bytes_but_rotating_keys_do():
     root = Storage()
     first, second = (root.configured(ENDPOINT | keys(name)) for name in "ab")
-    elsewhere = root.configured(keys("a") | {"s3.endpoint": "http://127.0.0.1:7"})
+    elsewhere = root.configured(keys("a") | {"s3.endpoint": ELSEWHERE})
     lent = [first.configured({}, credentials=Credentials([Grant("", keys(name))])) for name in "cd"]
     views = [root, first, second, elsewhere, *lent]
     kept = [view.cache.get(FILE, lambda n=n: n, lambda _: 1) for n, view in enumerate(views)]
@@ -96,7 +98,7 @@ def test_accounts_share_no_cached_bytes_but_rotating_keys_do():
     ("properties", "advice"),
     [
         ({"s3.access-key-id": "a"}, "Set both"),
-        (keys("a") | {"s3.endpoint": "localhost:9000"}, "must start with https://"),
+        (keys("a") | {"s3.endpoint": closed_address()}, "must start with https://"),
         (keys("a") | {"s3.path-style-access": "yes"}, "true or false"),
         (keys("a") | {"s3.connect-timeout": "soon"}, "must be a number"),
         (keys("a") | {"s3.sse.type": "best"}, "none, s3, kms"),

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import boto3
+import httpx
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -17,6 +18,9 @@ from support.servers.processes import free_port, serving, status_of
 
 KEY, SECRET, REGION = "test", "testsecret", "us-east-1"
 ROLE = "arn:aws:iam::000000000000:role/rw"
+
+# Otherwise each bucket's first write waits for volumes of its own.
+_SHARED_VOLUMES = {"locations": [{"locationPrefix": "/buckets/", "collection": "all"}]}
 
 _ADMIN = {
     "name": "admin",
@@ -105,16 +109,19 @@ def running(servers: Path, folder: Path, iam: bool = False) -> Iterator[Seaweed]
         **({"s3.iam.config": folder / "iam.json"} if iam else {}),
     }
     server = Seaweed(*(f"http://127.0.0.1:{flags[f's3.port{kind}']}" for kind in ("", ".iceberg")))
+    filer = f"http://127.0.0.1:{flags['filer.port']}"
     command = [servers / "conda/bin/weed", "server", *(f"-{k}={v}" for k, v in flags.items())]
-    with serving(command, folder, lambda: _is_ready(server)):
+    with serving(command, folder, lambda: _is_ready(server, filer)):
         server.client("s3tables").create_table_bucket(name="warehouse")
         yield server
 
 
-def _is_ready(server: Seaweed) -> bool:
-    """Its ports answer before it has a volume to write to."""
+def _is_ready(server: Seaweed, filer: str) -> bool:
+    """Its ports answer early. And version 4.18 takes one write, then none until it is 15 s old."""
     if status_of(f"{server.rest_url}/v1/config") and status_of(server.s3_url):
-        with suppress(BotoCoreError, ClientError):
+        with suppress(BotoCoreError, ClientError, httpx.HTTPError):
+            rules = f"{filer}/etc/seaweedfs/filer.conf?collection=all"
+            httpx.put(rules, json=_SHARED_VOLUMES, timeout=60, trust_env=False).raise_for_status()
             server.client().put_object(Bucket=server.new_bucket(), Key="ready", Body=bytes(9999))
             return True
     return False
