@@ -1,5 +1,6 @@
 """`memory_limit` holds for caches, joins and windows, or the query fails clearly."""
 
+import gc
 import subprocess
 import sys
 
@@ -8,9 +9,33 @@ import pytest
 
 import nunatak
 from nunatak.execution import join_passes, memory
+from nunatak.execution.held import HeldTable
 from nunatak.execution.reductions import reduction
 from nunatak.execution.runner import Runner
+from nunatak.execution.stage import Stage
 from nunatak_sql.plan.nodes import Join, walk_plan
+
+
+@pytest.mark.parametrize("limit", ["1GB", "20MB"])  # the second spills
+def test_held_rows_are_freed_when_their_query_ends(limit):
+    def held_rows():
+        """Those in our tables, and how many contexts there are to hold some."""
+        alive = gc.get_objects()
+        tables = (each for each in alive if type(each) is HeldTable and hasattr(each, "rows"))
+        contexts = (each for each in alive if type(each) is Stage and "ctx" in vars(each))
+        return sum(len(table.rows) for table in tables), len(list(contexts))
+
+    sql = """WITH c AS MATERIALIZED (SELECT range * 3 AS x FROM range(1000000))
+        SELECT max(x) FROM (FROM c UNION ALL FROM c)"""
+    with nunatak.connect(memory_limit=limit) as con:
+        gc.collect()
+        gc.disable()
+        try:
+            before = held_rows()
+            assert con.sql(sql)[0][0].as_py() == 2_999_997
+            assert held_rows() == before
+        finally:
+            gc.enable()
 
 
 def test_metadata_and_columns_share_the_limit(tmp_path):

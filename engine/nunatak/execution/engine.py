@@ -143,3 +143,5 @@ def _results(
             yield batch if schema is None else conform_batch(batch, schema)
     finally:
         batches.close()
+        if runner.reports is None:  # EXPLAIN still needs the stages' rows
+            staged.release()

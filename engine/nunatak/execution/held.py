@@ -70,6 +70,10 @@ class HeldTable(KeyedTable):
             self.findings.key_counts[position] = None if keys is None else len(keys.keys)
         return self._keys[position]
 
+    def release(self) -> None:
+        """Free the rows, after which the table cannot be used."""
+        del self.rows, self._keys
+
     def first_row(self) -> list[Literal]:
         values = [to_literal(self.rows[i][0], c.type) for i, c in enumerate(self.columns)]
         self.findings.first_row = values
@@ -143,12 +147,20 @@ class Holder:
                     own[buffer.address] = buffer.size
                     room -= 0 if buffer.address in known else buffer.size
             if room < 0:
-                return HeldTable(name, columns, self._spilled(kept, remaining), domains)
+                table = HeldTable(name, columns, self._spilled(kept, remaining), domains)
+                self._tables[table] = {}
+                return table
         fields = [(f"c{column.id}", physical_type(column.type)) for column in columns]
         schema = kept[0].schema if kept else pa.schema(fields or [("nothing", pa.bool_())])
         table = HeldTable(name, columns, pa.Table.from_batches(kept, schema), domains)
         self._tables[table] = own
         return table
+
+    def release(self) -> None:
+        """Free every table now. Plans are in reference cycles, so they would linger with them."""
+        for table in list(self._tables):
+            table.release()
+        self._tables.clear()
 
     def _spilled(self, first: list[pa.RecordBatch], rest: Iterable[pa.RecordBatch]) -> pa.Table:
         # A batch of views would be written with all the text that it shares with the others.

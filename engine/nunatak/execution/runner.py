@@ -138,6 +138,8 @@ class Runner:
             if translated is error:
                 raise
             raise translated from None
+        finally:
+            stage.close()
         if self.reports is not None:
             self.reports.append(report)
 

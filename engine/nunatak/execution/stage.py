@@ -55,6 +55,10 @@ class Stage:
     def ctx(self) -> SessionContext:
         return new_context(self._runtime, self.threads, self._settings)
 
+    def close(self) -> None:
+        """Free what was registered now: a stage is in reference cycles, so it lingers."""
+        vars(self).pop("ctx", None)
+
     def single_threaded(self) -> "Stage":
         """A new stage of one partition, sharing this one's memory, stop flag and notes."""
         options = replace(self.options, threads=1)

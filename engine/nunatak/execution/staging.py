@@ -87,6 +87,9 @@ class StagedQuery:
             plan = self._as_before(query) or self._afresh(query)
         yield from run_within_memory(self._runner, plan, "Result")
 
+    def release(self) -> None:
+        self._holder.release()
+
     def finish(self, plan: Node) -> Node:
         """The plan as it will run, if no more stages are cut from it."""
         if "answer_from_metadata" not in self._disabled:
