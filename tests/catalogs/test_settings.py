@@ -49,9 +49,12 @@ def test_an_unreachable_host_is_named(uri, port):
     assert "Check the host and the port" in message
 
 
-def test_an_unreachable_glue_is_named(port):
+def test_an_unreachable_glue_is_named(port, caplog):
+    caplog.set_level("DEBUG")
     place = {"glue.endpoint": f"http://127.0.0.1:{port}", "glue.region": "us-east-1"}
-    message = failure(OperationalError, GLUE | place | {"glue.max-retries": "1"})
+    more = {"glue.max-retries": "1", "glue.session-token": "hush-token"}
+    message = failure(OperationalError, GLUE | place | more)
+    assert "hush" not in caplog.text
     assert f"{port}. Check glue.endpoint" in message
 
 

@@ -18,6 +18,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 import nunatak
 from nunatak.storage import Storage
+from nunatak.storage.credentials import Credentials, Grant
 from nunatak.storage.remote import StoreUnavailableError
 from nunatak_sql import errors
 from support.proxy import Fault, Proxy
@@ -168,3 +169,14 @@ def test_certificates_are_verified(location, tmp_path):
     tls.load_cert_chain(tmp_path / "pem")
     with serving(tmp_path, tls) as url, pytest.raises(errors.StorageError, match="not trusted"):
         reaching(url).read(location.format(url=url))
+
+
+def test_a_refused_write_says_where_to_look(web):
+    keys = {"s3.access-key-id": "id", "s3.secret-access-key": "hush"}
+    with Proxy(web.url) as store:
+        own = Storage({"s3.endpoint": store.url, "s3.region": "r"})
+        lent = own.configured({}, credentials=Credentials([Grant("", keys)]))
+        for status, advice in (403, "The catalog lent"), (404, "Check the bucket"):
+            store.choose = lambda request, status=status: Fault(status)
+            with pytest.raises(errors.StorageError, match=advice):
+                lent.write("s3://bucket/f", b"x")

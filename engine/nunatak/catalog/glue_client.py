@@ -6,6 +6,7 @@ from typing import Any
 
 from nunatak.catalog import settings
 from nunatak.extras import require
+from nunatak.storage.logs import filter_logs, unlogged
 from nunatak.storage.properties import first
 from nunatak.storage.secrets import shown_location, without_secrets
 from nunatak_sql.errors import (
@@ -58,7 +59,9 @@ class GlueClient:
         is_once = properties.get("glue.max-retries") == "0"
         self._retries = 0 if is_once else settings.number(properties, "glue.max-retries", _RETRIES)
         try:
-            self._client = _connect(properties)
+            filter_logs()
+            with unlogged():
+                self._client = _connect(properties)
             return
         except _errors.NoRegionError:
             message = "Glue needs a region. Set glue.region."
@@ -93,7 +96,8 @@ class GlueClient:
         retries = 0
         while True:
             try:
-                return getattr(self._client, method)(**self._common, **arguments)
+                with unlogged():
+                    return getattr(self._client, method)(**self._common, **arguments)
             except (_errors.BotoCoreError, _errors.ClientError) as error:
                 failure = self._failure(method, error)
             # Raised out here, so that it does not carry an answer that quotes a token.

@@ -9,9 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from nunatak.extras import require
 from nunatak.storage import paths
 from nunatak.storage.credentials import Signer
+from nunatak.storage.logs import filter_logs
 from nunatak.storage.properties import MISDIRECTED, Properties, of_family
 from nunatak.storage.secrets import shown_location, without_secrets
-from nunatak.storage.stores.base import MOST_REQUESTS, Store, filter_logs
+from nunatak.storage.stores.base import MOST_REQUESTS, Store
 from nunatak_sql.errors import Error, NotSupportedError, StorageError
 
 _MOST_CLIENTS = 64

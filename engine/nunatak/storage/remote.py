@@ -13,10 +13,11 @@ from typing import TypeVar
 from nunatak.storage import paths, waiting
 from nunatak.storage.clients import Clients, family_of
 from nunatak.storage.credentials import Credentials, Grant, Signer
+from nunatak.storage.logs import unlogged
 from nunatak.storage.native import NativeStore
 from nunatak.storage.properties import Properties, laid_over, limits_of
 from nunatak.storage.secrets import shown_location, without_secrets
-from nunatak.storage.stores.base import Listed, Page, Store, StoreError, Trouble, unlogged
+from nunatak.storage.stores.base import Listed, Page, Store, StoreError, Trouble
 from nunatak_sql.errors import CorruptFileError, Error, StorageError
 
 T = TypeVar("T")
@@ -90,7 +91,11 @@ class Remote:
                         failures, is_renewed = failures + 1, False
                         waiting.pause(wait * random.uniform(0.5, 1))
                         continue
+                if trouble is Trouble.MISSING and verb == "write":
+                    cause = "the store knows no such place or upload. Check the bucket and endpoint"
                 cause = without_secrets(cause, {**properties, "uri": location}).rstrip(".")
+                if trouble is Trouble.REFUSED and grant:
+                    cause += ". The catalog lent these credentials, so ask for the privilege there"
                 kind = _ERRORS.get(trouble, StorageError)
                 raise kind(f"Cannot {verb} {shown_location(location)}: {cause}.")
 

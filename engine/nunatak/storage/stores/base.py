@@ -1,10 +1,7 @@
 """What every kind of store offers, and the ways in which it fails."""
 
-import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Sequence
 from datetime import datetime
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -139,28 +136,3 @@ def prefix_of(key: str) -> str:
 
 def milliseconds(moment: datetime | None) -> int | None:
     return None if moment is None else int(moment.timestamp() * 1000)
-
-
-_is_ours: ContextVar[bool] = ContextVar("is_ours", default=False)
-_TALKATIVE = ("botocore", "aiobotocore", "s3fs", "gcsfs", "azure", "google", "httpx", "httpcore")
-
-
-@contextmanager
-def unlogged() -> Iterator[None]:
-    """The clients log signed URLs and headers. Their use by the rest of the program still is."""
-    token = _is_ours.set(True)
-    try:
-        yield
-    finally:
-        _is_ours.reset(token)
-
-
-def filter_logs() -> None:
-    """Call this once a client's modules are imported."""
-    for name in list(logging.root.manager.loggerDict):
-        if name.partition(".")[0] in _TALKATIVE:
-            logging.getLogger(name).addFilter(_is_anothers)
-
-
-def _is_anothers(record: logging.LogRecord) -> bool:
-    return not _is_ours.get()
