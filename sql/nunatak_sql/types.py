@@ -56,6 +56,7 @@ INTEGER_RANGES: dict[Kind, tuple[int, int]] = {
     Kind.UBIGINT: (0, 2**64 - 1),
 }
 MAX_PRECISION = 38
+VECTOR_ELEMENTS = (Kind.FLOAT, Kind.DOUBLE, Kind.INTEGER, Kind.BIGINT)
 
 _TIMESTAMPS = (Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.TIMESTAMP_NS, Kind.TIMESTAMPTZ_NS)
 
@@ -92,6 +93,11 @@ class SqlType:
     @property
     def is_list(self) -> bool:
         return self.kind in (Kind.LIST, Kind.ARRAY)
+
+    @property
+    def is_vector(self) -> bool:
+        """Whether a table keeps its length. Other arrays are stored as plain lists."""
+        return self.length > 0 and self.element.kind in VECTOR_ELEMENTS
 
     @property
     def is_nested(self) -> bool:

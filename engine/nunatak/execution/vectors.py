@@ -1,4 +1,4 @@
-"""The vector functions, over Arrow lists of floats, with DuckDB's rules for NULL and length."""
+"""The vector functions, over Arrow lists of numbers, with DuckDB's rules for NULL and length."""
 
 from typing import Any, Literal, NamedTuple
 
@@ -9,8 +9,14 @@ from numpy.typing import NDArray
 from nunatak_sql.errors import DataError, InternalError
 
 Measure = Literal[
-    "distance", "inner_product", "negative_inner_product", "cosine_similarity", "cosine_distance"
+    "distance",
+    "l1_distance",
+    "inner_product",
+    "negative_inner_product",
+    "cosine_similarity",
+    "cosine_distance",
 ]
+_DTYPES = {pa.float32(): "f4", pa.float64(): "f8", pa.int32(): "i4", pa.int64(): "i8"}
 
 
 class _Vectors(NamedTuple):
@@ -20,8 +26,17 @@ class _Vectors(NamedTuple):
     valid: NDArray[np.bool_]
 
 
-def measure_vectors(name: str, measure: Measure, left: pa.Array, right: pa.Array) -> pa.Array:
-    """The measure between each pair of lists, which both hold float32 or both float64.
+def as_matrix(vectors: pa.Array) -> NDArray[Any]:
+    """A fixed-size list array's own memory, read-only. The row of a NULL may hold anything."""
+    length = vectors.type.list_size
+    values = vectors.values.slice(vectors.offset * length, len(vectors) * length)
+    return _numbers(values).reshape(len(vectors), length)
+
+
+def measure_vectors(
+    name: str, measure: Measure, left: pa.Array, right: pa.Array, type: pa.DataType = None
+) -> pa.Array:
+    """The measure between each pair of lists, in `type`: by default that of the left's elements.
 
     A side of one row is a constant, and is paired with every row of the other without copying.
     `name` is the SQL function, for errors.
@@ -30,19 +45,21 @@ def measure_vectors(name: str, measure: Measure, left: pa.Array, right: pa.Array
 
     rows = len(right) if len(left) == 1 else len(left)
     a, b = _unpack(left, rows), _unpack(right, rows)
-    if a.values.type != b.values.type or not pa.types.is_floating(a.values.type):
+    type = type or a.values.type
+    if not pa.types.is_floating(type):
         raise InternalError(f"{name} was given {left.type} and {right.type}.")
     valid = a.valid & b.valid
     _check(name, a, b, valid)
     lengths = np.where(valid, a.lengths, 0)
-    a_floats, b_floats = _floats(a.values), _floats(b.values)
-    out = np.empty(rows, a_floats.dtype)
+    out = np.empty(rows, _DTYPES[type])
     if measure.startswith("cosine"):
         kernel = kernels.cosine_similarity
         valid &= lengths > 0
+    elif measure.endswith("inner_product"):
+        kernel = kernels.inner_product
     else:
-        kernel = kernels.distance if measure == "distance" else kernels.inner_product
-    kernel(a_floats, a.starts, b_floats, b.starts, lengths, out)
+        kernel = kernels.distance if measure == "distance" else kernels.l1_distance
+    kernel(_numbers(a.values), a.starts, _numbers(b.values), b.starts, lengths, out)
     if measure == "cosine_distance":
         out = 1 - out
     elif measure == "negative_inner_product":
@@ -81,9 +98,9 @@ def _check(name: str, left: _Vectors, right: _Vectors, valid: NDArray[np.bool_])
                 raise DataError(f"{name}: the {side} vector cannot contain NULL values.")
 
 
-def _floats(values: pa.Array) -> NDArray[Any]:
+def _numbers(values: pa.Array) -> NDArray[Any]:
     """The buffer as it is: `to_numpy` would copy it to fill in the slots under NULL vectors."""
-    dtype = np.float32 if values.type == pa.float32() else np.float64
-    floats = np.frombuffer(values.buffers()[1] or b"", dtype, values.offset + len(values))
-    floats.flags.writeable = False  # so that Numba compiles one variant
-    return floats[values.offset :]
+    dtype = _DTYPES[values.type]
+    numbers = np.frombuffer(values.buffers()[1] or b"", dtype, values.offset + len(values))
+    numbers.flags.writeable = False  # so that Numba compiles one variant
+    return numbers[values.offset :]

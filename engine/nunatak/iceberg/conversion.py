@@ -50,6 +50,8 @@ def to_sql_type(type: IcebergType) -> SqlType:
     match type:
         case StructType(fields):
             return sql.struct_of(*((f.name, to_sql_type(f.type)) for f in fields))
+        case ListType(element, length) if length:
+            return sql.array_of(to_sql_type(element.type), length)
         case ListType(element):
             return sql.list_of(to_sql_type(element.type))
         case MapType(key, value):
@@ -66,7 +68,10 @@ def from_sql_type(type: SqlType, ids: Iterator[int]) -> IcebergType:
     if type.kind is Kind.STRUCT:
         return StructType(fields_from_sql(type.names, type.children, ids))
     if type.is_list:
-        return ListType(*fields_from_sql(("element",), type.children, ids))
+        (element,) = fields_from_sql(("element",), type.children, ids)
+        if type.is_vector:
+            return ListType(Field(element.id, element.name, element.type, True), type.length)
+        return ListType(element)
     if type.kind is Kind.MAP:
         key, value = fields_from_sql(("key", "value"), type.children, ids)
         return MapType(Field(key.id, key.name, key.type, required=True), value)

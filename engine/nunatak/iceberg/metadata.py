@@ -14,6 +14,7 @@ from nunatak.iceberg.partitioning import PartitionField, PartitionSpec, SortOrde
 from nunatak.iceberg.schema import NameMapping, Schema, name_mapping_from_json
 from nunatak.iceberg.transforms import VOID
 from nunatak.iceberg.types import Field, Json, StructType, expect
+from nunatak.iceberg.vectors import LENGTH_PREFIX, with_lengths
 from nunatak.storage import Storage
 from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.records import record
@@ -92,6 +93,10 @@ class TableMetadata:
             self.last_sequence_number: int = expect(json, "last-sequence-number", int, 0)
             self.next_row_id: int = expect(json, "next-row-id", int, 0)
             self.schemas, self.schema = _schemas(json)
+            if any(key.startswith(LENGTH_PREFIX) for key in self.properties):
+                known = self.schemas.items()
+                self.schemas = {id: with_lengths(each, self.properties) for id, each in known}
+                self.schema = self.schemas[self.schema.id]
             self.specs, self.spec = _specs(json)
             self.snapshots: dict[int, Snapshot] = {}
             self._listed: list[Json] = expect(json, "snapshots", list, [])

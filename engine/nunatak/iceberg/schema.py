@@ -101,7 +101,7 @@ def all_optional(fields: Sequence[Field]) -> tuple[Field, ...]:
         if isinstance(type, StructType):
             type = StructType(all_optional(type.fields))
         elif isinstance(type, ListType):
-            type = ListType(*all_optional(type.fields))
+            type = replace(type, element=all_optional(type.fields)[0])
         elif isinstance(type, MapType):
             type = MapType(type.key, *all_optional([type.value]))
         relaxed.append(replace(field, type=type, required=False))

@@ -61,6 +61,7 @@ class StructType:
 @record(slots=True)
 class ListType:
     element: Field
+    length: int = 0  # of a vector. It is not in the JSON: see `iceberg.vectors`
     name = "list"
 
     @property

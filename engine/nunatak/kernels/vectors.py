@@ -2,6 +2,7 @@
 
 Each kernel sets `out[i]` from the `lengths[i]` values that start at `left_starts[i]` and at
 `right_starts[i]`. A constant vector has the same start in every row. The caller checks the bounds.
+Values are converted to the type of `out` as they are read, so a narrower side needs no copy.
 """
 
 from typing import Any
@@ -11,64 +12,88 @@ from numpy.typing import NDArray
 
 from nunatak.kernels.compiler import summing_kernel
 
+Numbers = NDArray[Any]
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.int64]
 
 
 @summing_kernel
 def distance(
-    left: Floats,
+    left: Numbers,
     left_starts: Integers,
-    right: Floats,
+    right: Numbers,
     right_starts: Integers,
     lengths: Integers,
     out: Floats,
 ) -> None:
+    real = out.dtype.type
     for row in range(len(out)):
         a = left[left_starts[row] : left_starts[row] + lengths[row]]
         b = right[right_starts[row] : right_starts[row] + lengths[row]]
-        total = out.dtype.type(0)
+        total = real(0)
         for i in range(len(a)):
-            difference = a[i] - b[i]
+            difference = real(a[i]) - real(b[i])
             total += difference * difference
         out[row] = np.sqrt(total)
 
 
 @summing_kernel
-def inner_product(
-    left: Floats,
+def l1_distance(
+    left: Numbers,
     left_starts: Integers,
-    right: Floats,
+    right: Numbers,
     right_starts: Integers,
     lengths: Integers,
     out: Floats,
 ) -> None:
+    real = out.dtype.type
     for row in range(len(out)):
         a = left[left_starts[row] : left_starts[row] + lengths[row]]
         b = right[right_starts[row] : right_starts[row] + lengths[row]]
-        total = out.dtype.type(0)
+        total = real(0)
         for i in range(len(a)):
-            total += a[i] * b[i]
+            total += abs(real(a[i]) - real(b[i]))
+        out[row] = total
+
+
+@summing_kernel
+def inner_product(
+    left: Numbers,
+    left_starts: Integers,
+    right: Numbers,
+    right_starts: Integers,
+    lengths: Integers,
+    out: Floats,
+) -> None:
+    real = out.dtype.type
+    for row in range(len(out)):
+        a = left[left_starts[row] : left_starts[row] + lengths[row]]
+        b = right[right_starts[row] : right_starts[row] + lengths[row]]
+        total = real(0)
+        for i in range(len(a)):
+            total += real(a[i]) * real(b[i])
         out[row] = total
 
 
 @summing_kernel
 def cosine_similarity(
-    left: Floats,
+    left: Numbers,
     left_starts: Integers,
-    right: Floats,
+    right: Numbers,
     right_starts: Integers,
     lengths: Integers,
     out: Floats,
 ) -> None:
+    real = out.dtype.type
     for row in range(len(out)):
         a = left[left_starts[row] : left_starts[row] + lengths[row]]
         b = right[right_starts[row] : right_starts[row] + lengths[row]]
-        product = a_squares = b_squares = out.dtype.type(0)
+        product = a_squares = b_squares = real(0)
         for i in range(len(a)):
-            product += a[i] * b[i]
-            a_squares += a[i] * a[i]
-            b_squares += b[i] * b[i]
+            x, y = real(a[i]), real(b[i])
+            product += x * y
+            a_squares += x * x
+            b_squares += y * y
         similarity = product / np.sqrt(a_squares * b_squares)
         # As in DuckDB, an undefined angle (a zero vector, NaN) counts as the widest.
         out[row] = min(similarity, 1) if similarity > -1 else -1

@@ -11,9 +11,10 @@ from nunatak.iceberg import values
 from nunatak.iceberg.conversion import to_sql_type
 from nunatak.iceberg.schema import NameMapping
 from nunatak.iceberg.types import Field, IcebergType, ListType, MapType, Primitive, StructType
+from nunatak.iceberg.vectors import shape_fault
 from nunatak.scan.layouts import Layout, child_fields, field_id
 from nunatak_sql.arrow import conform, list_parts, physical_type, to_array
-from nunatak_sql.errors import NotSupportedError
+from nunatak_sql.errors import DataError, NotSupportedError
 from nunatak_sql.records import record
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
@@ -138,6 +139,8 @@ class Projection:
         if isinstance(target, StructType) and pa.types.is_struct(stored):
             return self._struct(target, _by_id(child_fields(stored), mapping))
         if isinstance(target, ListType | MapType) and _collection_name(stored) == target.name:
+            if isinstance(target, ListType) and target.length:
+                return self._vector(field.name, target, stored, mapping)
             return self._collection(target, stored, mapping)
         if target.name == "variant" and pa.types.is_struct(stored):
             from nunatak.scan.variant import variants_to_json
@@ -163,6 +166,23 @@ class Projection:
             validity = None if array is None or not array.null_count else array.is_valid()
             buffers = [validity and validity.buffers()[1]]
             return pa.Array.from_buffers(type, rows.length, buffers, children=children)
+
+        return convert
+
+    def _vector(
+        self, name: str, target: ListType, stored: pa.DataType, mapping: NameMapping
+    ) -> Convert:
+        as_lists = self._collection(ListType(target.element), stored, mapping)
+        type, element = arrow_type(target), to_sql_type(target.element.type)
+
+        def convert(array: pa.Array, rows: Rows) -> pa.Array:
+            lists = as_lists(array, rows)
+            if fault := shape_fault(lists, target.length):
+                raise DataError(
+                    f'Column "{name}" is {to_sql_type(target)}, but a data file holds {fault}. '
+                    f"To read such rows, ALTER the column's TYPE to {element}[]."
+                )
+            return conform(lists, type)
 
         return convert
 

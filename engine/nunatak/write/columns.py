@@ -9,6 +9,7 @@ from nunatak.iceberg import types
 from nunatak.iceberg.conversion import to_arrow_field, to_arrow_type, to_sql_type
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.types import Field, IcebergType, ListType, MapType, Primitive, StructType
+from nunatak.iceberg.vectors import shape_fault, value_fault
 from nunatak_sql.arrow import conform, list_parts, physical_type, result_type
 from nunatak_sql.errors import BindError, DataError, IntegrityError, NotSupportedError
 
@@ -94,6 +95,8 @@ class StoredColumns:
             return pa.StructArray.from_arrays(children, fields=list(target), mask=mask)
         offsets, elements = list_parts(column)
         if isinstance(type, ListType):
+            if type.length and (fault := shape_fault(column, type.length) or value_fault(elements)):
+                raise DataError(f"Cannot write to {self._describe(path)}: it is given {fault}.")
             children = self._children([elements], type.fields, path, 0)
             return pa.ListArray.from_arrays(offsets, *children, type=target, mask=mask)
         children = self._children(elements.flatten(), type.fields, path, 0)
@@ -129,7 +132,7 @@ def _stored_type(type: IcebergType) -> IcebergType:
     if isinstance(type, StructType):
         return StructType(_stored_fields(type.fields))
     parts = [replace(f, type=_stored_type(f.type)) for f in type.fields]
-    return ListType(*parts) if isinstance(type, ListType) else MapType(*parts)
+    return replace(type, element=parts[0]) if isinstance(type, ListType) else MapType(*parts)
 
 
 def _arrow_field(field: Field) -> pa.Field:

@@ -20,6 +20,7 @@ from nunatak.iceberg.partitioning import (
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.transforms import IDENTITY, Transform
 from nunatak.iceberg.types import Field, Primitive, StructType, least_format_version
+from nunatak.iceberg.vectors import LENGTH_PREFIX, length_properties
 from nunatak.write.options import check_properties
 from nunatak_sql import types as sql
 from nunatak_sql.errors import (
@@ -56,6 +57,9 @@ def new_table(definition: TableDefinition) -> NewTable:
     properties = {**_DEFAULT_PROPERTIES, **definition.properties}
     version = _format_version(schema, properties.pop(_VERSION, None))
     check_properties(properties)
+    # Properties that were copied from another table speak of its field ids.
+    properties = {k: v for k, v in properties.items() if not k.startswith(LENGTH_PREFIX)}
+    properties |= length_properties(schema)
     if definition.location == "":
         raise BindError("A table's LOCATION cannot be empty.")
     implied = {*_DEFAULT_PROPERTIES, *([_VERSION] if version == _DEFAULT_VERSION else [])}

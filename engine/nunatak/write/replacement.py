@@ -13,6 +13,7 @@ from nunatak.iceberg.partitioning import FIRST_PARTITION_FIELD_ID, PartitionSpec
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.transforms import VOID
 from nunatak.iceberg.types import Field, IcebergType, ListType, MapType, Primitive, StructType
+from nunatak.iceberg.vectors import LENGTH_PREFIX, length_properties, with_lengths
 from nunatak.write.conflicts import conflict
 from nunatak.write.definition import TableDefinition, new_table
 from nunatak.write.locations import NewFiles
@@ -38,7 +39,7 @@ class Replacement:
         if any(now.json.get(key) != self.seen.json.get(key) for key in _DEFINING):
             raise conflict(table, "altered it")
         new = new_table(self.definition)
-        schema, ids = _renumbered(Schema.from_json(new.schema), now)
+        schema, ids = _renumbered(with_lengths(Schema.from_json(new.schema), new.properties), now)
         updates = self._version_updates(table, new)
         updates += changes.set_schema(schema.to_json(), now)
         spec = _spec(PartitionSpec.from_json(new.spec), ids, schema, now)
@@ -53,7 +54,8 @@ class Replacement:
         given = {
             key: new.properties[key] for key in self.definition.properties & new.properties.keys()
         }
-        updates.append(changes.set_properties(defaults | given))
+        kept = {k: v for k, v in (defaults | given).items() if not k.startswith(LENGTH_PREFIX)}
+        updates.append(changes.set_properties(kept | length_properties(schema)))
         if new.location is not None:
             updates.append(changes.set_location(new.location))
         if MAIN in now.refs:
@@ -107,12 +109,10 @@ def _fields(
         type = field.type
         if not isinstance(type, Primitive):
             parts = _fields(type.fields, twin.type.fields if twin else (), fresh, ids)
-            makers = {ListType: ListType, MapType: MapType}
-            type = (
-                StructType(parts)
-                if isinstance(type, StructType)
-                else makers[type.__class__](*parts)
-            )
+            if isinstance(type, ListType):
+                type = replace(type, element=parts[0])
+            else:
+                type = StructType(parts) if isinstance(type, StructType) else MapType(*parts)
         initial = twin.initial_default if twin else None
         fields.append(replace(field, id=id, type=type, initial_default=initial))
     return tuple(fields)
@@ -121,6 +121,8 @@ def _fields(
 def _fits(old: IcebergType, new: IcebergType) -> bool:
     if isinstance(old, Primitive) or type(old) is not type(new):
         return old == new
+    if isinstance(old, ListType) and isinstance(new, ListType) and old.length != new.length:
+        return False
     pairs = zip(old.fields, new.fields, strict=False)
     return isinstance(old, StructType) or all(_fits(a.type, b.type) for a, b in pairs)
 

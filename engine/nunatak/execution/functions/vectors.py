@@ -11,12 +11,13 @@ from nunatak.execution.expressions.fragments import Context, python
 from nunatak.execution.expressions.implementations import Implementation
 from nunatak.execution.vectors import Measure, measure_vectors
 from nunatak_sql import arrow
+from nunatak_sql.functions.families.vectors import before_widening
 from nunatak_sql.plan.expressions import Call, Expr, Literal
 
 
 def _measure(measure: Measure, _: Context, call: Call) -> Expr:
-    kernel = partial(measure_vectors, call.function, measure)
-    left, right = call.args
+    kernel = partial(measure_vectors, call.function, measure, type=arrow.physical_type(call.type))
+    left, right = map(before_widening, call.args)
     if isinstance(left, Literal):
         left, right = right, left
     if not isinstance(right, Literal):

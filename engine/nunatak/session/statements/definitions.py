@@ -15,6 +15,7 @@ from nunatak.iceberg.types import (
     StructType,
     least_format_version,
 )
+from nunatak.iceberg.vectors import LENGTH_PREFIX
 from nunatak.scan.table import IcebergTable
 from nunatak.session.context import StatementContext
 from nunatak.session.information_schema import default_text
@@ -111,7 +112,8 @@ def _alterations(table: CatalogTable) -> Iterator[str]:
         if not above:
             continue
         is_key = isinstance(above[-1].type, MapType) and field is above[-1].type.key
-        changes = ["SET NOT NULL"] * (field.required and not is_key)
+        is_in_vector = isinstance(above[-1].type, ListType) and above[-1].type.length > 0
+        changes = ["SET NOT NULL"] * (field.required and not is_key and not is_in_vector)
         if field.doc is not None:
             changes.append(f"COMMENT {_text(field.doc)}")
         if (default := default_text(field)) is not None:
@@ -150,7 +152,7 @@ def _properties(properties: Mapping[str, str]) -> list[str]:
     pairs = [
         f"{_text(k)} = {_text(_shown(k, v))}"
         for k, v in sorted(properties.items())
-        if k != "comment"
+        if k != "comment" and not k.startswith(LENGTH_PREFIX)
     ]
     return [*lines, f"TBLPROPERTIES {_block(pairs)}"] if pairs else lines
 
@@ -159,8 +161,8 @@ def _type(type: IcebergType) -> str:
     match type:
         case StructType(fields):
             return f"STRUCT({', '.join(f'{_name(f.name)} {_type(f.type)}' for f in fields)})"
-        case ListType(element):
-            return f"{_type(element.type)}[]"
+        case ListType(element, length):
+            return f"{_type(element.type)}[{length or ''}]"
         case MapType(key, value):
             return f"MAP({_type(key.type)}, {_type(value.type)})"
     if type.name == "unknown":

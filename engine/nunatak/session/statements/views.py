@@ -33,7 +33,7 @@ from nunatak_sql.plan.view_statements import (
     ShowViews,
 )
 from nunatak_sql.tables import CATALOG_NAME, TableColumn, temporary_name
-from nunatak_sql.types import BOOLEAN, VARCHAR
+from nunatak_sql.types import BOOLEAN, VARCHAR, SqlType, list_of
 
 
 def create_temporary_view(context: StatementContext, statement: CreateTemporaryView) -> Outcome:
@@ -107,7 +107,14 @@ def _definition(
         "default-namespace": list(names.namespace),
         "representations": [{"type": "sql", "sql": statement.text, "dialect": statement.dialect}],
     }
+    columns = [replace(column, type=_without_lengths(column.type)) for column in columns]
     return schema_of(columns).to_json(), version
+
+
+def _without_lengths(type: SqlType) -> SqlType:
+    """Nothing checks a view's rows, so its schema may not promise vectors."""
+    children = tuple(map(_without_lengths, type.children))
+    return list_of(children[0]) if type.is_list else replace(type, children=children)
 
 
 def alter_view(context: StatementContext, statement: AlterView) -> Outcome:

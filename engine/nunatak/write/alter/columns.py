@@ -124,6 +124,12 @@ class SchemaEditor:
         field = self.find(path)
         if not nullable and field.type.name == "unknown":
             raise BindError(f"Column {dotted(path)} has no type yet, so it is always NULL.")
+        holder = self.schema.paths[field.id][-2:][0].type
+        if nullable and field.type is not holder and isinstance(holder, ListType) and holder.length:
+            raise BindError(
+                f"{dotted(path)} is a vector's element, which is never NULL. "
+                f"Change the vector's TYPE to {to_sql_type(field.type)}[] instead."
+            )
         self._put(replace(field, required=not nullable))
 
     def set_default(self, path: Name, default: Literal | None) -> None:
@@ -227,7 +233,7 @@ def _with_child(type: IcebergType, child: Field) -> IcebergType:
     fields = tuple(child if each.id == child.id else each for each in type.fields)
     if isinstance(type, StructType):
         return StructType(fields)
-    return ListType(*fields) if isinstance(type, ListType) else MapType(*fields)
+    return replace(type, element=fields[0]) if isinstance(type, ListType) else MapType(*fields)
 
 
 def _shown(path: Sequence[Field]) -> str:

@@ -28,7 +28,8 @@ def widened(
         return replace(field, type=from_sql_type(storable(wanted, name), ids))
     if not isinstance(old, Primitive):
         names = [[name.lower() for name in type.names] for type in (shown, wanted)]
-        if wanted.kind is not shown.kind or names[0] != names[1]:
+        is_alike = wanted.kind is shown.kind or (wanted.is_list and shown.is_list)
+        if not is_alike or names[0] != names[1]:
             raise BindError(f"{failure}. Add, drop, rename or move the fields inside it instead.")
         fields = tuple(
             widened(metadata, child, type, f"{name}.{child.name}", ids)
@@ -36,7 +37,9 @@ def widened(
         )
         if isinstance(old, StructType):
             return replace(field, type=StructType(fields))
-        return replace(field, type=ListType(*fields) if wanted.is_list else MapType(*fields))
+        if isinstance(old, MapType):
+            return replace(field, type=MapType(*fields))
+        return replace(field, type=_list(old, fields[0], wanted, failure))
     new = old if wanted.is_nested or wanted.kind is Kind.INTERVAL else from_sql_type(wanted, ids)
     if not isinstance(new, Primitive) or not _promotes(old, new) or to_sql_type(new) != wanted:
         raise BindError(
@@ -47,6 +50,17 @@ def widened(
         _check_date(metadata, field, failure)
     initial, write = (_moved(d, old, new) for d in (field.initial_default, field.write_default))
     return replace(field, type=new, initial_default=initial, write_default=write)
+
+
+def _list(old: ListType, element: Field, wanted: SqlType, failure: str) -> ListType:
+    """A list may become a vector if its rows are checked, and a vector a list."""
+    if wanted.length and not wanted.is_vector:
+        raise BindError(f"{failure}: a vector holds FLOAT, DOUBLE, INTEGER or BIGINT.")
+    if old.length and wanted.length not in (0, old.length):
+        raise BindError(f"{failure}: a vector's length cannot change. Add a new column.")
+    if old.length != wanted.length:
+        element = replace(element, required=wanted.is_vector)
+    return ListType(element, wanted.length)
 
 
 def _promotes(old: Primitive, new: Primitive) -> bool:

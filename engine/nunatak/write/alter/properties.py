@@ -10,6 +10,7 @@ from nunatak.catalog.changes import Update
 from nunatak.iceberg.metadata import FORMAT_VERSIONS, TableMetadata
 from nunatak.iceberg.schema import Schema, name_mapping_from_json
 from nunatak.iceberg.types import Field, Json
+from nunatak.iceberg.vectors import LENGTH_PREFIX, length_properties
 from nunatak.write.definition import dotted_name
 from nunatak.write.options import check_properties
 from nunatak_sql.errors import BindError, DataError, NotSupportedError
@@ -35,7 +36,7 @@ def change_properties(
     wanted: Mapping[str, str], removals: Sequence[str], metadata: TableMetadata
 ) -> list[Update]:
     for key in (*wanted, *removals):
-        if key in _DERIVED or (key == VERSION and key in removals):
+        if key in _DERIVED or key.startswith(LENGTH_PREFIX) or (key == VERSION and key in removals):
             raise BindError(f"The property '{key}' is reserved, and cannot be set or unset.")
     if "encryption.key-id" in removals and "encryption.key-id" in metadata.properties:
         raise NotSupportedError("Removing a table's encryption.key-id is not supported.")
@@ -60,6 +61,11 @@ def following_schema(metadata: TableMetadata, schema: Schema) -> list[Update]:
             if prefix + before in properties:
                 removals.append(prefix + before)
                 wanted |= {prefix + after: properties[prefix + before]} if after else {}
+    # A dropped column keeps its length, for the snapshots that have it.
+    lengths = length_properties(schema)
+    wanted |= {key: length for key, length in lengths.items() if properties.get(key) != length}
+    keys = (f"{LENGTH_PREFIX}{id}" for id in schema.paths)
+    removals += [key for key in keys if key in properties and key not in lengths]
     if metadata.name_mapping is not None:
         wanted[_MAPPING] = json.dumps(_mapped(json.loads(properties[_MAPPING]), schema.fields))
     return _set_and_remove(wanted, [key for key in removals if key not in wanted])
