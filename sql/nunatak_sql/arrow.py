@@ -290,7 +290,7 @@ def _as_pyarrow_takes(value: Any, type: SqlType) -> Any:
             return Decimal(value)
         case Kind.INTERVAL:
             return pa.MonthDayNano([value.months, value.days, value.microseconds * 1000])
-        case Kind.LIST | Kind.ARRAY:
+        case Kind.LIST | Kind.ARRAY if type.element.kind not in types.VECTOR_ELEMENTS:
             return [_as_pyarrow_takes(item, type.element) for item in value]
         case Kind.STRUCT:
             return tuple(map(_as_pyarrow_takes, value, type.children))

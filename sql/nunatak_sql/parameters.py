@@ -18,6 +18,7 @@ from nunatak_sql.plan.expressions import Interval, Literal
 from nunatak_sql.types import SqlType
 
 MAX_DEPTH = 64
+_VECTOR_ELEMENTS = {"f4": types.FLOAT, "f8": types.DOUBLE, "i4": types.INTEGER, "i8": types.BIGINT}
 _EPOCH = dt.datetime(1970, 1, 1)
 _MICROSECOND = dt.timedelta(microseconds=1)
 
@@ -62,6 +63,8 @@ def _literal(value: Any, depth: int) -> Literal:
             return Literal(tuple(arrow.to_values(value, element)), types.list_of(element))
         case Mapping():
             return _mapping_literal(value, depth)
+        case list() | tuple() if set(map(type, value)) == {float}:
+            return Literal(tuple(value), types.list_of(types.DOUBLE))
         case list() | tuple():
             items, element = _unified(value, depth)
             return Literal(items, types.list_of(element))
@@ -100,6 +103,8 @@ def _temporal_literal(value: dt.date | dt.time | dt.timedelta) -> Literal:
 def _numpy_literal(value: Any, depth: int) -> Literal:
     if value.ndim > 1 or value.dtype.kind in "OUS":
         return _literal(list(value) if value.ndim else value.item(), depth + 1)
+    if value.ndim and (element := _VECTOR_ELEMENTS.get(value.dtype.str[1:])):
+        return Literal(tuple(value.tolist()), types.list_of(element))
     try:
         array = pa.array(value.reshape(-1))
     except pa.ArrowException:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from nunatak.scan.projection import is_physical
@@ -204,10 +205,13 @@ def _as_arrow(name: str, data: Any) -> pa.Table | pa.RecordBatchReader:
     if isinstance(data, pa.Table | pa.RecordBatchReader):
         return data
     pandas = sys.modules.get("pandas")
+    if isinstance(data, dict) and data and all(isinstance(c, np.ndarray) for c in data.values()):
+        return _from_numpy(name, data)
     if not hasattr(data, "__arrow_c_stream__"):
         raise ProgrammingError(
             f'Cannot register a {type(data).__name__} as "{name}": give an Arrow table or stream, '
-            "a pandas or Polars DataFrame, or anything else with __arrow_c_stream__."
+            "a pandas or Polars DataFrame, a dict of NumPy arrays, or anything else with "
+            "__arrow_c_stream__."
         )
     try:
         if pandas is not None and isinstance(data, pandas.DataFrame):
@@ -218,6 +222,27 @@ def _as_arrow(name: str, data: Any) -> pa.Table | pa.RecordBatchReader:
         return reader.read_all() if hasattr(data, "__len__") else reader
     except Exception as error:
         raise DataError(f'Cannot read "{name}" as an Arrow table: {error}') from error
+
+
+def _from_numpy(name: str, arrays: dict[Any, Any]) -> pa.Table:
+    def column(values: Any) -> pa.Array:
+        if values.ndim < 2:
+            return pa.array(values)
+        if not values.shape[1]:
+            raise ValueError("its rows have no elements")
+        cells = np.asarray(values) if isinstance(values, np.matrix) else values
+        cells = cells.reshape(len(values) * values.shape[1], *values.shape[2:])
+        return pa.FixedSizeListArray.from_arrays(column(cells), values.shape[1])
+
+    columns = {}
+    for label, values in arrays.items():
+        try:
+            columns[str(label)] = column(values)
+        except (pa.ArrowException, ValueError, TypeError) as error:
+            raise DataError(f'Cannot read column "{label}" of "{name}": {error}') from error
+    if len({len(values) for values in columns.values()}) > 1 or len(columns) < len(arrays):
+        raise DataError(f'The columns of "{name}" must have one length, and different names.')
+    return pa.table(columns)
 
 
 def _columns(table: str, schema: pa.Schema) -> list[TableColumn]:

@@ -8,7 +8,7 @@ from nunatak_sql.bind.types import bind_type
 from nunatak_sql.errors import BindError, ColumnNotFoundError, NotSupportedError, suggestion
 from nunatak_sql.functions.coercion import cast
 from nunatak_sql.parse.syntax import Syntax
-from nunatak_sql.plan.expressions import Column, Expr, Literal, Subquery, is_volatile, walk
+from nunatak_sql.plan.expressions import Cast, Column, Expr, Literal, Subquery, is_volatile, walk
 from nunatak_sql.plan.nodes import Node, Project, Query, Values, one_row
 from nunatak_sql.plan.statements import (
     ColumnClause,
@@ -19,7 +19,7 @@ from nunatak_sql.plan.statements import (
 )
 from nunatak_sql.records import record
 from nunatak_sql.tables import Table
-from nunatak_sql.types import SqlType
+from nunatak_sql.types import SqlType, list_of
 
 
 def bind_constant(syntax: Syntax, environment: Environment) -> Literal:
@@ -191,9 +191,17 @@ def convert(expr: Expr, type: SqlType, column: str) -> Expr:
     if isinstance(expr, Literal) and expr.value is None:
         return Literal(None, type)
     try:
-        return cast(expr, type)
+        if type.is_vector and not expr.type.is_nested:
+            expr = cast(expr, list_of(type.element))
+        value = cast(expr, type)
     except BindError as error:
         raise BindError(f'Column "{column}" cannot take this value. {error}') from None
+    is_checked = value is not expr and isinstance(value, Cast) and _has_vectors(type)
+    return Cast(expr, type, column=column) if is_checked else value
+
+
+def _has_vectors(type: SqlType) -> bool:
+    return type.is_vector or any(map(_has_vectors, type.children))
 
 
 def _targets(names: Sequence[str] | None, columns: Sequence[ColumnDefinition]) -> list[int]:

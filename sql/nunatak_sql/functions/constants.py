@@ -13,7 +13,7 @@ from nunatak_sql import types
 from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.functions.text_input import parse_interval
 from nunatak_sql.plan.expressions import Literal
-from nunatak_sql.types import INTEGER_RANGES, MAX_PRECISION, Kind, SqlType
+from nunatak_sql.types import INTEGER_RANGES, MAX_PRECISION, VECTOR_ELEMENTS, Kind, SqlType
 
 EXACT = Context(prec=2 * MAX_PRECISION + 4, rounding=ROUND_HALF_UP)
 MICROS_PER_DAY = 86_400_000_000
@@ -102,6 +102,12 @@ def _convert(value: Any, source: SqlType, target: SqlType) -> Any:
     if source.kind is Kind.DATE and target.kind is Kind.TIMESTAMP and abs(value) < 10**8:
         return value * MICROS_PER_DAY
     if source.is_list and target.is_list and target.length in (0, len(value)):
+        if (
+            source.element.kind in VECTOR_ELEMENTS
+            and target.element.is_floating
+            and None not in value
+        ):
+            return _all_to_floating(value, target.element)
         return _convert_all(value, [source.element] * len(value), [target.element] * len(value))
     if source.kind is Kind.STRUCT and source.names == target.names:
         return _convert_all(value, list(source.children), list(target.children))
@@ -129,6 +135,14 @@ def _to_floating(value: Any, target: SqlType) -> float | None:
         return float(value)
     try:
         return float(struct.unpack("<f", struct.pack("<f", float(value)))[0])
+    except OverflowError:
+        return None
+
+
+def _all_to_floating(values: tuple[Any, ...], target: SqlType) -> tuple[float, ...] | None:
+    layout = f"<{len(values)}{'d' if target.kind is Kind.DOUBLE else 'f'}"
+    try:
+        return struct.unpack(layout, struct.pack(layout, *values))
     except OverflowError:
         return None
 

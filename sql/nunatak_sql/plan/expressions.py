@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, auto
 from operator import is_
@@ -85,10 +87,13 @@ class Literal(Expr):
         return (
             isinstance(other, Literal)
             and other.type == self.type
-            and repr(other.value) == repr(self.value)
+            and (other.value is self.value or repr(other.value) == repr(self.value))
         )
 
     def __hash__(self) -> int:
+        if self.type.is_list and self.type.element.is_floating:
+            with suppress(TypeError):  # NULL is among them. Spelling a vector takes milliseconds
+                return hash(array("d", self.value).tobytes())
         return hash(repr(self.value))
 
 
@@ -122,13 +127,14 @@ class Cast(Expr):
     arg: Expr
     type: SqlType
     lenient: bool = False  # TRY_CAST
+    column: str | None = None  # that a value with vectors is written to, for errors
 
     @property
     def children(self) -> tuple[Expr, ...]:
         return (self.arg,)
 
     def with_children(self, children: tuple[Expr, ...]) -> Expr:
-        return Cast(children[0], self.type, self.lenient)
+        return Cast(children[0], self.type, self.lenient, self.column)
 
 
 @record(slots=True)

@@ -53,6 +53,8 @@ def lower_cast(context: Context, cast: Cast) -> Expr:
         return null(target)
     if source == target or _is_relabelling(source, target):
         return sql("{0}", target, value)
+    if cast.column is not None and source.is_nested:
+        return between_nested(cast)
     if isinstance(value, Literal):
         try:
             return Literal(_converter(context, cast)(value.value), target)

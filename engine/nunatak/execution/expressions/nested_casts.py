@@ -31,9 +31,9 @@ from nunatak_sql.types import Kind, SqlType
 
 def between_nested(cast: Cast) -> Expr:
     if cast.type.is_list:
-        return _between_lists(cast.arg, cast.type, cast.lenient)
+        return _between_lists(cast)
     build = _between_maps if cast.type.kind is Kind.MAP else _between_structs
-    return shared(partial(build, cast.type, cast.lenient), cast.type, cast.arg)
+    return shared(partial(build, cast), cast.type, cast.arg)
 
 
 @cache
@@ -53,49 +53,59 @@ def _varying(items: Expr) -> Expr:
     return arrow_cast(items, types.list_of(items.type.element)) if items.type.length else items
 
 
-def _between_lists(items: Expr, target: SqlType, lenient: bool) -> Expr:
+def _part(whole: Cast, value: Expr, type: SqlType) -> Cast:
+    return Cast(value, type, whole.lenient, whole.column)
+
+
+def _between_lists(cast: Cast) -> Expr:
+    items, target, lenient, column = cast.arg, cast.type, cast.lenient, cast.column
     old, new = items.type.element, target.element
     widens = is_lossless(old, new) or (is_exact_number(old) and new.is_floating)
-    if not (old in (new, types.NULL) or widens):
-        items = _each(_varying(items), lambda item: Cast(item, new, lenient))
+    # A DOUBLE that is too large becomes infinite, which the writer refuses by the column's name.
+    is_stored = column is not None and target.is_vector and old.is_floating and new.is_floating
+    if not (old in (new, types.NULL) or widens or is_stored):
+        items = _each(_varying(items), lambda item: _part(cast, item, new))
     if target.kind is Kind.LIST or items.type.kind is Kind.ARRAY:
         return arrow_cast(items, target)
-    check = partial(_of_length, target, lenient)
-    return python(f"cast of a list to {target}", check, target, items, key=lenient)
+    check = partial(_of_length, target, lenient, column)
+    return python(f"cast of a list to {target}", check, target, items, key=(lenient, column))
 
 
-def _of_length(target: SqlType, lenient: bool, lists: pa.Array) -> pa.Array:
+def _of_length(target: SqlType, lenient: bool, column: str | None, lists: pa.Array) -> pa.Array:
     fits = pc.equal(lists.value_lengths(), target.length)
     if not fits.false_count:
         return lists
     if lenient:
         return pc.if_else(fits, lists, None)
     length = len(lists.filter(pc.invert(fits))[0])
-    raise DataError(f"Cannot convert a list of {length} elements to {target}.")
+    place = "" if column is None else f' for column "{column}"'
+    raise DataError(f"Cannot convert a list of {length} elements to {target}{place}.")
 
 
 def _unless_null(value: Expr, result: Expr) -> Expr:
     return case(predicate("is_not_null", value), result, null(result.type))
 
 
-def _between_structs(target: SqlType, lenient: bool, struct: Expr) -> Expr:
+def _between_structs(cast: Cast, struct: Expr) -> Expr:
+    target = cast.type
     sources = field_sources(struct.type, target) or ()
     fields = tuple(
-        null(type) if i is None else Cast(field_at(struct, i), type, lenient)
+        null(type) if i is None else _part(cast, field_at(struct, i), type)
         for i, type in zip(sources, target.children, strict=True)
     )
     return _unless_null(struct, Call("row", fields, target))
 
 
-def _between_maps(target: SqlType, lenient: bool, entries: Expr) -> Expr:
+def _between_maps(cast: Cast, entries: Expr) -> Expr:
+    target = cast.type
     if entries.type.children[0] == types.NULL:
         return _unless_null(entries, Literal((), target))
     keys, values = (
-        Cast(call(part, entries), types.list_of(type), lenient)
+        _part(cast, call(part, entries), types.list_of(type))
         for part, type in zip(("map_keys", "map_values"), target.children, strict=True)
     )
     converted = Call("map", (keys, values), target)
-    if not lenient:
+    if not cast.lenient:
         return converted
     is_sound = call("=", call("list_unique", keys), call("cardinality", entries))
     return case(is_sound, converted, null(target))
