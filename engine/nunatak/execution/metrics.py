@@ -15,3 +15,4 @@ class Metrics:
     files_total: int = 0
     files_read: int = 0
     delete_files_read: int = 0
+    row_groups_pruned: int = 0  # by their bounding boxes, within the files that are read

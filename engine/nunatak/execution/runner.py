@@ -169,6 +169,7 @@ class Runner:
             self.metrics.files_total += scan.files_total
             self.metrics.files_read += scan.files_read
             self.metrics.delete_files_read += scan.delete_files
+            self.metrics.row_groups_pruned += scan.row_groups_pruned
 
 
 def _physical_plan(stage: Stage, text: str) -> ExecutionPlan:

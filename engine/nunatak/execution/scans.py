@@ -22,6 +22,7 @@ from nunatak.scan.planning import plan_scan
 from nunatak.scan.position_deletes import liveness
 from nunatak.scan.projection import Reading
 from nunatak.scan.remote import ITEMS_AHEAD
+from nunatak.scan.row_group_boxes import BY_BOX, by_box
 from nunatak.scan.row_groups import slices, wanted_row_groups
 from nunatak.scan.table import IcebergTable
 from nunatak_sql.arrow import physical_type
@@ -56,6 +57,7 @@ class LoweredScan:
     files_total: int = 0
     files_read: int = 0
     delete_files: int = 0
+    row_groups_pruned: int = 0
     batches: Batches | None = None  # in place of `sql`, if the stage is this scan alone
 
 
@@ -72,18 +74,20 @@ def lower_scan(scan: Scan, stage: Stage, wanted: Sequence[Column] | None = None)
     store = stage.store
     wanted = scan.columns if wanted is None else wanted
     cached = [cached_scan(scan, g, store, stage.query) if store else None for g in groups]
+    groups, pruned = by_box(scan, groups, [bool(each) for each in cached])
     groups = [
         g if each else choose_reader(stage, g) for g, each in zip(groups, cached, strict=True)
     ]
     described = LoweredScan(
         "",
         plan.max_rows,
-        _describe(plan, groups, [bool(each) for each in cached]),
+        _describe(plan, groups, [bool(each) for each in cached], pruned),
         plan.manifests_total,
         plan.manifests_read,
         plan.files_total,
         plan.files_read,
         len(plan.deletes),
+        pruned,
     )
     only = cached[0] if stage.is_bare_scan and len(cached) == 1 else None
     if only and (batches := cached_rows(only, wanted)):
@@ -187,13 +191,16 @@ def _fallback_select(
     schema = pa.schema([(name, reading.type) for name, reading in readings.items()])
 
     wanted, threads = list(readings.values()), stage.threads
-    row_groups = wanted_row_groups(scan, group) if group.is_remote_parquet else None
+    skips = group.is_remote_parquet or group.reason == BY_BOX
+    row_groups = wanted_row_groups(scan, group) if skips else None
 
     def batches(share: int) -> Iterator[pa.RecordBatch]:
         found: Iterator[list[pa.Array]]
         if row_groups is None:
             numbers = range(share, len(group.files), threads)
             found = chain.from_iterable(group.batches(number, wanted) for number in numbers)
+        elif not group.is_remote_parquet:
+            found = group.local_batches(row_groups[share::threads], wanted)
         else:
             most_ahead = ITEMS_AHEAD if scan.limit is None else 1
             found = group.remote_batches(row_groups[share::threads], wanted, most_ahead)
@@ -247,11 +254,14 @@ def _filtered(stage: Stage, sql: str, condition: Expr) -> str:
 
 
 def _describe(
-    plan: ScanPlan, groups: Sequence[FileGroup], cached: Sequence[bool]
+    plan: ScanPlan, groups: Sequence[FileGroup], cached: Sequence[bool], pruned: int
 ) -> tuple[str, ...]:
     manifests = f"manifests: {plan.manifests_read}/{plan.manifests_total}"
     source = "planned by the catalog" if plan.storage else manifests
     lines = [f"{source}, files: {plan.files_read}/{plan.files_total}"]
+    if pruned:
+        total = sum(len(footer.row_groups) for group in groups for footer in group.footers)
+        lines.append(f"row groups by box: {total - pruned}/{total}")
     if kinds := Counter(delete.kind for delete in plan.deletes):
         counts = (_count(kinds[k], name) for k, name in _DELETE_NAMES.items() if k in kinds)
         lines.append(f"deletes: {', '.join(counts)}")

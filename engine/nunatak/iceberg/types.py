@@ -102,6 +102,7 @@ GEOMETRY = Primitive("geometry")
 GEOGRAPHY = Primitive("geography")
 
 FLOATING = frozenset({"float", "double"})
+SPATIAL = frozenset({"geometry", "geography"})
 TICKS_PER_DAY = {
     "date": 1,
     "timestamp": 86_400 * 10**6,

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from functools import cached_property, partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from nunatak.scan.addresses import ADDRESS, AddressedTable
 from nunatak.scan.description import DataFile
 from nunatak.scan.layouts import Footer, Layout, file_version, footer_of, side_by_side
 from nunatak.scan.projection import Projection, Reading, Rows, arrow_type, per_file
-from nunatak.scan.readers import read_batches, read_chunks
+from nunatak.scan.readers import read_batches, read_chunks, read_some
 from nunatak.scan.remote import is_remote, whole_file, worth_keeping_whole
 from nunatak.scan.remote_parquet import Chunks
 from nunatak.scan.table import IcebergTable
@@ -106,6 +107,16 @@ class FileGroup:
         chunks = (Chunks(storage, self.files[file], [n], names) for file, n in row_groups)
         for file, position, batch in read_chunks(chunks, names, most_ahead):
             yield self._converted(numbers[file], position, batch, readings)
+
+    def local_batches(
+        self, row_groups: Sequence[tuple[int, int]], readings: Sequence[Reading]
+    ) -> Iterator[list[pa.Array]]:
+        """As `remote_batches`, for files on this machine."""
+        storage, names = self.table.storage, _stored_names(readings)
+        for file, pairs in groupby(row_groups, lambda pair: pair[0]):
+            numbers = [number for _, number in pairs]
+            for position, batch in read_some(storage, self.files[file], numbers, names):
+                yield self._converted(file, position, batch, readings)
 
     def _converted(
         self, number: int, position: int, batch: pa.RecordBatch, readings: Sequence[Reading]

@@ -50,6 +50,22 @@ def read_chunks(
                     position += batch.num_rows
 
 
+def read_some(
+    storage: Storage, file: File, numbers: Iterable[int], names: list[str]
+) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Batches of a local file's row groups, each with the position of its first row."""
+    path = storage.resolve(file.path)
+    starts = list(accumulate(footer_of(storage, file, path).row_groups, initial=0))
+    with opened(storage, file, path) as source:
+        parquet = _open_parquet(source)
+        for number in numbers:
+            position = starts[number]
+            for batch in _row_group(parquet, number, names).to_batches(_BATCH_ROWS):
+                batch.validate(full=True)
+                yield position, batch
+                position += batch.num_rows
+
+
 def read_row_groups(
     storage: Storage, file: File, numbers: range, name: str, fetched: Any = None
 ) -> pa.ChunkedArray:

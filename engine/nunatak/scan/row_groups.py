@@ -18,6 +18,7 @@ from nunatak.scan.groups import FileGroup, ReadPath
 from nunatak.scan.layouts import Footer, file_version, opened, parquet_reader
 from nunatak.scan.pruning.conditions import FieldTest, to_condition
 from nunatak.scan.pruning.value_sets import ValueSet
+from nunatak.scan.row_group_boxes import within_windows
 from nunatak.storage import Storage
 from nunatak_sql.plan.expressions import (
     TRUE,
@@ -132,6 +133,8 @@ def wanted_row_groups(scan: Scan, group: FileGroup) -> list[tuple[int, int]]:
         terms = dict.fromkeys([*conjuncts(scan.hint), *conjuncts(scan.filter)], False)
         for test in _tests(scan, terms, group, range(len(counts))):
             kept &= ~(test.ruled_out | test.only_nulls)
+        if (near := within_windows(scan, group)) is not None:
+            kept &= near
     return list(compress(every, kept.tolist()))
 
 

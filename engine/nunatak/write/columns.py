@@ -85,6 +85,10 @@ class StoredColumns:
         # The Parquet writer refuses nulls in a required field even below a null struct.
         masked = column.null_count and not field.required
         if isinstance(type, Primitive):
+            if type.name in types.SPATIAL:
+                from nunatak.write.shapes import check_shapes  # it imports Numba
+
+                check_shapes(column, self._describe(path))
             if column.null_count and not masked:
                 buffers = [None, *column.buffers()[1:]]
                 column = pa.Array.from_buffers(column.type, len(column), buffers, 0, column.offset)

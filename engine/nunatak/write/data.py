@@ -23,6 +23,7 @@ from nunatak.write.locations import NewFiles
 from nunatak.write.options import FileOptions, Resources
 from nunatak.write.ordering import SortKey
 from nunatak.write.spill import SpillFile
+from nunatak.write.write_order import HILBERT, write_order
 from nunatak_sql.errors import NotSupportedError
 
 # Arranging a buffer holds about three copies of it. Text offsets have 31 bits.
@@ -67,7 +68,8 @@ def write_data_files(
             only = files.open((None,) * len(metadata.spec.fields))
             only.write(conformed())
             only.close()
-        order_id = metadata.sort_order.id if sort_keys else 0
+        is_followed = sort_keys and all(f.transform.is_known for f in metadata.sort_order.fields)
+        order_id = metadata.sort_order.id if is_followed else 0
         return [{**entry, "sort_order_id": order_id} for entry in files.entries()]
 
 
@@ -97,7 +99,7 @@ def _partition_values(table: CatalogTable, columns: StoredColumns) -> PartitionV
     terms = []
     for field in table.metadata.spec.fields:
         term = _term(table, columns, field.source_id, field.transform)
-        if term is None:
+        if term is None or not field.transform.is_known:
             raise NotSupportedError(
                 f'Cannot write to {table.name}: its partition field "{field.name}" has the '
                 f"transform {field.transform}, which is unknown or does not fit its column."
@@ -109,7 +111,7 @@ def _partition_values(table: CatalogTable, columns: StoredColumns) -> PartitionV
 def _sort_keys(table: CatalogTable, columns: StoredColumns) -> list[SortKey]:
     """No keys if the order cannot be followed; the files then do not claim it."""
     keys = []
-    for field in table.metadata.sort_order.fields:
+    for field in write_order(table.metadata):
         term = _term(table, columns, field.source_id, field.transform)
         if term is None:
             return []
@@ -123,6 +125,10 @@ def _term(
     source = table.metadata.schema.find(source_id)
     if transform == VOID or (transform.is_known and source and source.type == types.UNKNOWN):
         return lambda rows: pa.nulls(len(rows), pa.int32())
+    if transform == HILBERT and source and source.type.name in types.SPATIAL:
+        from nunatak.write.shapes import hilbert_key  # it imports Numba
+
+        return lambda rows: hilbert_key(whole(columns.values(rows, source_id)), source.type)
     if source is None or not transform.accepts(source.type):
         return None
     return lambda rows: transform.apply(whole(columns.values(rows, source_id)))

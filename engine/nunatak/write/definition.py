@@ -19,9 +19,10 @@ from nunatak.iceberg.partitioning import (
 )
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.transforms import IDENTITY, Transform
-from nunatak.iceberg.types import Field, Primitive, StructType, least_format_version
+from nunatak.iceberg.types import SPATIAL, Field, Primitive, StructType, least_format_version
 from nunatak.iceberg.vectors import LENGTH_PREFIX, length_properties
 from nunatak.write.options import check_properties
+from nunatak.write.write_order import HILBERT, ORDER_PROPERTY, order_properties, standard_part
 from nunatak_sql import types as sql
 from nunatak_sql.errors import (
     BindError,
@@ -59,7 +60,9 @@ def new_table(definition: TableDefinition) -> NewTable:
     check_properties(properties)
     # Properties that were copied from another table speak of its field ids.
     properties = {k: v for k, v in properties.items() if not k.startswith(LENGTH_PREFIX)}
-    properties |= length_properties(schema)
+    properties.pop(ORDER_PROPERTY, None)
+    order = sort_order_of(schema, definition.sorted_by)
+    properties |= length_properties(schema) | order_properties(order)
     if definition.location == "":
         raise BindError("A table's LOCATION cannot be empty.")
     implied = {*_DEFAULT_PROPERTIES, *([_VERSION] if version == _DEFAULT_VERSION else [])}
@@ -67,7 +70,7 @@ def new_table(definition: TableDefinition) -> NewTable:
         version,
         schema.to_json(),
         _partition_spec(schema, definition.partitioned_by).to_json(),
-        sort_order_of(schema, definition.sorted_by).to_json(),
+        standard_part(order).to_json(),
         properties,
         definition.location,
         frozenset(implied - definition.properties.keys()),
@@ -194,9 +197,12 @@ def bind_term(schema: Schema, clause: TransformClause, verb: str) -> tuple[int, 
             raise ColumnNotFoundError(f"{failure}: there is no such column.{hint}")
         source = by_name[part.lower()]
     transform = Transform.parse(clause.transform)
-    if not transform.is_known:
+    if not transform.is_known and transform != HILBERT:
         raise BindError(f"{failure}: {clause.transform} is not a valid transform.")
-    if not transform.accepts(source.type) or not isinstance(source.type, Primitive):
+    fits = source.type.name in SPATIAL if transform == HILBERT else transform.accepts(source.type)
+    if source.type.name in SPATIAL and not fits and verb != "partition":
+        raise BindError(f"{failure}: shapes have no order. Sort by hilbert({source.name}).")
+    if not fits or not isinstance(source.type, Primitive):
         raise BindError(f"{failure}: {transform} does not apply to {to_sql_type(source.type)}.")
     return source.id, transform
 

@@ -116,7 +116,7 @@ class PartitionFiles:
         if self._file and self._file.size + len(group.data) > self._files.options.target_bytes:
             self._finish_file()
         self._file = self._file or self._files.create_file()
-        self._file.add(group)
+        self._file.add(group, self._files.encoder.leaves)
 
     def _close(self, previous: Future[None]) -> None:
         previous.result()
@@ -144,8 +144,13 @@ class _OpenFile:
     def size(self) -> int:
         return self._stitcher.size
 
-    def add(self, group: RowGroup) -> None:
-        self._stitcher.add(group.data)
+    def add(self, group: RowGroup, leaves: Sequence[Leaf]) -> None:
+        boxes = {
+            position: chunk.box
+            for position, chunk in enumerate(group.metrics)
+            if chunk.box and leaves[position].type.name == "geography"
+        }
+        self._stitcher.add(group.data, boxes)
         if len(group.data) >= _EARLY_SYNC_BYTES:
             self._start_sync()
         self._rows += group.rows

@@ -11,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nunatak.iceberg import types, values
+from nunatak.iceberg import boxes, types, values
+from nunatak.iceberg.boxes import Box
 from nunatak.iceberg.types import Primitive
 from nunatak.write.columns import StoredColumns, dotted_name, is_repeated
 from nunatak.write.options import FileOptions, MetricsMode
 
 _LAST_CODE_POINT = 0x10FFFF
 _SURROGATES = range(0xD800, 0xE000)
-_UNBOUNDED = ("geometry", "geography")
 _MAPS = (
     "column_sizes",
     "value_counts",
@@ -48,6 +48,7 @@ class ChunkMetrics:
     nulls: int = 0
     nans: int = 0
     bounds: tuple[Any, Any] | None = None
+    box: Box | None = None  # of a geometry or a geography
 
 
 def leaves_of(columns: StoredColumns, options: FileOptions) -> list[Leaf]:
@@ -71,8 +72,12 @@ def measure(leaf: Leaf, columns: StoredColumns, rows: pa.Table, chunk: Any) -> C
         return ChunkMetrics(size)
     column = columns.values(rows, leaf.id)
     nulls = column.null_count
-    if nulls == len(column) or leaf.type.name in _UNBOUNDED:
+    if nulls == len(column):
         return ChunkMetrics(size, nulls)
+    if leaf.type.name in types.SPATIAL:
+        from nunatak.write.shapes import box_round  # it imports Numba
+
+        return ChunkMetrics(size, nulls, box=box_round(column, leaf.type))
     if leaf.type.name in types.FLOATING:
         numbers = column.to_numpy()  # a null becomes NaN
         missing = int(np.count_nonzero(np.isnan(numbers)))
@@ -119,6 +124,9 @@ def _leaf_metrics(leaf: Leaf, chunks: Sequence[ChunkMetrics], rows: int) -> list
         return [size]
     nans = sum(chunk.nans for chunk in chunks) if leaf.type.name in types.FLOATING else None
     counts = [size, rows, sum(chunk.nulls for chunk in chunks), nans]
+    if leaf.mode.bounds and (parts := [chunk.box for chunk in chunks if chunk.box]):
+        box = boxes.union(np.array(parts), leaf.type.name == "geography")
+        return [*counts, *(boxes.to_bounds(box) if box else ())]
     bounds = [chunk.bounds for chunk in chunks if chunk.bounds is not None]
     if not bounds or not leaf.mode.bounds:
         return counts

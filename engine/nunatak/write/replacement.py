@@ -9,14 +9,15 @@ from nunatak.catalog import changes
 from nunatak.catalog.changes import LAST_ADDED, Update
 from nunatak.catalog.protocol import CatalogTable, NewTable
 from nunatak.iceberg.metadata import MAIN, TableMetadata
-from nunatak.iceberg.partitioning import FIRST_PARTITION_FIELD_ID, PartitionSpec, SortOrder
+from nunatak.iceberg.partitioning import FIRST_PARTITION_FIELD_ID, PartitionSpec
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.transforms import VOID
 from nunatak.iceberg.types import Field, IcebergType, ListType, MapType, Primitive, StructType
 from nunatak.iceberg.vectors import LENGTH_PREFIX, length_properties, with_lengths
 from nunatak.write.conflicts import conflict
-from nunatak.write.definition import TableDefinition, new_table
+from nunatak.write.definition import TableDefinition, new_table, sort_order_of
 from nunatak.write.locations import NewFiles
+from nunatak.write.write_order import ORDER_PROPERTY, property_updates, standard_part
 from nunatak_sql.errors import NotSupportedError
 
 _DEFINING = ("format-version", "schemas", "schema", "partition-specs", "sort-orders")
@@ -44,10 +45,9 @@ class Replacement:
         updates += changes.set_schema(schema.to_json(), now)
         spec = _spec(PartitionSpec.from_json(new.spec), ids, schema, now)
         updates += _choose("spec", spec.to_json(), [s.to_json() for s in now.specs.values()])
-        order = SortOrder.from_json(new.sort_order)
-        fields = tuple(replace(field, source_id=ids[field.source_id]) for field in order.fields)
+        order = sort_order_of(schema, self.definition.sorted_by)
         orders = now.json.get("sort-orders") or []
-        updates += _choose("sort-order", SortOrder(fields).to_json(), orders)
+        updates += _choose("sort-order", standard_part(order).to_json(), orders)
         defaults = {
             key: value for key, value in new.properties.items() if key not in now.properties
         }
@@ -55,7 +55,9 @@ class Replacement:
             key: new.properties[key] for key in self.definition.properties & new.properties.keys()
         }
         kept = {k: v for k, v in (defaults | given).items() if not k.startswith(LENGTH_PREFIX)}
+        kept.pop(ORDER_PROPERTY, None)
         updates.append(changes.set_properties(kept | length_properties(schema)))
+        updates += property_updates(order, now.properties)
         if new.location is not None:
             updates.append(changes.set_location(new.location))
         if MAIN in now.refs:

@@ -4,8 +4,10 @@ pyarrow encodes a file on one thread. Encoding each row group as a file of its o
 them here, uses every core and still gives files of the target size with their rows in order.
 """
 
-from collections.abc import Callable
+import struct as packing
+from collections.abc import Callable, Mapping
 
+from nunatak.iceberg.boxes import Box
 from nunatak.write import thrift
 
 _MAGIC = b"PAR1"
@@ -16,6 +18,7 @@ _FILE_ROWS, _FILE_ROW_GROUPS = 3, 4
 _GROUP_COLUMNS, _GROUP_OFFSET, _GROUP_ORDINAL = 1, 5, 7
 _CHUNK_OFFSET, _CHUNK_METADATA = 2, 3
 _PAGE_OFFSETS = (9, 10, 11, 14)  # of the data, index and dictionary pages, and the Bloom filter
+_GEOSPATIAL_STATISTICS, _BOUNDING_BOX = 17, 1
 
 
 class Stitcher:
@@ -28,10 +31,12 @@ class Stitcher:
         self.size = 0
         self._put(_MAGIC)
 
-    def add(self, piece: memoryview) -> None:
+    def add(self, piece: memoryview, boxes: Mapping[int, Box] | None = None) -> None:
+        """`boxes` are recorded for the leaves at those positions: pyarrow gives geography none."""
         footer_length = int.from_bytes(piece[-_TAIL_BYTES : -len(_MAGIC)], "little")
         footer_start = len(piece) - _TAIL_BYTES - footer_length
-        self._footers.append(bytes(piece[footer_start:-_TAIL_BYTES]))
+        footer = bytes(piece[footer_start:-_TAIL_BYTES])
+        self._footers.append(_with_boxes(footer, boxes) if boxes else footer)
         self.offsets.append(self.size)
         self._put(piece[len(_MAGIC) : footer_start])
 
@@ -59,6 +64,17 @@ class Stitcher:
 def _items(struct: thrift.Struct, field_id: int) -> list[thrift.Struct]:
     items: list[thrift.Struct] = struct[field_id][1][1]
     return items
+
+
+def _with_boxes(encoded: bytes, boxes: Mapping[int, Box]) -> bytes:
+    footer = thrift.decode(encoded)
+    [group] = _items(footer, _FILE_ROW_GROUPS)
+    for position, (xmin, ymin, xmax, ymax, *_) in boxes.items():
+        sides = enumerate((xmin, xmax, ymin, ymax), 1)
+        box = {id: (thrift.DOUBLE, packing.pack("<d", side)) for id, side in sides}
+        metadata = _items(group, _GROUP_COLUMNS)[position][_CHUNK_METADATA][1]
+        metadata[_GEOSPATIAL_STATISTICS] = (thrift.STRUCT, {_BOUNDING_BOX: (thrift.STRUCT, box)})
+    return thrift.encode(footer)
 
 
 def _move_row_group(group: thrift.Struct, distance: int) -> None:

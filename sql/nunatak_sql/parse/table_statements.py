@@ -145,6 +145,8 @@ def transform(reader: StatementReader) -> TransformClause:
     if reader.word(1) != "(":
         return TransformClause(reader.name())
     function = reader.word().lower()
+    if function == "hilbert":
+        raise NotSupportedError("hilbert is no partition transform. Use it in WRITE ORDERED BY.")
     if function not in _PLAIN_TRANSFORMS and function not in _SIZED_TRANSFORMS:
         hint = suggestion(function, [*_PLAIN_TRANSFORMS, *_SIZED_TRANSFORMS])
         raise NotSupportedError(
@@ -177,7 +179,11 @@ def partition_term(reader: StatementReader) -> TransformClause:
 
 
 def _sort_term(reader: StatementReader) -> SortClause:
-    term = transform(reader)
+    if reader.accept("HILBERT ("):
+        term = TransformClause(reader.name(), "hilbert")
+        reader.expect(")")
+    else:
+        term = transform(reader)
     descending = reader.accept("ASC", "DESC") == "DESC"
     nulls = reader.accept("NULLS FIRST", "NULLS LAST")
     # As in Spark, NULL is the smallest value unless the clause says otherwise.

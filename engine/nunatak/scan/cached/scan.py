@@ -23,6 +23,7 @@ from nunatak.scan.pruning.conditions import AllOf, AnyOf, Condition, FieldTest, 
 from nunatak.scan.readers import read_row_groups
 from nunatak.scan.remote import ahead
 from nunatak.scan.remote_parquet import Chunks
+from nunatak.scan.row_group_boxes import within_windows
 from nunatak.scan.row_groups import wanted_row_groups
 from nunatak_sql.plan.expressions import Column as PlanColumn
 from nunatak_sql.plan.expressions import Expr, InKeys, all_of, conjuncts
@@ -77,6 +78,9 @@ class CachedScan:
             to_condition(t, self.fields) for t in conjuncts(scan.hint) if not isinstance(t, InKeys)
         )
         self._tests += filter(self._is_exact, hints)
+        self._near = None  # for each file, the row groups that a spatial filter leaves
+        if (near := within_windows(scan, group)) is not None:
+            self._near = np.split(near, np.cumsum([len(f.row_groups) for f in group.footers]))
         self._deleted = None
         if group.traits.has_position_deletes:
             self._deleted = deleted_rows(group.table.storage, group.files)
@@ -93,6 +97,8 @@ class CachedScan:
                 if rows >= _PART_ROWS or (rows and end == len(footer.row_groups)):
                     parts.append(Part(file, range(start, end), first_row, rows))
                     start, first_row, rows = end, first_row + rows, 0
+        if self._near is not None:
+            parts = [part for part in parts if self._near[part.file][part.row_groups].any()]
         if not (self._group.is_remote_parquet and any(map(self._lacking, parts))):
             return parts
         wanted = set(wanted_row_groups(self._scan, self._group))
@@ -159,6 +165,14 @@ class CachedScan:
 
         return self._store.part(self._keys[part.file, field_id], part.first_row, decode)
 
+    def _near_rows(self, part: Part) -> Rows | None:
+        if self._near is None:
+            return None
+        counts = np.array(self._group.footers[part.file].row_groups)[part.row_groups]
+        spans = np.column_stack([np.cumsum(counts) - counts, np.cumsum(counts)])
+        near = spans[self._near[part.file][part.row_groups]].tolist()
+        return np.concatenate([np.arange(start, end, dtype=np.uint32) for start, end in near])
+
     def _select(self, part: Part, load: Load) -> Rows | None:
         """The positions of the rows that pass and are not deleted; None for all."""
         steps: list[tuple[float, Callable[[Rows | None], Rows | None]]] = []
@@ -173,7 +187,7 @@ class CachedScan:
                 return NO_ROWS
             if share <= _USEFUL_KEYS and isinstance(column, Numbers):
                 steps.append((share, partial(column.keep_keys, keys)))
-        rows: Rows | None = None
+        rows = self._near_rows(part)
         for _, step in sorted(steps, key=lambda step: step[0]):
             rows = step(rows)
             if rows is not None and not len(rows):

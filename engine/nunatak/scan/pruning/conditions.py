@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
+from nunatak.iceberg.boxes import Box
 from nunatak.iceberg.schema import PARTITION_ID
-from nunatak.iceberg.types import Field, StructType
+from nunatak.iceberg.types import SPATIAL, Field, Primitive, StructType
 from nunatak.scan.pruning import keys, preimages
 from nunatak.scan.pruning.value_sets import ALL_VALUES, NO_VALUES, ValueSet
+from nunatak.scan.pruning.windows import nearness, windows
 from nunatak_sql.plan.expressions import COMPARISONS, MIRRORED, Call, Column, Expr, InKeys, Literal
 from nunatak_sql.records import record
 
@@ -20,6 +22,7 @@ class FieldTest:
     field_id: int
     possible: ValueSet
     certain: ValueSet
+    windows: tuple[Box, ...] | None = None  # if given, true only for shapes that meet one
 
 
 @record(slots=True)
@@ -53,6 +56,8 @@ class _Translator:
         self._fields = fields
 
     def has_outcome(self, expr: Expr, outcome: bool) -> Condition:
+        if near := nearness(expr, outcome):
+            return self._near(*near)
         match expr:
             case Literal(value):
                 return ALWAYS if value is outcome else NEVER
@@ -81,6 +86,12 @@ class _Translator:
             case Call("isnan", (operand,)) if operand.type.is_floating:
                 return self._exactly(operand, ValueSet((keys.NAN,)), outcome)
         return self._exactly(expr, ValueSet((1,)), outcome)
+
+    def _near(self, operand: Expr, shape: bytes, distance: float) -> Condition:
+        field = self._field(operand)
+        if not (field and isinstance(field.type, Primitive) and field.type.name in SPATIAL):
+            return None
+        return FieldTest(field.id, ALL_VALUES, NO_VALUES, windows(shape, field.type, distance))
 
     def _compare(self, function: str, operand: Expr, constant: Literal, outcome: bool) -> Condition:
         if constant.value is None:

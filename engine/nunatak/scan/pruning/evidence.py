@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from nunatak.iceberg import arrays, types
+from nunatak.iceberg import arrays, boxes, types
 from nunatak.iceberg.arrays import Integers, Mask
+from nunatak.iceberg.boxes import Boxes
 from nunatak.iceberg.manifest_list import FieldSummary
 from nunatak.iceberg.transforms import Transform, first_tick
 from nunatak.iceberg.types import Primitive
@@ -52,6 +53,7 @@ class Evidence:
     buckets: tuple[tuple[Transform, Span], ...] = ()
     nulls: Integers | None = None  # exact counts, or UNKNOWN_COUNT
     nans: Integers | None = None
+    boxes: Boxes | None = None  # round a spatial field's shapes
 
     def __and__(self, other: Evidence) -> Evidence:
         return replace(
@@ -88,7 +90,8 @@ def of_metrics(
     if not counts_nulls:
         nulls = np.full_like(rows, UNKNOWN_COUNT)
     may_nan = (nans != 0) & (nulls < rows)
-    return Evidence(type, nulls != 0, may_nan, may_value, spans, (), nulls, nans)
+    extents = boxes.from_bounds(lower, upper) if type.name in types.SPATIAL else None
+    return Evidence(type, nulls != 0, may_nan, may_value, spans, (), nulls, nans, extents)
 
 
 def of_summaries(type: Primitive, summaries: list[FieldSummary | None]) -> Evidence:

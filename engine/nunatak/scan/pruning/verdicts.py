@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from nunatak.iceberg import arrays, types
 from nunatak.iceberg.arrays import Mask
+from nunatak.iceberg.boxes import might_overlap
 from nunatak.iceberg.conversion import to_arrow_type, to_sql_type
 from nunatak.iceberg.transforms import Transform
 from nunatak.iceberg.types import Primitive
@@ -55,7 +56,10 @@ def _judge(
 
 
 def _might(test: FieldTest, evidence: Evidence) -> Mask:
-    return _might_hold(evidence, test.possible)
+    verdicts = _might_hold(evidence, test.possible)
+    if test.windows is not None and evidence.boxes is not None:
+        verdicts &= might_overlap(evidence.boxes, test.windows, evidence.type.name == "geography")
+    return verdicts
 
 
 def _must(test: FieldTest, evidence: Evidence) -> Mask:

@@ -12,6 +12,7 @@ from nunatak.write.upkeep.compaction import Arrangement
 from nunatak.write.upkeep.file_groups import Group, Selector
 from nunatak.write.upkeep.inventory import size_of
 from nunatak.write.upkeep.options import Options
+from nunatak.write.write_order import write_order
 from nunatak_sql.errors import BindError, CommitConflictError, NotSupportedError
 from nunatak_sql.parse.maintenance_statements import parse_condition, parse_ordering
 from nunatak_sql.types import BIGINT, INTEGER, VARCHAR
@@ -86,7 +87,7 @@ def _arrangement(
         if chosen == "binpack":
             raise BindError("The strategy binpack takes no sort_order.")
         return arrangement_of(table, parse_ordering(sort_order, dialect))
-    if chosen == "sort" and not table.metadata.sort_order.fields:
+    if chosen == "sort" and not write_order(table.metadata):
         raise BindError(f"Cannot sort {table.name}: it has no write order. Pass a sort_order.")
     return Arrangement()
 

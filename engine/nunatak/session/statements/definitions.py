@@ -24,6 +24,7 @@ from nunatak.session.registry import TemporaryView
 from nunatak.session.stored_views import OWN_DIALECT, SPARK_QUERY_NAMES
 from nunatak.storage.secrets import HIDDEN, is_secret
 from nunatak.write.definition import dotted_name, partition_name
+from nunatak.write.write_order import HILBERT, ORDER_PROPERTY, write_order
 from nunatak_sql.errors import BindError, NotSupportedError, suggestion
 from nunatak_sql.parse.keywords import FUNCTION_NAMES, RESERVED
 from nunatak_sql.plan.alter_statements import ShowCreate, ShowProperties
@@ -95,13 +96,14 @@ def _create_table(table: CatalogTable) -> str:
     order = [
         f"{_term(schema, term.source_id, term.transform)} {'DESC' if term.descending else 'ASC'} "
         f"NULLS {'FIRST' if term.nulls_first else 'LAST'}"
-        for term in metadata.sort_order.fields
+        for term in write_order(metadata)
     ]
     if order:
         lines.append(f"WRITE ORDERED BY ({', '.join(order)})")
     # Some writers put defaults in a table of version 2.
     version = max(metadata.format_version, least_format_version(schema.struct))
     properties = {**metadata.properties, "format-version": str(version)}
+    properties.pop(ORDER_PROPERTY, None)
     return "\n".join([*lines, *_properties(properties)])
 
 
@@ -173,7 +175,7 @@ def _type(type: IcebergType) -> str:
 
 
 def _term(schema: Schema, source_id: int, transform: Transform) -> str:
-    if not transform.is_known:
+    if not transform.is_known and transform != HILBERT:
         raise NotSupportedError(f"SHOW CREATE of the transform {transform} is not supported.")
     column = _path(schema, source_id)
     if transform == IDENTITY:

@@ -24,6 +24,7 @@ from nunatak.iceberg.types import (
 from nunatak.write.alter.promotion import widened
 from nunatak.write.alter.properties import following_schema
 from nunatak.write.definition import default_json, storable
+from nunatak.write.write_order import write_order
 from nunatak_sql.errors import AlreadyExistsError, BindError, ColumnNotFoundError, suggestion
 from nunatak_sql.plan.alter_statements import Place
 from nunatak_sql.plan.expressions import Literal
@@ -88,7 +89,7 @@ class SchemaEditor:
         uses = {
             "an identifier field": self.schema.identifier_field_ids,
             "the source of a partition field": [part.source_id for part in metadata.spec.fields],
-            "part of the write order": [term.source_id for term in metadata.sort_order.fields],
+            "part of the write order": [term.source_id for term in write_order(metadata)],
         }
         for use, ids in uses.items():
             if not doomed.isdisjoint(ids):

@@ -11,6 +11,7 @@ from nunatak.iceberg.metadata import TableMetadata
 from nunatak.iceberg.partitioning import FIRST_PARTITION_FIELD_ID, PartitionField, PartitionSpec
 from nunatak.iceberg.transforms import IDENTITY, VOID
 from nunatak.write.definition import bind_term, dotted_name, partition_name, sort_order_of
+from nunatak.write.write_order import property_updates, standard_part
 from nunatak_sql.errors import AlreadyExistsError, BindError, suggestion
 from nunatak_sql.plan.alter_statements import ChangePartitioning, SetWriteOrder
 from nunatak_sql.plan.statements import TransformClause
@@ -104,7 +105,8 @@ class _SpecEditor:
 
 
 def set_write_order(change: SetWriteOrder, metadata: TableMetadata) -> list[Update]:
-    order = sort_order_of(metadata.schema, change.terms)
+    whole = sort_order_of(metadata.schema, change.terms)
+    order = standard_part(whole)
     known = {each["order-id"]: each["fields"] for each in metadata.json.get("sort-orders") or ()}
     same = [id for id, fields in known.items() if fields == order.to_json()["fields"]]
     if same:
@@ -115,4 +117,4 @@ def set_write_order(change: SetWriteOrder, metadata: TableMetadata) -> list[Upda
         updates = [changes.add_sort_order(order.to_json()), last]
     if change.distribution is not None:
         updates.append(changes.set_properties({"write.distribution-mode": change.distribution}))
-    return updates
+    return updates + property_updates(whole, metadata.properties)

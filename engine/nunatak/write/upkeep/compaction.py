@@ -18,6 +18,7 @@ from nunatak.write.upkeep.inventory import Inventory
 from nunatak.write.upkeep.meter import Meter
 from nunatak.write.upkeep.rows import RunQuery, live_rows, schema_of
 from nunatak.write.upkeep.zorder import Curve, along_curve
+from nunatak.write.write_order import property_updates, standard_part, write_order
 from nunatak_sql.errors import NotSupportedError
 
 _LINEAGE = (ROW_ID, LAST_UPDATED_SEQUENCE_NUMBER)
@@ -63,13 +64,15 @@ class Compaction:
 
     def _output(self, table: CatalogTable) -> tuple[CatalogTable, int]:
         """The table as the writer should see it, and the id of the order that its files claim."""
-        order = self.arrangement.order or table.metadata.sort_order
-        fields = () if self.arrangement.zorder else order.fields
+        order = self.arrangement.order or SortOrder(write_order(table.metadata))
+        order = SortOrder() if self.arrangement.zorder else order
+        fields = standard_part(order).fields
         known = [SortOrder.from_json(o) for o in table.metadata.json.get("sort-orders") or ()]
         passing = SortOrder(fields, 1 + max((other.id for other in known), default=0))
         target = {"write.target-file-size-bytes": str(self.selector.target_bytes)}
         updates: list[changes.Update] = [
             changes.set_properties(target),
+            *property_updates(order, table.metadata.properties),
             {"action": "set-default-spec", "spec-id": self.selector.spec_id},
             {"action": "add-sort-order", "sort-order": passing.to_json()},
             {"action": "set-default-sort-order", "sort-order-id": passing.id},
