@@ -21,7 +21,7 @@ from nunatak.execution.stage import Stage
 from nunatak.execution.waiting import read_batches
 from nunatak_sql.errors import OutOfMemoryError
 from nunatak_sql.limits import deep_recursion
-from nunatak_sql.plan.nodes import Node
+from nunatak_sql.plan.nodes import Node, one_row
 
 # A hash join cannot spill, but the sorts that feed a merge join can.
 _FRUGAL = {
@@ -104,6 +104,15 @@ class Runner:
             elif self._needs_all_memory or not self.options.cache_size:
                 settings = _FRUGAL
             self._take_all_memory()
+
+    def bare_stage(self) -> Stage:
+        """For work outside DataFusion, which `record` then reports."""
+        return self._stage(one_row(), {})
+
+    def record(self, report: StageReport) -> None:
+        self._count_scans(report)
+        if self.reports is not None:
+            self.reports.append(report)
 
     def _take_all_memory(self) -> None:
         self._needs_all_memory = True

@@ -32,7 +32,7 @@ from nunatak_sql.plan.expressions import TRUE, Column, Expr, all_of, conjuncts
 from nunatak_sql.plan.nodes import Scan
 from nunatak_sql.records import record
 
-__all__ = ["LoweredScan", "blame_file", "lower_scan"]
+__all__ = ["LoweredScan", "blame_file", "describe_files", "lower_scan"]
 
 _DELETE_NAMES = {
     DeleteKind.POSITION: "position delete file",
@@ -103,6 +103,13 @@ def lower_scan(scan: Scan, stage: Stage, wanted: Sequence[Column] | None = None)
     names = ", ".join(f"c{column.id}" for column in wanted) or "true AS nothing"
     union = " UNION ALL ".join(f"SELECT {names} FROM ({select})" for select in selects)
     return replace(described, sql=f"SELECT * FROM ({union})")
+
+
+def describe_files(plan: ScanPlan, reading: str) -> LoweredScan:
+    """A scan that is read outside DataFusion, in the way that `reading` tells EXPLAIN."""
+    counts = plan.manifests_total, plan.manifests_read, plan.files_total, plan.files_read
+    lines = (*_describe(plan, [], [], 0), f"read: {reading}")
+    return LoweredScan("", plan.max_rows, lines, *counts, len(plan.deletes))
 
 
 def _sliced_select(scan: Scan, group: FileGroup, stage: Stage) -> str:

@@ -1,6 +1,7 @@
 """Streaming any data or delete file through pyarrow or fastavro."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from itertools import accumulate
 from typing import Any
 
@@ -13,6 +14,7 @@ from nunatak.scan.remote_parquet import Chunks
 from nunatak.storage import Storage
 
 _BATCH_ROWS = 32_768
+_BUFFER_BYTES = 2**16
 _AVRO_BATCH_ROWS = 4_096  # each is a Python object for a moment
 
 
@@ -64,6 +66,29 @@ def read_some(
                 batch.validate(full=True)
                 yield position, batch
                 position += batch.num_rows
+
+
+def stream_row_group(
+    storage: Storage, file: File, number: int, name: str, rows: int
+) -> Iterator[pa.Array]:
+    """One column of a row group, some rows at a time. None can be trusted until the last."""
+    path = storage.resolve(file.path)
+    with ExitStack() as stack:
+        if is_remote(path):
+            chunks = Chunks(storage, file, [number], [name])
+            stack.enter_context(decoding(kind_of(file), path))
+            source, options = chunks.fetch(), {"metadata": chunks.footer.metadata}
+        else:
+            source, options = stack.enter_context(opened(storage, file, path)), {}
+        parquet = _open_parquet(source, pre_buffer=False, buffer_size=_BUFFER_BYTES, **options)
+        found, expected = 0, parquet.metadata.row_group(number).num_rows
+        for batch in parquet.iter_batches(rows, [number], [name], use_threads=False):
+            if (found := found + batch.num_rows) > expected:
+                break
+            batch[name].validate(full=not pa.types.is_decimal(batch[name].type))
+            yield batch[name]
+        if found != expected:
+            raise ValueError(f"row group {number} holds {found} of its {expected} rows")
 
 
 def read_row_groups(

@@ -10,8 +10,16 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
-    """`work` on each item. After a failure or an interrupt, no further item is begun."""
+def in_threads(
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    threads: int,
+    on_interrupt: Callable[[], None] = lambda: None,
+) -> list[Result]:
+    """`work` on each item. After a failure or an interrupt, no further item is begun.
+
+    On Ctrl-C, `on_interrupt` can cut short the items that are under way.
+    """
     check, waiting = current_check(), deque(enumerate(items))
     results: dict[int, Result] = {}
     failures: dict[int, Exception] = {}
@@ -37,6 +45,9 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: i
             try:
                 for worker in [pool.submit(drain) for _ in range(threads)]:
                     worker.result()
+            except KeyboardInterrupt:
+                on_interrupt()
+                raise
             finally:
                 waiting.clear()
     if failures:
