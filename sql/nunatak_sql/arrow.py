@@ -100,7 +100,7 @@ def result_type(type: SqlType, time_zone: str = "UTC") -> pa.DataType:
         case Kind.JSON | Kind.VARIANT:
             return pa.json_()
         case Kind.GEOMETRY | Kind.GEOGRAPHY:
-            metadata = {"crs": type.crs or "OGC:CRS84"}
+            metadata = {} if type.crs == types.NO_CRS else {"crs": type.crs or "OGC:CRS84"}
             if type.kind is Kind.GEOGRAPHY:
                 metadata["edges"] = type.edges or "spherical"
             return WkbType(json.dumps(metadata).encode())
@@ -173,15 +173,26 @@ def _flat_sql_type(arrow: pa.DataType) -> SqlType:
     raise NotSupportedError(f"The Arrow type {arrow} has no SQL type.")
 
 
+def extension_of(field: pa.Field) -> tuple[str, bytes]:
+    """The name and the metadata of a field's extension type, registered or not."""
+    if isinstance(field.type, pa.ExtensionType):
+        return field.type.extension_name, field.type.__arrow_ext_serialize__()
+    tags = field.metadata or {}
+    name = tags.get(b"ARROW:extension:name", b"").decode(errors="replace")
+    return name, tags.get(b"ARROW:extension:metadata", b"")
+
+
 def _spatial_type(serialized: bytes) -> SqlType:
-    metadata = json.loads(serialized or b"{}")
-    crs, edges = metadata.get("crs"), metadata.get("edges", "planar")
-    if isinstance(crs, dict):
-        crs = json.dumps(crs)
-    crs = None if crs == "OGC:CRS84" else crs
+    from nunatak_sql.crs import spelt
+
+    try:
+        metadata = json.loads(serialized or b"{}")
+        crs, edges = spelt(metadata.get("crs") or types.NO_CRS), metadata.get("edges") or "planar"
+    except (ValueError, AttributeError) as error:
+        raise NotSupportedError(f"Its GeoArrow metadata cannot be read: {error}") from None
     if edges == "planar":
         return SqlType(Kind.GEOMETRY, crs=crs)
-    return SqlType(Kind.GEOGRAPHY, crs=crs, edges=None if edges == "spherical" else edges)
+    return SqlType(Kind.GEOGRAPHY, crs=crs or None, edges=None if edges == "spherical" else edges)
 
 
 def conform_batch(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import sys
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
@@ -10,7 +11,7 @@ from uuid import UUID
 
 import pyarrow as pa
 
-from nunatak_sql import arrow, types
+from nunatak_sql import arrow, crs, types
 from nunatak_sql.errors import DataError, LimitExceededError, ProgrammingError
 from nunatak_sql.functions.coercion import cast, common_type
 from nunatak_sql.functions.constants import decimal_literal, integer_literal
@@ -39,6 +40,11 @@ def _literal(value: Any, depth: int) -> Literal:
         return Literal(None, types.NULL)
     if type(value).__module__.partition(".")[0] == "numpy":
         return _numpy_literal(value, depth)
+    if (shapely := sys.modules.get("shapely")) and isinstance(value, shapely.Geometry):
+        system = crs.spelt(int(shapely.get_srid(value)))
+        return Literal(
+            shapely.to_wkb(value, flavor="iso"), SqlType(types.Kind.GEOMETRY, crs=system)
+        )
     match value:
         case bool():
             return Literal(value, types.BOOLEAN)

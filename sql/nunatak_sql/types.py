@@ -56,6 +56,7 @@ INTEGER_RANGES: dict[Kind, tuple[int, int]] = {
     Kind.UBIGINT: (0, 2**64 - 1),
 }
 MAX_PRECISION = 38
+NO_CRS = ""  # of a spatial value that names no reference system, and adapts to the one beside it
 VECTOR_ELEMENTS = (Kind.FLOAT, Kind.DOUBLE, Kind.INTEGER, Kind.BIGINT)
 
 _TIMESTAMPS = (Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.TIMESTAMP_NS, Kind.TIMESTAMPTZ_NS)
@@ -91,6 +92,10 @@ class SqlType:
         return self.kind in _TIMESTAMPS
 
     @property
+    def is_spatial(self) -> bool:
+        return self.kind in (Kind.GEOMETRY, Kind.GEOGRAPHY)
+
+    @property
     def is_list(self) -> bool:
         return self.kind in (Kind.LIST, Kind.ARRAY)
 
@@ -120,6 +125,10 @@ class SqlType:
             case Kind.STRUCT:
                 pairs = zip(self.names, self.children, strict=True)
                 return f"STRUCT({', '.join(f'{quote_name(n)} {t}' for n, t in pairs)})"
+            case Kind.GEOMETRY | Kind.GEOGRAPHY if self.crs or self.edges:
+                texts = filter(None, (self.crs or "OGC:CRS84", self.edges))
+                quoted = ("'" + text.replace("'", "''") + "'" for text in texts)
+                return f"{self.kind.name}({', '.join(quoted)})"
             case Kind.TIMESTAMPTZ:
                 return "TIMESTAMP WITH TIME ZONE"
         return self.kind.name

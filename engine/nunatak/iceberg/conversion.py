@@ -81,7 +81,7 @@ def from_sql_type(type: SqlType, ids: Iterator[int]) -> IcebergType:
         return _WIDENED[type.kind]
     if type.kind not in _NAMES:
         raise NotSupportedError(f"Iceberg has no type that stores {type}; cast it to another.")
-    return Primitive(_NAMES[type.kind], crs=type.crs, edges=type.edges)
+    return Primitive(_NAMES[type.kind], crs=type.crs or None, edges=type.edges)
 
 
 def fields_from_sql(

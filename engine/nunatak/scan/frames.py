@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from nunatak.scan import geoarrow
 from nunatak.scan.projection import is_physical
 from nunatak_sql.arrow import conform, physical_type, sql_type, to_literal
 from nunatak_sql.errors import (
@@ -39,6 +40,8 @@ class FrameTable:
     def __init__(self, name: str, data: Any) -> None:
         self.name = name
         source = _as_arrow(name, data)
+        if any(map(geoarrow.encoding_of, source.schema)):
+            source = geoarrow.with_wkb(source)
         self._rows: pa.Table | None = source if isinstance(source, pa.Table) else None
         self._unread = _Replay(name, source) if self._rows is None else None
         self.columns: Sequence[TableColumn] = _columns(name, source.schema)
@@ -216,12 +219,18 @@ def _as_arrow(name: str, data: Any) -> pa.Table | pa.RecordBatchReader:
     try:
         if pandas is not None and isinstance(data, pandas.DataFrame):
             # Column by column, which leaves the index out and allows repeated names.
-            columns = [pa.array(series, from_pandas=True) for _, series in data.items()]
+            columns = [_from_pandas(series) for _, series in data.items()]
             return pa.Table.from_arrays(columns, names=[str(label) for label in data.columns])
         reader = pa.RecordBatchReader.from_stream(data)
         return reader.read_all() if hasattr(data, "__len__") else reader
     except Exception as error:
         raise DataError(f'Cannot read "{name}" as an Arrow table: {error}') from error
+
+
+def _from_pandas(series: Any) -> pa.Array:
+    if series.dtype.name == "geometry":
+        return geoarrow.from_geopandas(series)
+    return pa.array(series, from_pandas=True)
 
 
 def _from_numpy(name: str, arrays: dict[Any, Any]) -> pa.Table:

@@ -45,10 +45,13 @@ _MAPPINGS = frozenset(
     for verb in ("transform", "apply", "filter")
 )
 _REDUCTIONS = frozenset({"list_reduce", "array_reduce", "reduce"})
+_AGGREGATES_OF_ONE = ("st_union", "st_collect", "st_makeline")  # and scalars of two arguments
 
 
 def bind_call(node: Syntax, context: Context) -> Expr:
     name: str = node.this
+    if name in _AGGREGATES_OF_ONE and len(node.expressions) + bool(node.args.get("receiver")) == 1:
+        return bind_call(type(node)(**{**node.args, "this": f"{name}_agg"}), context)
     if node.args.get("over"):
         return bind_window(node, context)
     if is_aggregate(name) or name == "count_star" or node.args.get("within_group"):
@@ -74,6 +77,9 @@ def bind_call(node: Syntax, context: Context) -> Expr:
         return call(name, context.bind(args[0]), _struct(args[1:], context))
     if name in _MAPPINGS or name in _REDUCTIONS:
         return _call_with_lambda(name, args, context)
+    if name == "st_transform" and len(args) == 4 and isinstance(args[3], exp.Kwarg):
+        keyword, value = parts(args[3], "this", "expression")
+        args = [*args[:3], value if keyword.lower() == "always_xy" else args[3]]
     if any(isinstance(arg, exp.Kwarg) for arg in args):
         raise NotSupportedError(f'Named arguments of "{name}" are not supported.')
     return _scalar_call(name, [context.bind(arg) for arg in args], context)

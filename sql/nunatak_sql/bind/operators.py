@@ -42,6 +42,10 @@ def apply_operator(name: str, operands: Sequence[Expr]) -> Expr:
             return operand
         case "!~~" | "!~~*", _:
             return call("not", apply_operator(name[1:], operands))
+        case "&&" | "<->", _ if any(operand.type.is_spatial for operand in operands):
+            return resolve_scalar(
+                "st_intersects_extent" if name == "&&" else "st_distance", operands
+            )
         case "<@", [left, right]:
             return apply_operator("@>", [right, left])
     function = _FUNCTIONS.get(name, name)

@@ -196,7 +196,9 @@ def convert(expr: Expr, type: SqlType, column: str) -> Expr:
         value = cast(expr, type)
     except BindError as error:
         raise BindError(f'Column "{column}" cannot take this value. {error}') from None
-    is_checked = value is not expr and isinstance(value, Cast) and _has_vectors(type)
+    is_checked = (
+        value is not expr and isinstance(value, Cast) and (type.is_spatial or _has_vectors(type))
+    )
     return Cast(expr, type, column=column) if is_checked else value
 
 

@@ -1,6 +1,9 @@
 """From the name of a type to the type."""
 
+import re
+
 from nunatak_sql import types
+from nunatak_sql.crs import spelt
 from nunatak_sql.errors import BindError, NotSupportedError, suggestion
 from nunatak_sql.parse.syntax import Syntax, parts
 from nunatak_sql.types import MAX_PRECISION, Kind, SqlType
@@ -95,8 +98,9 @@ def _spatial(kind: Kind, modifiers: list[int | str]) -> SqlType:
     if len(modifiers) > (1 if kind is Kind.GEOMETRY else 2):
         raise BindError(f"The type {kind.name} does not take {len(modifiers)} arguments.")
     crs, edges = [*map(str, modifiers), "", ""][:2]
+    system = spelt(int(crs) if re.fullmatch("[0-9]{1,9}", crs) else crs)
     return SqlType(
         kind,
-        crs=None if crs in ("", "OGC:CRS84") else crs,
+        crs=system if kind is Kind.GEOMETRY else system or None,
         edges=None if edges.lower() in ("", "spherical") else edges.lower(),
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from nunatak_sql import types
+from nunatak_sql import crs, types
 from nunatak_sql.errors import BindError
 from nunatak_sql.functions.constants import fold_cast
 from nunatak_sql.plan.expressions import Call, Cast, Expr, Literal, walk
@@ -95,6 +95,8 @@ def implicit_cost(operand: Operand, target: SqlType) -> int | None:
             return None
         costs = list(map(implicit_cost, source.children, target.children))
         return None if None in costs else max(1, *filter(None, costs), 1)
+    if source.is_spatial and target.is_spatial:
+        return None if crs.shared_type(source, target) is None else 1
     if source.kind is Kind.JSON and target.kind is Kind.VARCHAR:
         return 1
     return cost if target.kind in _IMPLICIT.get(source.kind, ()) else None
@@ -126,10 +128,14 @@ def common_type(operands: Iterable[Operand], context: str = "one expression") ->
         if both is None:
             raise BindError(
                 f"Cannot mix values of type {_type_of(shared)} and {_type_of(operand)} "
-                f"in {context}. Add an explicit cast."
+                f"in {context}. {_remedy(_type_of(shared), _type_of(operand))}"
             )
         shared = both
     return _type_of(shared)
+
+
+def _remedy(left: SqlType, right: SqlType) -> str:
+    return crs.advice(left, right) or "Add an explicit cast."
 
 
 def try_common_type(operands: Iterable[Operand]) -> SqlType | None:
@@ -181,6 +187,8 @@ def _combine(left: SqlType, right: SqlType) -> SqlType | None:
         return right
     if left.is_nested and right.is_nested:
         return _combine_nested(left, right)
+    if left.is_spatial and right.is_spatial:
+        return crs.shared_type(left, right)
     if left.is_numeric and right.is_numeric:
         return _combine_numbers(left, right)
     if types.BOOLEAN in (left, right) and (left.is_integer or right.is_integer):
@@ -266,7 +274,8 @@ def comparison_type(operands: Sequence[Operand], equality: bool = True) -> SqlTy
         shared = try_common_type(_type_of(operand) for operand in typed)
     if shared is None:
         names = " and ".join(dict.fromkeys(str(_type_of(operand)) for operand in operands))
-        raise BindError(f"Cannot compare values of type {names}. Add an explicit cast.")
+        remedy = _remedy(_type_of(operands[0]), _type_of(operands[-1]))
+        raise BindError(f"Cannot compare values of type {names}. {remedy}")
     if shared.kind is Kind.DECIMAL:
         # Dropping fractional digits could make different values equal.
         return types.decimal(shared.precision, max(_type_of(o).scale for o in operands))
@@ -289,6 +298,8 @@ def can_cast(source: SqlType, target: SqlType) -> bool:
     if source.is_timestamp or source.kind is Kind.DATE:
         to_time = target.kind is Kind.TIME and source.is_timestamp
         return target.is_timestamp or target.kind is Kind.DATE or to_time
+    if source.is_spatial and target.is_spatial:
+        return crs.may_relabel(source, target)
     kinds = {source.kind, target.kind}
     return kinds <= set(_BYTES) or kinds == {Kind.BLOB, Kind.UUID}
 
@@ -304,7 +315,8 @@ def cast(expr: Expr, target: SqlType, lenient: bool = False) -> Expr:
     if not can_cast(expr.type, target):
         if lenient:
             return Literal(None, target)
-        raise BindError(f"Cannot cast {expr.type} to {target}.")
+        advice = crs.advice(expr.type, target) or ""
+        raise BindError(f"Cannot cast {expr.type} to {target}. {advice}".strip())
     return Cast(expr, target, lenient)
 
 

@@ -36,8 +36,7 @@ _BY_NEED = {
     """,
     "": """
         alias current_query current_schemas equi_width_bins in_search_path is_histogram_other_bin
-        pg_sleep sleep_ms st_asbinary st_astext st_aswkb st_aswkt st_crs st_geomfromwkb
-        st_intersects_extent st_setcrs switch variant_bytes_to_variant variant_extract
+        pg_sleep sleep_ms switch variant_bytes_to_variant variant_extract
         variant_normalize variant_to_parquet_variant variant_typeof
     """,
 }

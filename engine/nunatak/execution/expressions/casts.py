@@ -51,6 +51,10 @@ def lower_cast(context: Context, cast: Cast) -> Expr:
         return Python((value,), target, None, _nulls_for, None, volatile=True)
     if source.kind is Kind.NULL or target.kind is Kind.NULL:
         return null(target)
+    if source != target and _is_spatial(source, target):
+        from nunatak.execution.functions.spatial.formats import lower_spatial_cast
+
+        return lower_spatial_cast(context, cast)
     if source == target or _is_relabelling(source, target):
         return sql("{0}", target, value)
     if cast.column is not None and source.is_nested:
@@ -79,10 +83,13 @@ def lower_cast(context: Context, cast: Cast) -> Expr:
     return _by_row(context, cast)
 
 
+def _is_spatial(source: SqlType, target: SqlType) -> bool:
+    others = [type for type in (source, target) if not type.is_spatial]
+    return len(others) < 2 and all(type in (types.VARCHAR, types.BLOB) for type in others)
+
+
 def _is_relabelling(source: SqlType, target: SqlType) -> bool:
-    if source.kind in (Kind.JSON, Kind.VARIANT):
-        return target.kind in _TEXT
-    return {source.kind, target.kind} <= {Kind.BLOB, Kind.GEOMETRY, Kind.GEOGRAPHY}
+    return source.kind in (Kind.JSON, Kind.VARIANT) and target.kind in _TEXT
 
 
 def _is_number(type: SqlType) -> bool:

@@ -1,0 +1,123 @@
+"""A column of WKB as shapely's or spherely's objects, and back."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from nunatak.extras import require
+from nunatak_sql.errors import DataError
+
+Values = npt.NDArray[Any]
+POINT, LINE, RING, POLYGON, MULTIPOINT, MULTILINE, MULTIPOLYGON, COLLECTION = range(8)  # shapely's
+_WORTH_SHARING = 64  # bytes in a value, from which finding repeats costs less than decoding them
+
+
+class _Library:
+    """A library of the extra, imported when it is first used."""
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(require(self._module, "spatial"), name)
+
+
+shapely: Any = _Library("shapely")
+spherely: Any = _Library("spherely")
+pyproj: Any = _Library("pyproj")
+
+
+class Shapes:
+    """Values that are not NULL. One alone stands for a constant, and broadcasts.
+
+    GEOS builds its indexes lazily and without a lock, so no two threads may share an instance.
+    """
+
+    def __init__(self, wkb: pa.Array) -> None:
+        self.wkb = wkb
+
+    @classmethod
+    def of(cls, values: Values) -> Shapes:
+        return cls(to_wkb(values))
+
+    def __len__(self) -> int:
+        return len(self.wkb)
+
+    @cached_property
+    def _distinct(self) -> tuple[Values, Values | slice]:
+        """Each different value decoded, and which each row has. A join repeats its polygons."""
+        from nunatak.kernels.wkb import BROKEN, survey
+
+        wkb, rows = self.wkb, slice(None)
+        if len(wkb) > 1 and wkb.nbytes > _WORTH_SHARING * len(wkb):
+            coded = wkb.dictionary_encode()
+            wkb, rows = coded.dictionary, coded.indices.to_numpy()
+        # GEOS would take trailing bytes, and recurse without end into collections.
+        if (survey(wkb).kinds == BROKEN).any():
+            raise DataError("A geometry is not valid WKB.")
+        try:
+            return shapely.from_wkb(wkb.to_numpy(zero_copy_only=False)), rows
+        except shapely.errors.GEOSException as error:
+            raise DataError(f"A geometry is not valid WKB: {error}") from error
+
+    @property
+    def distinct_count(self) -> int:
+        return len(self._distinct[0])
+
+    @cached_property
+    def plane(self) -> Values:
+        values, rows = self._distinct
+        return values[rows]
+
+    @cached_property
+    def prepared(self) -> Values:
+        """As `plane`, indexed for many tests."""
+        shapely.prepare(self._distinct[0])
+        return self.plane
+
+    @cached_property
+    def sphere(self) -> Values:
+        values, rows = self._distinct
+        check_degrees(values)
+        # S2 refuses an edge of no length, which changes no shape.
+        values = shapely.force_2d(values)
+        lines = shapely.get_dimensions(values) > 0
+        values[lines] = shapely.remove_repeated_points(values[lines])
+        try:
+            decoded: Values = spherely.from_wkb(shapely.to_wkb(values, flavor="iso"))
+        except RuntimeError as error:
+            raise DataError(f"A geography is not valid on the sphere: {error}") from error
+        return decoded[rows]
+
+
+def off_the_globe(values: Values) -> Values:
+    return np.asarray((np.abs(shapely.bounds(values)) > (180, 90, 180, 90)).any(axis=1))
+
+
+def check_degrees(values: Values) -> None:
+    if (outside := off_the_globe(values)).any():
+        raise DataError(
+            "A geography has longitudes from -180 to 180 and then latitudes from -90 to 90, "
+            f"unlike {values[outside][0].wkt[:80]}."
+        )
+
+
+def to_wkb(values: Values) -> pa.Array:
+    return pa.array(shapely.to_wkb(values, flavor="iso", byte_order=1), pa.binary())
+
+
+def from_sphere(values: Values) -> Values:
+    return np.asarray(shapely.from_wkb(spherely.to_wkb(values)))
+
+
+def require_types(values: Values, allowed: tuple[int, ...], what: str) -> Values:
+    if (wrong := ~np.isin(shapely.get_type_id(values), allowed)).any():
+        raise ValueError(f"it takes {what}, not a {values[wrong][0].geom_type.upper()}.")
+    return values
