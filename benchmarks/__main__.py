@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import deletes, latency, metadata, remote, writes
+from benchmarks import deletes, latency, metadata, remote, spatial_window, writes
 from benchmarks.figures import SCALE, Benchmark
 
 # A module of benchmarks has a BENCHMARKS: functions from an empty folder to their figures.
@@ -15,6 +15,7 @@ _BENCHMARKS: dict[str, Benchmark] = {
     **deletes.BENCHMARKS,
     **latency.BENCHMARKS,
     **writes.BENCHMARKS,
+    **spatial_window.BENCHMARKS,
     **remote.BENCHMARKS,
 }
 

@@ -34,14 +34,19 @@ class Size(int):
         return f"{self / 2**20:,.0f} MB"
 
 
+class Count(int):
+    def __str__(self) -> str:
+        return f"{self:,}"
+
+
 @dataclass(frozen=True)
 class Figure:
     """`ours` should be at most `target` times `theirs`, which is that of `peer`."""
 
     what: str
-    ours: Time | Size
+    ours: Time | Size | Count
     peer: str
-    theirs: Time | Size
+    theirs: Time | Size | Count
     target: float
 
     @property

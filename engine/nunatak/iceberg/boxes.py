@@ -1,6 +1,6 @@
 """Bounding boxes, as manifests and Parquet footers record them.
 
-A box is xmin, ymin, xmax, ymax, perhaps followed by zmin, zmax, mmin, mmax. NaN stands for no value.
+A box is xmin, ymin, xmax, ymax, perhaps followed by zmin, zmax, mmin, mmax. NaN is no value.
 Only a geography's xmin can exceed its xmax, when the box crosses the antimeridian.
 """
 

@@ -20,7 +20,7 @@ ORDER_PROPERTY = "nunatak.write.sort-order"
 
 
 def write_order(metadata: TableMetadata) -> tuple[SortField, ...]:
-    """The property lapses once another engine changes the sort order or drops one of its columns."""
+    """The property lapses if another engine changes the sort order or drops a column of it."""
     standard = metadata.sort_order.fields
     if ORDER_PROPERTY not in metadata.properties:
         return standard
