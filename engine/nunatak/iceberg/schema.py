@@ -82,15 +82,23 @@ class Schema:
 
 
 def newly_required(schema: Schema, before: Schema) -> list[tuple[Field, ...]]:
-    """The required fields that rows written under `before` may have no value for."""
+    """The required fields that rows written under `before` may have no value for.
+
+    The element of a list that has become a vector is one: its lists may be too short.
+    """
 
     def may_be_null(path: Sequence[Field]) -> bool:
         if (old := before.find(path[-1].id)) is not None:
-            return not old.required
+            had_length = _length(before.paths[old.id][:-1])
+            return not old.required or _length(path[:-1]) not in (0, had_length)
         is_reached = all(parent.id in before.paths for parent in path[:-1])
         return is_reached and path[-1].initial_default is None
 
     return [path for path in schema.paths.values() if path[-1].required and may_be_null(path)]
+
+
+def _length(path: Sequence[Field]) -> int:
+    return path[-1].type.length if path and isinstance(path[-1].type, ListType) else 0
 
 
 def all_optional(fields: Sequence[Field]) -> tuple[Field, ...]:

@@ -1,4 +1,4 @@
-"""NOT NULL must hold for rows that were written without it, before they come under it."""
+"""NOT NULL, and a vector's rules, must hold for older rows before those come under them."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -9,9 +9,11 @@ import pyarrow as pa
 from nunatak.catalog.changes import Update
 from nunatak.catalog.protocol import CatalogTable, dotted
 from nunatak.iceberg import arrays
+from nunatak.iceberg.conversion import to_sql_type
 from nunatak.iceberg.metadata import Snapshot, TableMetadata
 from nunatak.iceberg.schema import Schema, all_optional, newly_required
-from nunatak.iceberg.types import Field, StructType
+from nunatak.iceberg.types import Field, ListType, StructType
+from nunatak.iceberg.vectors import shape_fault, value_fault, with_lengths
 from nunatak.scan.table import IcebergTable
 from nunatak.session.context import StatementContext
 from nunatak.write.alter.refs import check_no_stricter
@@ -63,7 +65,7 @@ def _check(
     place: str,
 ) -> None:
     schema = table.metadata.schema
-    lenient = replace(schema, fields=all_optional(schema.fields))
+    lenient = with_lengths(replace(schema, fields=all_optional(schema.fields)), {})
     rows = IcebergTable(str(table.name), table.metadata, table.storage, (snapshot, lenient))
     for path in paths:
         position = schema.fields.index(path[0])
@@ -72,22 +74,34 @@ def _check(
         column = Column.new(path[0].name, rows.columns[position].type)
         query = Query(Scan(rows, ((column, position),)), (column.name,))
         with closing(context.stream(query)) as batches:
-            if any(_has_null(batch.column(0), path) for batch in batches):
-                name = dotted([step.name for step in path])
-                raise IntegrityError(
-                    f"Column {name} of {table.name} cannot be NOT NULL with the rows of {place}, "
-                    "where it is NULL."
-                )
+            for batch in batches:
+                _check_rows(batch.column(0), path, str(table.name), place)
 
 
-def _has_null(column: pa.Array, path: Path) -> bool:
-    """Whether the last field is NULL where those above it are not."""
+def _check_rows(column: pa.Array, path: Path, table: str, place: str) -> None:
+    holder = path[-2].type if path[1:] else None
+    if isinstance(holder, ListType) and holder.length:
+        lists = _reached(column, path[:-1])
+        if fault := shape_fault(lists, holder.length) or value_fault(lists.flatten()):
+            raise IntegrityError(
+                f"Column {dotted([step.name for step in path[:-1]])} of {table} cannot be "
+                f"{to_sql_type(holder)} with the rows of {place}, where it has {fault}."
+            )
+    elif _reached(column, path).null_count:
+        raise IntegrityError(
+            f"Column {dotted([step.name for step in path])} of {table} cannot be NOT NULL "
+            f"with the rows of {place}, where it is NULL."
+        )
+
+
+def _reached(column: pa.Array, path: Path) -> pa.Array:
+    """The values of the last field, where those above it are not NULL."""
     parent, *below = path
     if not below:
-        return bool(column.null_count)
+        return column
     column = arrays.whole(column).drop_null()
     if not isinstance(parent.type, StructType):
         column = list_parts(column)[1]
     if parent.type.name != "list":
         column = column.flatten()[parent.type.fields.index(below[0])]
-    return _has_null(column, below)
+    return _reached(column, below)
