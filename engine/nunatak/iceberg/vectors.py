@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from nunatak.iceberg.schema import Schema
-from nunatak.iceberg.types import Field, ListType, MapType, Primitive, StructType
+from nunatak.iceberg.types import FLOATING, Field, ListType, MapType, Primitive, StructType
 
 LENGTH_PREFIX = "nunatak.vector-length."
 _ELEMENTS = ("float", "double", "int", "long")
@@ -24,6 +24,13 @@ def length_properties(schema: Schema) -> dict[str, str]:
         for id, path in schema.paths.items()
         if isinstance(type := path[-1].type, ListType) and type.length
     }
+
+
+def embedding_ids(schema: Schema) -> set[int]:
+    """The ids of the elements of vectors of floats, whose values neither repeat nor compress."""
+    types = (path[-1].type for path in schema.paths.values())
+    vectors = (type for type in types if isinstance(type, ListType) and type.length)
+    return {type.element.id for type in vectors if type.element.type.name in FLOATING}
 
 
 def with_lengths(schema: Schema, properties: Mapping[str, str]) -> Schema:

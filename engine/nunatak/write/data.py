@@ -13,6 +13,7 @@ from nunatak.iceberg.arrays import whole
 from nunatak.iceberg.metadata import TableMetadata
 from nunatak.iceberg.schema import LAST_UPDATED_SEQUENCE_NUMBER, ROW_ID, Schema
 from nunatak.iceberg.transforms import VOID, Transform
+from nunatak.iceberg.vectors import embedding_ids
 from nunatak.write.batching import split
 from nunatak.write.columns import StoredColumns
 from nunatak.write.distribution import Distributor, PartitionValues
@@ -43,7 +44,7 @@ def write_data_files(
     With `settled`, the table's committed version, the rows end in the two lineage columns.
     """
     metadata = table.metadata
-    options = FileOptions.of(metadata.properties)
+    options = FileOptions.of(metadata.properties, bool(embedding_ids(metadata.schema)))
     schema = metadata.schema
     if settled is not None:
         schema = _with_lineage_fields(schema)

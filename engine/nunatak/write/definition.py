@@ -20,8 +20,8 @@ from nunatak.iceberg.partitioning import (
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.transforms import IDENTITY, Transform
 from nunatak.iceberg.types import SPATIAL, Field, Primitive, StructType, least_format_version
-from nunatak.iceberg.vectors import LENGTH_PREFIX, length_properties
-from nunatak.write.options import check_properties
+from nunatak.iceberg.vectors import LENGTH_PREFIX, embedding_ids, length_properties
+from nunatak.write.options import CODEC, VECTOR_CODEC, check_properties
 from nunatak.write.write_order import HILBERT, ORDER_PROPERTY, order_properties, standard_part
 from nunatak_sql import types as sql
 from nunatak_sql.errors import (
@@ -39,7 +39,7 @@ from nunatak_sql.types import Kind, SqlType
 _VERSION = "format-version"
 _DEFAULT_VERSION = 2
 # Spelt out, as Java does, because its own fallback is gzip.
-_DEFAULT_PROPERTIES = {"write.parquet.compression-codec": "zstd"}
+_DEFAULT_PROPERTIES = {CODEC: "zstd"}
 _WITHOUT_DEFAULTS = ("variant", "geometry", "geography")
 
 
@@ -55,7 +55,10 @@ class TableDefinition:
 def new_table(definition: TableDefinition) -> NewTable:
     """Check a definition, and spell it as a catalog takes it."""
     schema = schema_of(definition.columns)
-    properties = {**_DEFAULT_PROPERTIES, **definition.properties}
+    defaults = dict(_DEFAULT_PROPERTIES)
+    if embedding_ids(schema) and CODEC not in definition.properties:
+        defaults[VECTOR_CODEC] = "uncompressed"
+    properties = {**defaults, **definition.properties}
     version = _format_version(schema, properties.pop(_VERSION, None))
     check_properties(properties)
     # Properties that were copied from another table speak of its field ids.

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from nunatak.iceberg import types
 from nunatak.iceberg.arrays import whole
 from nunatak.iceberg.types import Field, ListType, MapType
+from nunatak.iceberg.vectors import embedding_ids
 from nunatak.write.columns import StoredColumns
 from nunatak.write.metrics import ChunkMetrics, leaves_of, measure
 from nunatak.write.options import FileOptions
@@ -34,6 +35,7 @@ class Encoder:
         self._columns = columns
         self._options = options
         self.leaves = leaves_of(columns, options)
+        self._embeddings = embedding_ids(columns.schema)
 
     def encode(self, batches: Sequence[pa.RecordBatch]) -> RowGroup:
         rows = pa.Table.from_batches(batches)
@@ -46,8 +48,7 @@ class Encoder:
                 rows,
                 sink,
                 row_group_size=len(rows),
-                compression=options.codec,
-                compression_level=options.level,
+                **self._compression(),
                 data_page_size=options.page_bytes,
                 max_rows_per_page=options.page_rows,
                 use_dictionary=self._dictionary_columns(rows),
@@ -67,10 +68,24 @@ class Encoder:
         ]
         return RowGroup(memoryview(sink.getvalue()).cast("B"), len(rows), metrics)
 
+    def _compression(self) -> dict[str, Any]:
+        options = self._options
+        if not self._embeddings or options.vector_codec is None:
+            return {"compression": options.codec, "compression_level": options.level}
+        codecs, levels = {}, {}
+        for leaf in self.leaves:
+            path = _parquet_path(self._columns.schema.paths[leaf.id])
+            codecs[path] = options.vector_codec if leaf.id in self._embeddings else options.codec
+            if codecs[path] == options.codec and options.level is not None:
+                levels[path] = options.level
+        return {"compression": codecs, "compression_level": levels or None}
+
     def _dictionary_columns(self, rows: pa.Table) -> list[str]:
         """Columns whose values repeat. For the others, a dictionary costs time and space."""
         sample, chosen = rows.slice(0, _SAMPLE_ROWS), []
         for leaf in self.leaves:
+            if leaf.id in self._embeddings:
+                continue
             if not leaf.repeated:
                 values = whole(self._columns.values(sample, leaf.id))
                 if len(pc.unique(values)) > _MOST_DISTINCT * len(values):

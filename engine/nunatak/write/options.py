@@ -10,11 +10,15 @@ from nunatak_sql.records import record
 _MB = 1024 * 1024
 _CODECS = ("zstd", "snappy", "gzip", "brotli", "lz4", "lz4_raw", "uncompressed", "none")
 _LEVELS = {"zstd": range(-131072, 23), "gzip": range(1, 10), "brotli": range(12)}
+CODEC = "write.parquet.compression-codec"
+VECTOR_CODEC = "nunatak.vector-compression-codec"
 _METRICS = "write.metadata.metrics."
 _BLOOM = "write.parquet.bloom-filter-"
 
 # Small enough to prune and to share among threads; larger groups scanned no quicker.
 _ROW_GROUP_ROWS = 128 * 1024
+# Readers decode a row group of vectors at once, and are quicker when that is small.
+_VECTOR_ROW_GROUP_BYTES = 16 * _MB
 
 
 @record(slots=True)
@@ -93,6 +97,7 @@ class FileOptions:
     dictionary_bytes: int
     codec: str  # as pyarrow spells it
     level: int | None
+    vector_codec: str | None  # for vectors of floats; None is as other columns
     bloom_filters: Mapping[str, float]  # the rate of false positives, by dotted column name
     bloom_filter_bytes: int
     default_metrics: MetricsMode
@@ -100,7 +105,7 @@ class FileOptions:
     column_metrics: Mapping[str, MetricsMode]
 
     @classmethod
-    def of(cls, properties: Mapping[str, str]) -> "FileOptions":
+    def of(cls, properties: Mapping[str, str], has_vectors: bool = False) -> "FileOptions":
         """Raises if a property has a value that cannot be honoured."""
         file_format = properties.get("write.format.default", "parquet")
         if file_format.lower() != "parquet":
@@ -111,18 +116,20 @@ class FileOptions:
         if "encryption.key-id" in properties:
             raise NotSupportedError("Writing encrypted files (encryption.key-id) is not supported.")
         codec, level = _compression(properties)
+        group_bytes = _VECTOR_ROW_GROUP_BYTES if has_vectors else 128 * _MB
         default_metrics = _METRICS + "default"
         inferred = _METRICS + "max-inferred-column-defaults"
         limited = inferred in properties and default_metrics not in properties
         return cls(
             target_bytes=_integer(properties, "write.target-file-size-bytes", 512 * _MB),
-            row_group_bytes=_integer(properties, "write.parquet.row-group-size-bytes", 128 * _MB),
+            row_group_bytes=_integer(properties, "write.parquet.row-group-size-bytes", group_bytes),
             row_group_rows=_integer(properties, "write.parquet.row-group-limit", _ROW_GROUP_ROWS),
             page_bytes=_integer(properties, "write.parquet.page-size-bytes", _MB),
             page_rows=_integer(properties, "write.parquet.page-row-limit", _ROW_GROUP_ROWS),
             dictionary_bytes=_integer(properties, "write.parquet.dict-size-bytes", _MB // 2),
             codec=codec,
             level=level,
+            vector_codec=_codec(properties, VECTOR_CODEC) if VECTOR_CODEC in properties else None,
             bloom_filters=_bloom_filters(properties),
             bloom_filter_bytes=_integer(properties, _BLOOM + "max-bytes", _MB),
             default_metrics=_metrics_mode(properties, default_metrics),
@@ -167,17 +174,21 @@ def _per_column(properties: Mapping[str, str], prefix: str) -> dict[str, str]:
     return {key.removeprefix(prefix): key for key in properties if key.startswith(prefix)}
 
 
-def _compression(properties: Mapping[str, str]) -> tuple[str, int | None]:
-    codec_key, level_key = "write.parquet.compression-codec", "write.parquet.compression-level"
-    codec = properties.get(codec_key, "zstd").lower()
+def _codec(properties: Mapping[str, str], key: str) -> str:
+    codec = properties.get(key, "zstd").lower()
     if codec not in _CODECS:
-        raise _invalid(properties, codec_key, "one of " + ", ".join(_CODECS))
+        raise _invalid(properties, key, "one of " + ", ".join(_CODECS))
+    return {"uncompressed": "none", "lz4_raw": "lz4"}.get(codec, codec)
+
+
+def _compression(properties: Mapping[str, str]) -> tuple[str, int | None]:
+    codec, level_key = _codec(properties, CODEC), "write.parquet.compression-level"
     level = None
     if level_key in properties and (levels := _LEVELS.get(codec)):
         level = _integer(properties, level_key, 0, least=levels[0])
         if level not in levels:
             raise _invalid(properties, level_key, f"at most {levels[-1]} for {codec}")
-    return {"uncompressed": "none", "lz4_raw": "lz4"}.get(codec, codec), level
+    return codec, level
 
 
 def _metrics_mode(properties: Mapping[str, str], key: str) -> MetricsMode:

@@ -17,6 +17,7 @@ from nunatak.iceberg.vectors import LENGTH_PREFIX, length_properties, with_lengt
 from nunatak.write.conflicts import conflict
 from nunatak.write.definition import TableDefinition, new_table, sort_order_of
 from nunatak.write.locations import NewFiles
+from nunatak.write.options import CODEC, VECTOR_CODEC
 from nunatak.write.write_order import ORDER_PROPERTY, property_updates, standard_part
 from nunatak_sql.errors import NotSupportedError
 
@@ -54,6 +55,10 @@ class Replacement:
         given = {
             key: new.properties[key] for key in self.definition.properties & new.properties.keys()
         }
+        if now.properties.get(CODEC, "zstd") != "zstd":
+            defaults.pop(VECTOR_CODEC, None)
+        if CODEC in given and VECTOR_CODEC in now.properties.keys() - given.keys():
+            updates.append(changes.remove_properties([VECTOR_CODEC]))
         kept = {k: v for k, v in (defaults | given).items() if not k.startswith(LENGTH_PREFIX)}
         kept.pop(ORDER_PROPERTY, None)
         updates.append(changes.set_properties(kept | length_properties(schema)))

@@ -12,7 +12,7 @@ from nunatak.iceberg.schema import Schema, name_mapping_from_json
 from nunatak.iceberg.types import Field, Json
 from nunatak.iceberg.vectors import LENGTH_PREFIX, length_properties
 from nunatak.write.definition import dotted_name
-from nunatak.write.options import check_properties
+from nunatak.write.options import CODEC, VECTOR_CODEC, check_properties
 from nunatak_sql.errors import BindError, DataError, NotSupportedError
 
 VERSION = "format-version"
@@ -40,6 +40,8 @@ def change_properties(
             raise BindError(f"The property '{key}' is reserved, and cannot be set or unset.")
     if "encryption.key-id" in removals and "encryption.key-id" in metadata.properties:
         raise NotSupportedError("Removing a table's encryption.key-id is not supported.")
+    if CODEC in wanted and VECTOR_CODEC in metadata.properties.keys() - {*wanted, *removals}:
+        removals = [*removals, VECTOR_CODEC]  # a codec that is asked for holds for every column
     stored = {key: value for key, value in wanted.items() if key != VERSION}
     # A table that we cannot write to may still have its other properties changed.
     kept = {k: v for k, v in metadata.properties.items() if k not in (*removals, *_UNWRITABLE)}
