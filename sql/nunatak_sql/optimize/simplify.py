@@ -100,7 +100,8 @@ def _simplify_one(expr: Expr) -> Expr:
     expr = narrow_comparison(expr)
     match expr:
         case Cast(Literal() as value, type, lenient):
-            return cast(value, type, lenient)
+            folded = cast(value, type, lenient)
+            return expr if isinstance(folded, Cast) else folded
         case Call("and"):
             terms = _without_repeats(conjuncts(expr))
             return FALSE if FALSE in terms else all_of(terms)
