@@ -63,6 +63,31 @@ class EstimatedTable(ABC):
     def estimated_rows(self) -> int | None: ...
 
 
+@record(slots=True)
+class VariantPath:
+    """From `columns[position]`, through struct fields, and then by keys and indexes from 0."""
+
+    position: int
+    fields: tuple[str, ...]
+    steps: tuple[str | int, ...]
+
+    def name(self, column: str) -> str:
+        steps = (*self.fields, *self.steps)
+        return column + "".join(f".{s}" if isinstance(s, str) else f"[{s + 1}]" for s in steps)
+
+
+class PathTable(ABC):
+    """A table that can read a path into a variant without the rest of it."""
+
+    @property
+    @abstractmethod
+    def gives_paths(self) -> bool: ...
+
+    @abstractmethod
+    def with_paths(self, paths: Sequence[VariantPath]) -> Table:
+        """The same rows, with a column for each path after the others."""
+
+
 class KeyedTable(ABC):
     """A table whose rows are at hand, so that more can be known of them than statistics tell."""
 

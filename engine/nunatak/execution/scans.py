@@ -11,6 +11,7 @@ import pyarrow as pa
 from nunatak.execution.expressions.writer import ExpressionWriter
 from nunatak.execution.scans_cached import Batches, cached_rows, cached_select
 from nunatak.execution.scans_native import blame_file, native_select, opens_natively
+from nunatak.execution.scans_paths import BY_PATHS, by_paths, paths_select
 from nunatak.execution.scans_remote import NativeStoreError, by_ranged_requests, choose_reader
 from nunatak.execution.stage import Stage
 from nunatak.scan.cached.admission import cached_scan
@@ -75,6 +76,7 @@ def lower_scan(scan: Scan, stage: Stage, wanted: Sequence[Column] | None = None)
     wanted = scan.columns if wanted is None else wanted
     cached = [cached_scan(scan, g, store, stage.query) if store else None for g in groups]
     groups, pruned = by_box(scan, groups, [bool(each) for each in cached])
+    groups, pruned_by_paths = by_paths(scan, stage, groups)
     groups = [
         g if each else choose_reader(stage, g) for g, each in zip(groups, cached, strict=True)
     ]
@@ -87,7 +89,7 @@ def lower_scan(scan: Scan, stage: Stage, wanted: Sequence[Column] | None = None)
         plan.files_total,
         plan.files_read,
         len(plan.deletes),
-        pruned,
+        max(pruned, pruned_by_paths),
     )
     only = cached[0] if stage.is_bare_scan and len(cached) == 1 else None
     if only and (batches := cached_rows(only, wanted)):
@@ -182,6 +184,8 @@ def _select(
     scan: Scan, stage: Stage, group: FileGroup, readings: Mapping[str, Reading], masked: set[str]
 ) -> str:
     """The stored rows, on the group's read path. Some that the scan rules out may be left out."""
+    if group.reason == BY_PATHS:
+        return paths_select(stage, group, readings)
     if group.read_path is ReadPath.FALLBACK:
         return _fallback_select(scan, stage, group, readings)
     sql = native_select(stage, group, readings)

@@ -50,6 +50,10 @@ class AddressedTable(IcebergTable):
         return part
 
     @property
+    def gives_paths(self) -> bool:
+        return False  # its own extra columns must come last
+
+    @property
     def address_position(self) -> int:
         """Of the address. The row id and its last update's sequence number follow."""
         return len(self._layout[0])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,9 +21,14 @@ from nunatak.scan.pruning.witnesses import FileGroup, ManifestGroup
 from nunatak.scan.snapshot_files import SnapshotFiles
 from nunatak.scan.table import IcebergTable
 from nunatak_sql.errors import NotSupportedError
+from nunatak_sql.plan.expressions import walk
 from nunatak_sql.plan.nodes import Scan
 from nunatak_sql.records import record
 from nunatak_sql.stopping import checkpoint
+from nunatak_sql.types import Kind
+
+if TYPE_CHECKING:
+    from nunatak.scan.variants.pruning import PathCondition
 
 _BYTES_PER_FILE = 1024
 _DESCRIBED = ["file_path", "file_format", "record_count", "file_size_in_bytes"]
@@ -56,16 +62,17 @@ def plan_scan(scan: Scan) -> ScanPlan:
 
         choose = partial(_enough, limit=scan.limit)
         return plan_on_server(scan, table, AllOf((tested, hinted)), floats, choose)
+    paths = _path_condition(scan)
     return table.files.remember(
-        (ScanPlan, tested, hinted, scan.limit, floats),
-        lambda: _plan(table.files, _prune(table.files, tested, hinted), floats, scan.limit),
+        (ScanPlan, tested, hinted, paths, scan.limit, floats),
+        lambda: _plan(table.files, _prune(table.files, tested, hinted, paths), floats, scan.limit),
         lambda plan: (plan.files_read + _weight(tested) + _weight(hinted)) * _BYTES_PER_FILE,
     )
 
 
 def prune(scan: Scan) -> Pruned:
     """The files that might hold rows of the scan, still as columns."""
-    return _prune(_table(scan).files, *_conditions(scan))
+    return _prune(_table(scan).files, *_conditions(scan), _path_condition(scan))
 
 
 def describe(
@@ -115,7 +122,19 @@ def _conditions(scan: Scan) -> tuple[Condition, Condition]:
     return to_condition(scan.filter, fields), hinted
 
 
-def _prune(files: SnapshotFiles, tested: Condition, hinted: Condition) -> Pruned:
+def _path_condition(scan: Scan) -> PathCondition | None:
+    if not any(column.type.kind in (Kind.VARIANT, Kind.STRUCT) for column in scan.columns):
+        return None
+    if not any(e.type.kind is Kind.VARIANT for whole in scan.expressions for e in walk(whole)):
+        return None
+    from nunatak.scan.variants.pruning import path_condition  # it imports Numba
+
+    return path_condition(scan, {column: _table(scan).fields[at] for column, at in scan.fields})
+
+
+def _prune(
+    files: SnapshotFiles, tested: Condition, hinted: Condition, paths: PathCondition | None
+) -> Pruned:
     wanted = AllOf((tested, hinted))
     selections, outcome, manifests_read = [], [], 0
     for manifests, kept in _kept_manifests(files.data, wanted):
@@ -123,7 +142,8 @@ def _prune(files: SnapshotFiles, tested: Condition, hinted: Condition) -> Pruned
         manifests_read += len(group.manifests)
         if not len(group):
             continue
-        positions = np.flatnonzero(might_match(wanted, group) & (group.rows > 0))
+        possible = might_match(wanted, group) & (group.rows > 0)
+        positions = np.flatnonzero(possible & paths.files(group) if paths else possible)
         if len(positions):
             all_match = must_match(tested, group)[positions]
             selections.append(Selection(group, positions, all_match))

@@ -1,8 +1,9 @@
 """From what a file stores to what the table's schema asks for, by field id at every depth."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +14,13 @@ from nunatak.iceberg.schema import NameMapping
 from nunatak.iceberg.types import Field, IcebergType, ListType, MapType, Primitive, StructType
 from nunatak.iceberg.vectors import shape_fault
 from nunatak.scan.layouts import Layout, child_fields, field_id
+from nunatak.scan.variants.fields import PathField
 from nunatak_sql.arrow import conform, list_parts, physical_type, to_array
 from nunatak_sql.errors import DataError, NotSupportedError
 from nunatak_sql.records import record
+
+if TYPE_CHECKING:
+    from nunatak.scan.variants.paths import StoredPath
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
@@ -42,6 +47,7 @@ class Reading:
     stored: str | None = None  # the top-level column to read
     plain: bool = False  # `convert` is at most a cast that cannot fail, which any engine can do
     needs_positions: bool = False
+    path: "StoredPath | None" = None  # into a variant, of which only a part need be read
 
 
 def arrow_type(type: IcebergType) -> pa.DataType:
@@ -82,15 +88,33 @@ class Projection:
 
     def stores(self, path: Sequence[Field]) -> bool:
         """Whether the files hold the field at the end of a path of structs."""
-        columns = self._columns
+        return self._stored_fields(path) is not None
+
+    def _stored_fields(self, path: Sequence[Field]) -> list[pa.Field] | None:
+        columns, found = self._columns, []
         for field in path:
             if field.id not in columns:
-                return False
+                return None
             stored, mapping = columns[field.id]
             columns = _by_id(child_fields(stored.type), mapping)
-        return True
+            found.append(stored)
+        return found
+
+    def _path_reading(self, field: PathField) -> Reading:
+        from nunatak.scan.variants.paths import StoredPath  # it imports Numba
+
+        whole = self.leaf_reading(field.source)  # which checks the stored types
+        stored = self._stored_fields(field.source)
+        if stored is None or pa.types.is_null(stored[-1].type):
+            return Reading(
+                whole.type, lambda _, rows: pa.nulls(rows.length, whole.type), whole.stored
+            )
+        path = StoredPath(field, self._layout.schema, tuple(each.name for each in stored))
+        return Reading(whole.type, lambda array, _: path.read(array, {}), whole.stored, path=path)
 
     def reading(self, field: Field) -> Reading:
+        if isinstance(field, PathField):
+            return self._path_reading(field)
         name, convert = self._member(field, self._columns)
         type = arrow_type(field.type)
         plain = name is not None and _is_plain(self._columns[field.id].field.type, field.type)
@@ -141,11 +165,11 @@ class Projection:
         if isinstance(target, ListType | MapType) and _collection_name(stored) == target.name:
             if isinstance(target, ListType) and target.length:
                 return self._vector(field.name, target, stored, mapping)
-            return self._collection(target, stored, mapping)
+            return self._collection(field.name, target, stored, mapping)
         if target.name == "variant" and pa.types.is_struct(stored):
-            from nunatak.scan.variant import variants_to_json
+            from nunatak.scan.variants.assembly import read_variants  # it imports Numba
 
-            return lambda array, _: variants_to_json(_storage(array))
+            return lambda array, _: read_variants(array, field.name)
         if not (isinstance(target, Primitive) and _can_hold(stored, target)):
             raise ValueError(f'it holds "{field.name}" as {stored}, not as {to_sql_type(target)}')
         if self._layout.has_int96 and target.name.endswith("_ns") and stored == pa.timestamp("us"):
@@ -172,7 +196,7 @@ class Projection:
     def _vector(
         self, name: str, target: ListType, stored: pa.DataType, mapping: NameMapping
     ) -> Convert:
-        as_lists = self._collection(ListType(target.element), stored, mapping)
+        as_lists = self._collection(name, ListType(target.element), stored, mapping)
         type, element = arrow_type(target), to_sql_type(target.element.type)
 
         def convert(array: pa.Array, rows: Rows) -> pa.Array:
@@ -187,11 +211,11 @@ class Projection:
         return convert
 
     def _collection(
-        self, target: ListType | MapType, stored: pa.DataType, mapping: NameMapping
+        self, name: str, target: ListType | MapType, stored: pa.DataType, mapping: NameMapping
     ) -> Convert:
         # Evolution never replaces an element, a key or a value, so these go by their place.
         parts = [
-            self._converter(part, held.type, _below(mapping, part.name))
+            self._converter(_within(name, part), held.type, _below(mapping, part.name))
             for part, held in zip(target.fields, child_fields(stored), strict=True)
         ]
         type = arrow_type(target)
@@ -228,6 +252,11 @@ def _by_id(fields: Sequence[pa.Field], mapping: NameMapping) -> dict[int, _Store
 @lru_cache(maxsize=512)
 def _by_recorded_id(layout: Layout) -> dict[int, _Stored]:
     return _by_id(layout.fields, {})
+
+
+def _within(name: str, part: Field) -> Field:
+    """An element, a key or a value, under a name that tells errors whose it is."""
+    return replace(part, name=f"{name}.{part.name}")
 
 
 def _below(mapping: NameMapping, name: str) -> NameMapping:

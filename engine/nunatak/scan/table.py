@@ -21,12 +21,13 @@ from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.types import Field, StructType
 from nunatak.scan import statistics
 from nunatak.scan.snapshot_files import SnapshotFiles
+from nunatak.scan.variants.fields import path_field
 from nunatak.storage import Storage
 from nunatak_sql.errors import SnapshotNotFoundError, StorageError, suggestion
-from nunatak_sql.tables import ColumnStatistics, EstimatedTable, TableColumn
+from nunatak_sql.tables import ColumnStatistics, EstimatedTable, PathTable, TableColumn, VariantPath
 
 
-class IcebergTable(EstimatedTable):
+class IcebergTable(EstimatedTable, PathTable):
     """The current snapshot and schema, unless `pinned` names others. Building one reads nothing."""
 
     def __init__(
@@ -119,6 +120,21 @@ class IcebergTable(EstimatedTable):
             ) from error
         other = copy.copy(self)
         other.planner, other._statistics = None, {}
+        return other
+
+    @property
+    def gives_paths(self) -> bool:
+        return self.planner is None
+
+    def with_paths(self, paths: Sequence[VariantPath]) -> IcebergTable:
+        fields, columns = list(self.fields), list(self.columns)
+        for path in paths:
+            source = fields[path.position]
+            name = path.name(source.name)
+            fields.append(path_field(len(fields), name, source, path.fields, path.steps))
+            columns.append(TableColumn(name, to_sql_type(types.VARIANT), hidden=True))
+        other = copy.copy(self)
+        other._layout, other._statistics = (fields, columns), {}
         return other
 
     def summary_count(self, name: str) -> int | None:

@@ -33,8 +33,6 @@ class StoredColumns:
     def _check_writable(self, path: Sequence[Field]) -> None:
         type = path[-1].type
         stored = _stored_fields(type.fields)
-        if type == types.VARIANT:
-            raise NotSupportedError(f"Writing VARIANT is not supported ({self._describe(path)}).")
         if isinstance(type, StructType) and stored:
             return
         if isinstance(type, StructType) or len(stored) < len(type.fields):
@@ -89,6 +87,8 @@ class StoredColumns:
                 from nunatak.write.shapes import check_shapes  # it imports Numba
 
                 check_shapes(column, self._describe(path))
+            elif type == types.VARIANT:
+                self._check_variants(column, path)
             if column.null_count and not masked:
                 buffers = [None, *column.buffers()[1:]]
                 column = pa.Array.from_buffers(column.type, len(column), buffers, 0, column.offset)
@@ -105,6 +105,14 @@ class StoredColumns:
             return pa.ListArray.from_arrays(offsets, *children, type=target, mask=mask)
         children = self._children(elements.flatten(), type.fields, path, 0)
         return pa.MapArray.from_arrays(offsets, *children, type=target, mask=mask)
+
+    def _check_variants(self, column: pa.Array, path: Sequence[Field]) -> None:
+        from nunatak.variants.arrays import validate  # it imports Numba
+
+        try:
+            validate(column)
+        except DataError as error:
+            raise DataError(f"Cannot write to {self._describe(path)}: {error}") from error
 
     def _describe(self, path: Sequence[Field]) -> str:
         return f'column "{dotted_name(path)}" of {self._table}'

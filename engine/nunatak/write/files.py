@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
@@ -67,6 +68,14 @@ class FileSet:
         self._partitions.append(PartitionFiles(self, partition))
         return self._partitions[-1]
 
+    def encoder_for(self, sample: Sequence[pa.RecordBatch]) -> Encoder:
+        """For the files that begin with these rows, which decide how variants are shredded."""
+        if not _has_variants(self.encoder.leaves):
+            return self.encoder
+        from nunatak.write.variants.encoding import VariantEncoder  # it imports Numba
+
+        return VariantEncoder.like(self.encoder, sample)
+
     def create_file(self) -> _OpenFile:
         return _OpenFile(self._storage, self._names.data_file(), self._syncer)
 
@@ -94,11 +103,13 @@ class PartitionFiles:
         self._files = files
         self._partition = partition
         self._file: _OpenFile | None = None
+        self._encoder: Encoder | None = None
         self._last_task: Future[None] | None = None
 
     def write(self, batches: Iterable[pa.RecordBatch]) -> None:
         files = self._files
         for group in gather(batches, files.group_bytes, files.options.row_group_rows):
+            self._encoder = self._encoder or files.encoder_for(group)
             self._last_task = files.submit(partial(self._append, group, self._last_task))
 
     def close(self) -> None:
@@ -110,7 +121,8 @@ class PartitionFiles:
             self._file.abandon()
 
     def _append(self, batches: Sequence[pa.RecordBatch], previous: Future[None] | None) -> None:
-        group = self._files.encoder.encode(batches)
+        assert self._encoder is not None
+        group = self._encoder.encode(batches)
         if previous is not None:
             previous.result()
         if self._file and self._file.size + len(group.data) > self._files.options.target_bytes:
@@ -129,6 +141,10 @@ class PartitionFiles:
         self._file = None
 
 
+def _has_variants(leaves: Sequence[Leaf]) -> bool:
+    return any(leaf.type.name == "variant" for leaf in leaves)
+
+
 class _OpenFile:
     def __init__(self, storage: Storage, location: str, syncer: ThreadPoolExecutor) -> None:
         self._location = location
@@ -145,10 +161,12 @@ class _OpenFile:
         return self._stitcher.size
 
     def add(self, group: RowGroup, leaves: Sequence[Leaf]) -> None:
+        # A variant is one leaf of the table, but several of the file.
+        positions = accumulate((getattr(chunk, "columns", 1) for chunk in group.metrics), initial=0)
         boxes = {
             position: chunk.box
-            for position, chunk in enumerate(group.metrics)
-            if chunk.box and leaves[position].type.name == "geography"
+            for position, chunk, leaf in zip(positions, group.metrics, leaves, strict=False)
+            if chunk.box and leaf.type.name == "geography"
         }
         self._stitcher.add(group.data, boxes)
         if len(group.data) >= _EARLY_SYNC_BYTES:
@@ -177,13 +195,18 @@ class _OpenFile:
         self._stitcher.finish()
         self._check_sync()
         self._closing.close()
+        metrics = file_metrics(leaves, self._metrics, self._rows)
+        if _has_variants(leaves):
+            from nunatak.write.variants.bounds import add_bounds
+
+            add_bounds(metrics, leaves, self._metrics)
         return {
             "file_path": self._location,
             "file_format": "PARQUET",
             "record_count": self._rows,
             "file_size_in_bytes": self.size,
             "split_offsets": self._stitcher.offsets,
-            **file_metrics(leaves, self._metrics, self._rows),
+            **metrics,
         }
 
     def abandon(self) -> None:

@@ -13,6 +13,7 @@ _LEVELS = {"zstd": range(-131072, 23), "gzip": range(1, 10), "brotli": range(12)
 CODEC = "write.parquet.compression-codec"
 VECTOR_CODEC = "nunatak.vector-compression-codec"
 _METRICS = "write.metadata.metrics."
+_SHRED = "write.parquet.shred-variants"
 _BLOOM = "write.parquet.bloom-filter-"
 
 # Small enough to prune and to share among threads; larger groups scanned no quicker.
@@ -103,6 +104,7 @@ class FileOptions:
     default_metrics: MetricsMode
     default_metrics_columns: int | None  # how many columns take the default; None is all
     column_metrics: Mapping[str, MetricsMode]
+    shreds_variants: bool = True
 
     @classmethod
     def of(cls, properties: Mapping[str, str], has_vectors: bool = False) -> "FileOptions":
@@ -138,6 +140,7 @@ class FileOptions:
                 column: _metrics_mode(properties, key)
                 for column, key in _per_column(properties, _METRICS + "column.").items()
             },
+            shreds_variants=_choice(properties, _SHRED, "true", "false") == "true",
         )
 
 

@@ -19,6 +19,7 @@ from nunatak_sql.optimize.order_joins import order_joins
 from nunatak_sql.optimize.prune_columns import prune_columns
 from nunatak_sql.optimize.push_filters import push_filters
 from nunatak_sql.optimize.push_limits import push_limits
+from nunatak_sql.optimize.push_paths import push_paths
 from nunatak_sql.optimize.rewrite_set_operations import rewrite_set_operations
 from nunatak_sql.optimize.simplify import Evaluate, simplify
 from nunatak_sql.optimize.unnest_subqueries import unnest_subqueries
@@ -44,7 +45,7 @@ class Optimizer:
         plan = self._apply(plan, (unnest_subqueries, rewrite_set_operations, inline_ctes))
         semi = partial(ignore_duplicates, is_ordered=False)
         rules = (fuse_aggregates, expand_grouping_sets, inline_ctes, prune_columns, semi)
-        return self._apply(self.tighten(plan), rules)
+        return self._apply(self.tighten(plan), (*rules, push_paths))
 
     def tighten(self, plan: Node) -> Node:
         """Push down again, after constants have taken the place of parts of the plan."""
@@ -81,6 +82,7 @@ OPTIONAL_RULES = (
     "prune_columns",
     "order_joins",
     "push_limits",
+    "push_paths",
     "aggregate_early",
     "fuse_aggregates",
     "ignore_duplicates",

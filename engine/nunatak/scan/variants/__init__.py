@@ -1,0 +1,1 @@
+"""Variants in files: putting shredded ones together, and reading and pruning by paths."""

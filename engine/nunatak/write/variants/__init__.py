@@ -1,0 +1,1 @@
+"""Writing variants: shredding them, annotating them and recording their bounds."""
