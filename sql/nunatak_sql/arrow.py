@@ -54,12 +54,13 @@ _PHYSICAL |= {
     Kind.HUGEINT: pa.decimal128(38, 0),
     Kind.UUID: pa.binary(16),
     Kind.JSON: pa.string(),
-    Kind.VARIANT: pa.string(),
+    Kind.VARIANT: pa.binary(),
     Kind.GEOMETRY: pa.binary(),
     Kind.GEOGRAPHY: pa.binary(),
 }
 NULL_KEY = pa.int32()  # for the keys of `map()`, since Arrow's cannot have the type of NULL
 _WKB = "geoarrow.wkb"
+_VARIANT = "arrow.parquet.variant"
 _NANOS_PER_UNIT = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
@@ -111,6 +112,22 @@ def result_type(type: SqlType, time_zone: str = "UTC") -> pa.DataType:
     return physical_type(type)
 
 
+def carried_type(type: SqlType, time_zone: str = "UTC") -> pa.DataType:
+    """As `result_type`, but variants keep their encoding, so that writing them loses nothing."""
+    if not type.holds_variant:
+        return result_type(type, time_zone)
+    if type.is_nested:
+        return _nested_type(type, lambda child: carried_type(child, time_zone))
+    return physical_type(type)
+
+
+def carried_schema(
+    names: Sequence[str], column_types: Sequence[SqlType], time_zone: str = "UTC"
+) -> pa.Schema:
+    pairs = zip(names, column_types, strict=True)
+    return pa.schema([(name, carried_type(type, time_zone)) for name, type in pairs])
+
+
 def _nested_type(type: SqlType, convert: Callable[[SqlType], pa.DataType]) -> pa.DataType:
     children = [convert(child) for child in type.children]
     match type.kind:
@@ -136,11 +153,14 @@ def sql_type(arrow: pa.DataType | pa.Field) -> SqlType:
         tags = arrow.metadata or {}
         if tags.get(b"ARROW:extension:name") == _WKB.encode():
             return _spatial_type(tags.get(b"ARROW:extension:metadata", b""))
+        if tags.get(b"ARROW:extension:name") == _VARIANT.encode():
+            return types.VARIANT
         return sql_type(arrow.type)
     if isinstance(arrow, pa.BaseExtensionType):
         if arrow.extension_name == _WKB:
             return _spatial_type(arrow.__arrow_ext_serialize__())
         named = {"arrow.uuid": types.UUID, "arrow.json": types.JSON, "arrow.bool8": types.BOOLEAN}
+        named[_VARIANT] = types.VARIANT
         return named.get(arrow.extension_name) or sql_type(arrow.storage_type)
     if pa.types.is_dictionary(arrow) or pa.types.is_run_end_encoded(arrow):
         return sql_type(arrow.value_type)

@@ -35,7 +35,7 @@ class Kind(Enum):
     TIMESTAMPTZ_NS = auto()
     INTERVAL = auto()
     JSON = auto()
-    VARIANT = auto()  # held as JSON text
+    VARIANT = auto()  # held in Parquet's encoding: the metadata, then the value
     GEOMETRY = auto()  # held as WKB
     GEOGRAPHY = auto()
     LIST = auto()
@@ -107,6 +107,12 @@ class SqlType:
     @property
     def is_nested(self) -> bool:
         return self.is_list or self.kind in (Kind.STRUCT, Kind.MAP)
+
+    @property
+    def holds_variant(self) -> bool:
+        if self.children:
+            return any(child.holds_variant for child in self.children)
+        return self.kind is Kind.VARIANT
 
     @property
     def element(self) -> SqlType:

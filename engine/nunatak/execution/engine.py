@@ -16,7 +16,7 @@ from nunatak.execution.staging import WORTH_STAGING, NormalizedQuery, StagedQuer
 from nunatak.scan.cached.store import ColumnStore
 from nunatak.scan.prefetch import prefetch_tables
 from nunatak.storage import Storage
-from nunatak_sql.arrow import conform_batch, result_schema
+from nunatak_sql.arrow import carried_schema, conform_batch
 from nunatak_sql.limits import deep_recursion
 from nunatak_sql.plan.expressions import Expr, Literal
 from nunatak_sql.plan.nodes import Node, Query
@@ -69,7 +69,7 @@ class Engine:
 
     def stream(self, query: Query, time_zone: str) -> Result:
         runner, staged = self._start(time_zone)
-        schema = result_schema(query.names, [c.type for c in query.plan.columns], time_zone)
+        schema = carried_schema(query.names, [c.type for c in query.plan.columns], time_zone)
         settings = time_zone, self.disabled_rules, self.staging_rows
         kept = self._normalized.get(query)
         if kept is None or kept[0] != settings:

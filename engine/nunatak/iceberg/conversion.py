@@ -28,7 +28,7 @@ _PRIMITIVES: dict[str, tuple[Kind, pa.DataType]] = {
     "uuid": (Kind.UUID, pa.binary(16)),
     "binary": (Kind.BLOB, pa.binary()),
     "unknown": (Kind.NULL, pa.null()),
-    "variant": (Kind.VARIANT, pa.string()),
+    "variant": (Kind.VARIANT, pa.binary()),
     "geometry": (Kind.GEOMETRY, pa.binary()),
     "geography": (Kind.GEOGRAPHY, pa.binary()),
 }
@@ -96,7 +96,7 @@ def fields_from_sql(
 
 
 def to_arrow_type(type: IcebergType) -> pa.DataType:
-    """Plain Arrow without extension types (variant is JSON text). Nested fields carry ids."""
+    """Plain Arrow without extension types (a variant is binary). Nested fields carry ids."""
     match type:
         case StructType(fields):
             return pa.struct([to_arrow_field(f) for f in fields])

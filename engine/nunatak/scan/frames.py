@@ -126,11 +126,31 @@ class FrameTable:
     def _convert(self, values: Any, position: int) -> Any:
         column = self.columns[position]
         try:
+            if column.type.holds_variant:
+                return _with_encoded_variants(values, column)
             return conform(values, physical_type(column.type))
         except pa.ArrowException as error:
             raise DataError(
                 f'Column "{column.name}" of "{self.name}" does not fit {column.type}: {error}'
             ) from error
+
+
+def _with_encoded_variants(values: Any, column: TableColumn) -> Any:
+    from nunatak.scan.variants.assembly import naming, read_variants  # it imports Numba
+    from nunatak.variants.arrays import validate
+    from nunatak.variants.nesting import map_variants
+
+    def encoded(variants: pa.Array) -> pa.Array:
+        if variants.type != pa.binary():
+            return read_variants(variants, column.name)
+        with naming(column.name):  # in our own form, as from `table_changes`
+            validate(variants)
+        return variants
+
+    if isinstance(values, pa.ChunkedArray):
+        chunks = [_with_encoded_variants(chunk, column) for chunk in values.chunks]
+        return pa.chunked_array(chunks, physical_type(column.type))
+    return conform(map_variants(encoded, values, column.type), physical_type(column.type))
 
 
 class _Replay:

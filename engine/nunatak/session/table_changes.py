@@ -14,7 +14,7 @@ from nunatak.scan.pruning.keys import INT64
 from nunatak.scan.table import IcebergTable
 from nunatak.session.outcome import Outcome
 from nunatak.session.registry import OwnStream
-from nunatak_sql.arrow import conform_batch, result_schema
+from nunatak_sql.arrow import carried_schema, conform_batch
 from nunatak_sql.errors import BindError, DataError, SnapshotNotFoundError
 from nunatak_sql.tables import TableColumn
 from nunatak_sql.types import BIGINT, INTEGER, VARCHAR
@@ -44,7 +44,7 @@ def table_changes(
         if any(each.name.lower() == column.name for each in own):
             raise BindError(f"table_changes adds {column.name}, which {table.name} already has.")
     columns = [*(replace(column, nullable=True) for column in own), *_CHANGE_COLUMNS]
-    schema = result_schema([c.name for c in columns], [c.type for c in columns])
+    schema = carried_schema([c.name for c in columns], [c.type for c in columns])
 
     def batches() -> Iterator[pa.RecordBatch]:
         for ordinal, commit in enumerate(commits):

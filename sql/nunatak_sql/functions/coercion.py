@@ -48,7 +48,6 @@ _IMPLICIT = {
 }
 # Where each of two types casts to the other, the later one here is shared.
 _PREFERENCE = (
-    Kind.VARIANT,
     Kind.VARCHAR,
     Kind.JSON,
     Kind.TIMESTAMP,
@@ -185,6 +184,8 @@ def _combine(left: SqlType, right: SqlType) -> SqlType | None:
         return left
     if left.kind is Kind.NULL:
         return right
+    if types.VARIANT in (left, right):
+        return types.JSON if types.JSON in (left, right) else types.VARIANT
     if left.is_nested and right.is_nested:
         return _combine_nested(left, right)
     if left.is_spatial and right.is_spatial:

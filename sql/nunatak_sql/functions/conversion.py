@@ -6,6 +6,7 @@ import math
 import re
 import struct
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from typing import Any
 
 from nunatak_sql import types
@@ -37,7 +38,6 @@ _SPACE = " \t\n\r\f\v"
 _NANOS_PER_DAY = MICROS_PER_DAY * 1000
 _ZONED = (Kind.TIMESTAMPTZ, Kind.TIMESTAMPTZ_NS)
 _NANOS = (Kind.TIMESTAMP_NS, Kind.TIMESTAMPTZ_NS)
-_JSON = (Kind.JSON, Kind.VARIANT)
 _SHOWN_CHARACTERS = 80
 
 
@@ -52,25 +52,31 @@ def convert(
         return value
     try:
         return _convert(value, source, target, zone, lenient)
-    except (ValueError, OverflowError, InvalidOperation, RecursionError):
+    except (ValueError, OverflowError, InvalidOperation, RecursionError) as error:
         if lenient:
             return None
+        if isinstance(error, DataError):  # which names the cause
+            raise
         shown = to_text(value, source, zone)[:_SHOWN_CHARACTERS]
         raise DataError(f"Cannot convert the {source} '{shown}' to {target}.") from None
 
 
 def _convert(value: Any, source: SqlType, target: SqlType, zone: str, lenient: bool) -> Any:
+    if Kind.VARIANT in (source.kind, target.kind):
+        from nunatak_sql.functions.variant_casts import from_variant, to_variant
+
+        if target.kind is Kind.VARIANT:
+            return to_variant(value, source)
+        return from_variant(value, target, zone, partial(convert, zone=zone))
     if target.kind is Kind.VARCHAR:
         return to_text(value, source, zone)
-    if source.kind in _JSON:
-        if target.kind in _JSON:
-            return value
+    if source.kind is Kind.JSON:
         return from_json(json_values.parse(value), target, zone, lenient)
-    if source.kind is Kind.VARCHAR and target.kind is not Kind.VARIANT:
+    if source.kind is Kind.VARCHAR:
         if target.is_nested:
             return _nested_from_text(value, target, zone, lenient)
         return _from_text(value, target, zone)
-    if target.kind in _JSON:
+    if target.kind is Kind.JSON:
         return to_json(value, source, zone)
     if source.is_nested:
         return _between_nested(value, source, target, zone, lenient)
@@ -263,8 +269,8 @@ def _nested_from_json(node: Any, target: SqlType, zone: str, lenient: bool, extr
 
 
 def _scalar_from_json(node: Any, target: SqlType, zone: str) -> Any:
-    if target.kind in _JSON:
-        return json_values.write(node)
+    if target.kind in (Kind.JSON, Kind.VARIANT):
+        return convert(json_values.write(node), types.JSON, target)
     if target.kind in (Kind.VARCHAR, Kind.BLOB):
         text = json_values.unquoted(node) or ""
         return text if target.kind is Kind.VARCHAR else text.encode()

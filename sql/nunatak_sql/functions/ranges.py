@@ -55,7 +55,7 @@ def derive_facts(expr: Expr, inputs: Sequence[ColumnStatistics]) -> ColumnStatis
             value is None
             or value != value
             or expr.type.is_nested
-            or expr.type.kind is Kind.INTERVAL
+            or expr.type.kind in (Kind.INTERVAL, Kind.VARIANT)
         ):
             return ColumnStatistics(may_be_null=value is None)
         return ColumnStatistics(value, value, may_be_null=False)

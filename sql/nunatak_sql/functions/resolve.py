@@ -24,6 +24,8 @@ from nunatak_sql.types import SqlType
 # Their answer does not depend on the order of the rows.
 ORDERLESS = frozenset({"count", "sum", "avg", "min", "max", "bool_and", "bool_or"})
 
+_TEST_FOR_NULL = frozenset({"is_null", "is_not_null", "count", "coalesce", "ifnull", "any_value"})
+
 _FAMILIES: Families[Function] = Families(
     families, lambda family: ((name, f) for f in family.FUNCTIONS for name in (f.name, *f.aliases))
 )
@@ -64,6 +66,10 @@ def _find(name: str, *roles: Role) -> Function:
 
 
 def _bind(function: Function, args: Sequence[Expr]) -> Expr:
+    if function.name in _TEST_FOR_NULL and any(arg.type == types.VARIANT for arg in args):
+        from nunatak_sql.functions.families.variants import null_as_null
+
+        args = list(map(null_as_null, args))
     if function.bind:
         check_count(function.name, function.forms, tuple(args))
         return function.bind(tuple(args))

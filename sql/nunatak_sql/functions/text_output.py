@@ -37,6 +37,10 @@ def to_text(value: Any, type: SqlType, zone: str = "UTC") -> str:
             return text.replace("0.", ".", 1) if type.scale == type.precision else text
         case Kind.BLOB:
             return "".join(map(_byte_text, value))
+        case Kind.VARIANT:
+            from nunatak_sql.functions.variant_casts import variant_text
+
+            return variant_text(value, zone)
         case Kind.UUID:
             return str(UUID(bytes=value))
         case Kind.DATE:
@@ -141,7 +145,7 @@ def _item_text(value: Any, type: SqlType, zone: str) -> str:
     if value is None:
         return "NULL"
     text = to_text(value, type, zone)
-    is_bare = type.is_nested or type.kind is Kind.JSON
+    is_bare = type.is_nested or type.kind in (Kind.JSON, Kind.VARIANT)
     return quoted(text) if not is_bare and NEEDS_QUOTES.search(text) else text
 
 
@@ -165,7 +169,11 @@ def to_json(value: Any, type: SqlType, zone: str = "UTC") -> str:
         return json_values.write_object((name, to_json(v, t, zone)) for name, v, t in fields)
     if type.is_floating or (type.kind is Kind.DECIMAL and type.precision <= 15):
         return json_values.write(float(value))
-    if type.kind in (Kind.JSON, Kind.VARIANT):
+    if type.kind is Kind.VARIANT:
+        from nunatak_sql.functions.variant_casts import variant_json
+
+        return variant_json(value)
+    if type.kind is Kind.JSON:
         return json_values.write(json_values.read(value))
     text = to_text(value, type, zone)
     return text if type.is_numeric or type.kind is Kind.BOOLEAN else json_values.write(text)

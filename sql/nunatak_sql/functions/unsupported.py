@@ -36,8 +36,8 @@ _BY_NEED = {
     """,
     "": """
         alias current_query current_schemas equi_width_bins in_search_path is_histogram_other_bin
-        pg_sleep sleep_ms switch variant_bytes_to_variant variant_extract
-        variant_normalize variant_to_parquet_variant variant_typeof
+        pg_sleep sleep_ms switch variant_bytes_to_variant
+        variant_normalize variant_to_parquet_variant
     """,
 }
 

@@ -38,7 +38,7 @@ from nunatak_sql.types import Kind, SqlType
 _YEARS_1_TO_9999 = f"BETWEEN {FIRST_DAY_AD} AND {LAST_DAY_OF_9999}"
 # From 0.0001 up to this, Arrow spells a number as DuckDB does.
 _PLAIN_UP_TO = {Kind.FLOAT: "1e7", Kind.DOUBLE: "9e15"}
-_TEXT = (Kind.VARCHAR, Kind.JSON, Kind.VARIANT)
+_TEXT = (Kind.VARCHAR, Kind.JSON)
 
 
 def _nulls_for(values: pa.Array) -> pa.Array:
@@ -51,6 +51,10 @@ def lower_cast(context: Context, cast: Cast) -> Expr:
         return Python((value,), target, None, _nulls_for, None, volatile=True)
     if source.kind is Kind.NULL or target.kind is Kind.NULL:
         return null(target)
+    if source != target and types.VARIANT in (source, target) and not isinstance(value, Literal):
+        from nunatak.execution.expressions.variants import lower_variant_cast
+
+        return lower_variant_cast(context, cast)
     if source != target and _is_spatial(source, target):
         from nunatak.execution.functions.spatial.formats import lower_spatial_cast
 
@@ -89,7 +93,7 @@ def _is_spatial(source: SqlType, target: SqlType) -> bool:
 
 
 def _is_relabelling(source: SqlType, target: SqlType) -> bool:
-    return source.kind in (Kind.JSON, Kind.VARIANT) and target.kind in _TEXT
+    return source.kind is Kind.JSON and target.kind in _TEXT
 
 
 def _is_number(type: SqlType) -> bool:

@@ -25,7 +25,7 @@ def literal_sql(literal: Literal, stage: Stage) -> str:
             return "true" if value else "false"
         case Kind.BIGINT:
             return str(value) if value >= 0 else f"({value})"
-        case Kind.BLOB | Kind.GEOMETRY | Kind.GEOGRAPHY:
+        case Kind.BLOB | Kind.VARIANT | Kind.GEOMETRY | Kind.GEOGRAPHY:
             return f"X'{value.hex()}'"
         case Kind.UUID:
             source = f"X'{value.hex()}'"

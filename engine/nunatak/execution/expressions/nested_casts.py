@@ -140,7 +140,9 @@ def _entry_text(entry: Expr) -> Expr:
 
 def _item_text(item: Expr) -> Expr:
     spelt: Expr = Cast(item, types.VARCHAR)
-    if not (item.type.is_nested or item.type.is_numeric or item.type == types.JSON):
+    if not (
+        item.type.is_nested or item.type.is_numeric or item.type in (types.JSON, types.VARIANT)
+    ):
         spelt = python("quoting text in a nested value", _quote, types.VARCHAR, spelt)
     return Call("coalesce", (spelt, text("NULL")), types.VARCHAR)
 

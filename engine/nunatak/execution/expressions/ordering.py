@@ -14,6 +14,7 @@ from nunatak.execution.expressions.flat_lists import canonical
 from nunatak.execution.expressions.fragments import Context, arrow_cast, python, sql
 from nunatak.execution.expressions.intervals import carried, normalise
 from nunatak_sql import types
+from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.plan.expressions import Expr, Literal, SortKey, columns_in, is_volatile
 from nunatak_sql.types import Kind, SqlType
 
@@ -29,6 +30,10 @@ def is_finite(context: Context, expr: Expr) -> bool:
 
 def comparable(context: Context, expr: Expr) -> Expr:
     """The value as an operand of a comparison, which already takes -0.0 for 0.0."""
+    if expr.type.holds_variant:
+        from nunatak.execution.expressions.variants import canonical_variants
+
+        expr = canonical_variants(expr)
     if isinstance(expr, Literal) and not (expr.type.is_nested or expr.type == types.INTERVAL):
         return expr
     if may_be_nan(context, expr):
@@ -59,7 +64,15 @@ def deciding_keys(keys: Sequence[SortKey]) -> list[SortKey]:
     return list(found.values() or keys[:1])
 
 
+def check_order(keys: Sequence[SortKey]) -> None:
+    if any(key.expr.type.holds_variant for key in keys):
+        raise NotSupportedError(
+            "Ordering by a VARIANT is not supported. Cast it first, as in v.a::INTEGER."
+        )
+
+
 def order_term(context: Context, key: SortKey) -> Expr:
+    check_order([key])
     direction = "DESC" if key.descending else "ASC"
     nulls = "FIRST" if key.nulls_first else "LAST"
     value = grouping_key(context, key.expr)

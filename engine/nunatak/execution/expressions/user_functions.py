@@ -7,6 +7,7 @@ from functools import partial
 import pyarrow as pa
 
 from nunatak.execution.expressions.fragments import Python, null
+from nunatak.variants.nesting import as_result, from_outside, map_variants
 from nunatak_sql import arrow, types
 from nunatak_sql.errors import DataError
 from nunatak_sql.functions.resolve import UserCall, UserFunction
@@ -24,7 +25,7 @@ def lower_user_call(call: UserCall) -> Expr:
 def _run(function: UserFunction, *arrays: pa.Array) -> pa.Array:
     rows = len(arrays[0])
     declared = map(arrow.result_type, function.parameters)
-    result = function.fn(*map(arrow.conform, arrays, declared))
+    result = function.fn(*map(as_result, arrays, function.parameters, declared))
     expected = arrow.physical_type(function.result)
     try:
         if isinstance(result, pa.ChunkedArray):
@@ -33,7 +34,7 @@ def _run(function: UserFunction, *arrays: pa.Array) -> pa.Array:
             result = pa.repeat(result, rows)
         elif not isinstance(result, pa.Array):
             result = pa.array(result)
-        result = arrow.conform(result, expected)
+        result = arrow.conform(map_variants(from_outside, result, function.result), expected)
     except (pa.ArrowException, TypeError, AttributeError) as error:
         message = f'"{function.name}" must return an Arrow array of {function.result}: {error}'
         raise DataError(message) from error

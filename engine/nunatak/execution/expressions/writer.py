@@ -20,7 +20,7 @@ from nunatak.execution.expressions.fragments import (
     sql,
 )
 from nunatak.execution.expressions.literals import literal_sql
-from nunatak.execution.expressions.ordering import grouping_key, order_term
+from nunatak.execution.expressions.ordering import check_order, grouping_key, order_term
 from nunatak.execution.expressions.registry import aggregate_named, scalar_named
 from nunatak.execution.expressions.user_functions import lower_user_call
 from nunatak.execution.expressions.window_functions import register_window
@@ -87,9 +87,13 @@ class ExpressionWriter:
 
     def aggregate(self, call: AggregateCall, max_rows: int | None) -> str:
         """An expression over DataFusion's aggregates. `max_rows` bounds the input, if known."""
+        _check_variants(call)
+        check_order(call.order_by)
         return self._finish(aggregate_named(call.function)(Aggregation(self, call, max_rows)))
 
     def window(self, window: WindowCall, max_rows: int | None) -> str:
+        _check_variants(window.call)
+        check_order([*window.order_by, *window.call.order_by])
         aggregation = Aggregation(self, window.call, max_rows, window)
         return self._finish(aggregate_named(window.call.function)(aggregation))
 
@@ -148,6 +152,7 @@ class ExpressionWriter:
             if isinstance(expr, UserCall):
                 expr = lower_user_call(expr)
             elif isinstance(expr, Call):
+                _check_variants(expr)
                 expr = scalar_named(expr.function)(self, expr)
             elif isinstance(expr, Cast):
                 expr = lower_cast(self, expr)
@@ -223,6 +228,13 @@ class ExpressionWriter:
         key = (call.name, call.key, by_row, call.type, *(arg.type for arg in call.args))
         name = self._stage.add_function(key, run, arg_types, result, by_row)
         return f"{name}({', '.join(texts)})"
+
+
+def _check_variants(call: Call | AggregateCall) -> None:
+    if any(arg.type.holds_variant for arg in call.args):
+        from nunatak.execution.expressions.variants import check_call
+
+        check_call(call.function, call.args)
 
 
 def _shared_depth(text: str) -> int:

@@ -1,4 +1,4 @@
-"""JSON documents, which is also how variants read."""
+"""JSON documents."""
 
 from __future__ import annotations
 
@@ -248,7 +248,9 @@ def _to_json(context: Context, call: Call) -> Expr:
     spell = partial(to_json, type=type, zone=zone)
     if type.kind is Kind.NULL:
         return null(call.type)
-    if type.kind in (Kind.JSON, Kind.VARIANT):
+    if type.kind is Kind.VARIANT:
+        return cast(value, types.JSON)
+    if type.kind is Kind.JSON:
         return bound("json", value)
     if isinstance(value, Literal) and not type.is_nested:
         return Literal(None if value.value is None else spell(value.value), call.type)

@@ -1,9 +1,13 @@
 """Queries."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+
+import pyarrow as pa
 
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome
+from nunatak_sql.arrow import result_schema
 from nunatak_sql.plan.statements import Select
 
 
@@ -13,8 +17,25 @@ def select(context: StatementContext, statement: Select) -> Outcome:
             cleanup.callback(context.scope.transaction(catalog).hold_files())
         query = context.state.queries.bind(statement, context, context.settings)
         outcome = context.stream(query)
+        if any(type.holds_variant for type in outcome.types):
+            outcome = _with_json(outcome, context.settings.time_zone)
         outcome.afterwards(cleanup.pop_all().close)
     return outcome
+
+
+def _with_json(carried: Outcome, time_zone: str) -> Outcome:
+    """Variants reach the user as JSON."""
+    from nunatak.variants.nesting import as_result
+
+    schema = result_schema(carried.schema.names, carried.types, time_zone)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with closing(carried):
+            for batch in carried:
+                columns = map(as_result, batch.columns, carried.types, schema.types)
+                yield pa.RecordBatch.from_arrays(list(columns), schema=schema)
+
+    return Outcome(schema, carried.types, batches(), carried.metrics)
 
 
 HANDLERS = {Select: select}

@@ -1,4 +1,4 @@
-"""JSON documents, which is also how variants read."""
+"""JSON documents."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _NULL = Literal("null", types.VARCHAR)
 
 def _document(name: str, arg: Expr) -> Expr:
     """The text of a document. Whatever reads it checks it, so no cast needs to."""
-    if implicit_cost(arg, types.VARCHAR) is None:
+    if arg.type == types.VARIANT or implicit_cost(arg, types.VARCHAR) is None:
         if arg.type.is_numeric:
             raise BindError(f'"{name}" takes JSON, not {arg.type}. Add an explicit cast.')
         arg = cast(arg, types.JSON)

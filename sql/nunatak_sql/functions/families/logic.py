@@ -6,6 +6,7 @@ from functools import partial
 from itertools import islice
 
 from nunatak_sql import types
+from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.functions.coercion import cast, common_type, comparison_type, is_unnamed, unify
 from nunatak_sql.functions.comparisons import narrow_comparison
 from nunatak_sql.functions.signature import Args, Function, scalar
@@ -16,10 +17,22 @@ _MAX_REPEATED_NODES = 50
 
 def _comparable(args: Args, equality: bool) -> Args:
     shared = comparison_type(args, equality)
+    if shared.holds_variant:
+        raise NotSupportedError(
+            f"Comparing values of type {shared} is not supported here. Cast the VARIANT first."
+        )
     return tuple(cast(arg, types.INTEGER if shared == types.NULL else shared) for arg in args)
 
 
+def _has_variant(args: Args) -> bool:
+    return any(arg.type.kind is types.Kind.VARIANT for arg in args)
+
+
 def _compare(operator: str, args: Args) -> Expr:
+    if _has_variant(args):
+        from nunatak_sql.functions.families.variants import comparison
+
+        return comparison(operator, args)
     equality = operator not in ("<", "<=", ">", ">=")
     return narrow_comparison(predicate(operator, *_comparable(args, equality)))
 
@@ -41,8 +54,10 @@ def _in(args: Args) -> Expr:
 
 
 def _between(args: Args) -> Expr:
-    value, low, high = _comparable(args, equality=False)
-    if any(islice(walk(value), _MAX_REPEATED_NODES, None)) or is_volatile(value):
+    is_variant = _has_variant(args) and not is_volatile(args[0])
+    value, low, high = args if is_variant else _comparable(args, equality=False)
+    is_large = any(islice(walk(value), _MAX_REPEATED_NODES, None))
+    if (is_large and not is_variant) or is_volatile(value):
         return predicate("between", value, low, high)
     return predicate("and", _compare(">=", (value, low)), _compare("<=", (value, high)))
 

@@ -125,7 +125,9 @@ def _subscript(args: Args) -> Expr:
             return BARE_NULL
         case Kind.MAP:
             return call("map_extract_value", *args)
-        case Kind.JSON | Kind.VARIANT:
+        case Kind.VARIANT:
+            return call("variant_extract", *args)
+        case Kind.JSON:
             return call("json_extract", *args)
     return _list_extract(args)
 
