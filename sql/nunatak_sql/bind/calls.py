@@ -30,7 +30,7 @@ from nunatak_sql.parse.syntax import (
     parts,
     row_members,
 )
-from nunatak_sql.plan.expressions import Column, Expr, Lambda
+from nunatak_sql.plan.expressions import Column, Expr, Lambda, Literal
 
 _CLAUSES = {
     "distinct": "DISTINCT",
@@ -51,7 +51,7 @@ _AGGREGATES_OF_ONE = ("st_union", "st_collect", "st_makeline")  # and scalars of
 def bind_call(node: Syntax, context: Context) -> Expr:
     name: str = node.this
     if name in _AGGREGATES_OF_ONE and len(node.expressions) + bool(node.args.get("receiver")) == 1:
-        return bind_call(type(node)(**{**node.args, "this": f"{name}_agg"}), context)
+        return _of_many_shapes(node, context)
     if node.args.get("over"):
         return bind_window(node, context)
     if is_aggregate(name) or name == "count_star" or node.args.get("within_group"):
@@ -83,6 +83,16 @@ def bind_call(node: Syntax, context: Context) -> Expr:
     if any(isinstance(arg, exp.Kwarg) for arg in args):
         raise NotSupportedError(f'Named arguments of "{name}" are not supported.')
     return _scalar_call(name, [context.bind(arg) for arg in args], context)
+
+
+def _of_many_shapes(node: Syntax, context: Context) -> Expr:
+    """The aggregate, over a list if it is given one, and otherwise over rows."""
+    name = f"{node.this}_agg"
+    if not any(node.args.get(clause) for clause in (*_CLAUSES, "over")):
+        shapes = context.bind(arguments(node)[0])
+        if shapes.type.is_list:
+            return call("list_aggregate", shapes, Literal(name, types.VARCHAR))
+    return bind_call(type(node)(**{**node.args, "this": name}), context)
 
 
 def _scalar_call(name: str, args: Sequence[Expr], context: Context) -> Expr:

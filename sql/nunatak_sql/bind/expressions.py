@@ -17,6 +17,7 @@ from nunatak_sql.errors import BindError, NotSupportedError
 from nunatak_sql.functions.coercion import cast
 from nunatak_sql.functions.constants import number_literal
 from nunatak_sql.functions.resolve import call, resolve_scalar
+from nunatak_sql.functions.spatial_binding import cast_target
 from nunatak_sql.parse import syntax
 from nunatak_sql.parse.script import parameter_key
 from nunatak_sql.parse.syntax import Syntax, parts
@@ -74,7 +75,8 @@ def _operator(node: Syntax, context: Context) -> Expr:
 
 def _cast(node: Syntax, context: Context) -> Expr:
     this, to, safe = parts(node, "this", "to", "safe")
-    return cast(context.bind(this), bind_type(to), lenient=bool(safe))
+    value, type = context.bind(this), bind_type(to)
+    return cast(value, cast_target(value, type) if type.is_spatial else type, lenient=bool(safe))
 
 
 def _case(node: Syntax, context: Context) -> Expr:

@@ -95,7 +95,8 @@ def implicit_cost(operand: Operand, target: SqlType) -> int | None:
         costs = list(map(implicit_cost, source.children, target.children))
         return None if None in costs else max(1, *filter(None, costs), 1)
     if source.is_spatial and target.is_spatial:
-        return None if crs.shared_type(source, target) is None else 1
+        shared = crs.shared_type(source, target)
+        return 1 if shared and shared.kind is target.kind else None
     if source.kind is Kind.JSON and target.kind is Kind.VARCHAR:
         return 1
     return cost if target.kind in _IMPLICIT.get(source.kind, ()) else None

@@ -129,7 +129,7 @@ def _from_text(text: str, target: SqlType, zone: str) -> Any:
             json_values.parse(text)
             return text
         case Kind.GEOMETRY | Kind.GEOGRAPHY:
-            raise NotSupportedError(f"Casting text to {target} is not supported.")
+            raise NotSupportedError(f"{target} is not read from JSON or from nested text.")
     raise ValueError
 
 

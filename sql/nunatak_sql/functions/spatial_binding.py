@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +16,17 @@ from nunatak_sql.types import NO_CRS, Kind, SqlType
 UNREFERENCED = SqlType(Kind.GEOMETRY, crs=NO_CRS)
 
 
+def cast_target(value: Expr, type: SqlType) -> SqlType:
+    """A cast to plain GEOMETRY keeps the value's reference system, or that of `SRID=n;` text."""
+    if type.crs != NO_CRS:
+        return type
+    if value.type.is_spatial:
+        return replace(type, crs=value.type.crs)
+    text = value.value if isinstance(value, Literal) and value.type == types.VARCHAR else None
+    found = re.match(r"(?i)\s*SRID=([0-9]{1,9});", text or "")
+    return replace(type, crs=crs.spelt(int(found[1]))) if found else type
+
+
 def bind_spatial(name: str, forms: Sequence[str], geography: str, args: Args) -> Call:
     """In `forms`, GEOMETRY stands for the one spatial type that the arguments share.
 
@@ -26,7 +38,7 @@ def bind_spatial(name: str, forms: Sequence[str], geography: str, args: Args) ->
         raise no_such_form(name, forms, args)
     parameters, _, result = form.partition(" -> ")
     places = [i for i, p in enumerate(parameters.split(", ")[: len(args)]) if p == "GEOMETRY"]
-    shared = shared_type(name, [args[i].type for i in places])
+    shared = _shared_type(name, [_own_type(args[i]) for i in places])
     if shared.kind is Kind.GEOGRAPHY:
         _check_geography(name, shared, geography)
     try:
@@ -40,9 +52,11 @@ def bind_spatial(name: str, forms: Sequence[str], geography: str, args: Args) ->
         cast(arg, shared) if i in places and arg.type.kind is not shared.kind else arg
         for i, arg in enumerate(converted)
     )
-    if type.is_list and type.element.is_spatial:
-        type = types.list_of(shared)
     return Call(name, converted, shared if type.kind is Kind.GEOMETRY else type)
+
+
+def _own_type(arg: Expr) -> SqlType:
+    return arg.type if arg.type.is_spatial else cast_target(arg, UNREFERENCED)
 
 
 def _takes(form: str, args: Args) -> bool:
@@ -56,11 +70,9 @@ def _takes(form: str, args: Args) -> bool:
     )
 
 
-def shared_type(name: str, given: Sequence[SqlType]) -> SqlType:
+def _shared_type(name: str, given: Sequence[SqlType]) -> SqlType:
     shared = UNREFERENCED
     for type in given:
-        if not type.is_spatial:
-            continue
         if (both := crs.shared_type(shared, type)) is None:
             remedy = crs.advice(shared, type) or "Cast one to the type of the other."
             raise BindError(f'"{name}" cannot mix {shared} and {type}. {remedy}')
@@ -98,4 +110,6 @@ def bind_constructor(name: str, form: str, kind: Kind, args: Args) -> Expr:
     type = UNREFERENCED if kind is Kind.GEOMETRY else types.GEOGRAPHY
     if len(args) > count:
         type = replace(type, crs=constant_crs(name, args[count]))
+    elif name == "st_geomfromtext":
+        type = cast_target(args[0], type)
     return Call(name, match_forms(name, [plain], args[:count])[0], type)

@@ -50,7 +50,7 @@ def to_text(value: Any, type: SqlType, zone: str = "UTC") -> str:
         case Kind.INTERVAL:
             return _interval_text(value)
         case Kind.GEOMETRY | Kind.GEOGRAPHY:
-            raise NotSupportedError(f"Casting {type} to text is not supported.")
+            raise NotSupportedError(f"{type} is not supported here. Use ST_AsText or ST_AsGeoJSON.")
     return str(value)
 
 

@@ -169,9 +169,7 @@ def _type(type: IcebergType) -> str:
             return f"MAP({_type(key.type)}, {_type(value.type)})"
     if type.name == "unknown":
         raise NotSupportedError("SHOW CREATE of a column of the type unknown is not supported.")
-    details = [type.crs or "OGC:CRS84", type.edges] if type.edges else [type.crs]
-    spelt = ", ".join(_text(detail) for detail in details if detail)
-    return f"{to_sql_type(type)}({spelt})" if spelt else str(to_sql_type(type))
+    return str(to_sql_type(type))
 
 
 def _term(schema: Schema, source_id: int, transform: Transform) -> str:

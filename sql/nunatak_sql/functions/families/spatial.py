@@ -122,7 +122,10 @@ FUNCTIONS = (
         "DOUBLE, DOUBLE, DOUBLE, DOUBLE",
     ),
     _constructor(
-        "st_geomfromtext", "Reads WKT.", "VARCHAR", "st_geometryfromtext st_geomfromhexwkb"
+        "st_geomfromtext",
+        "Reads WKT.",
+        "VARCHAR",
+        "st_geometryfromtext st_geomfromewkt st_geomfromhexwkb",
     ),
     _constructor("st_geomfromwkb", "Reads WKB.", "BLOB", "st_geomfromewkb"),
     _constructor("st_geomfromgeojson", "Reads a GeoJSON geometry.", "VARCHAR"),

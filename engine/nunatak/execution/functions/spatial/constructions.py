@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nunatak.execution.functions.spatial.calls import Operation, planar
+from nunatak.execution.functions.spatial.projections import project
 from nunatak.execution.functions.spatial.shapes import (
     COLLECTION,
     LINE,
@@ -18,7 +19,6 @@ from nunatak.execution.functions.spatial.shapes import (
     Shapes,
     Values,
     from_sphere,
-    pyproj,
     require_types,
     shapely,
     spherely,
@@ -50,6 +50,9 @@ def _expand(shapes: Shapes, distance: Values) -> Values:
 
 def collected(values: Values, groups: Values, count: int) -> Values:
     """For each group, a multi-geometry if its values have one simple type, or else a collection."""
+    axes = (shapely.has_z(values) + 2 * shapely.has_m(values))[full := ~shapely.is_empty(values)]
+    if ((np.diff(axes) != 0) & (np.diff(groups[full]) == 0)).any():
+        raise ValueError("only some of the values have z or measures. Use ST_Force2D.")
     kinds, result = shapely.get_type_id(values), np.full(count, None, object)
     least, most = np.full(count, COLLECTION), np.full(count, POINT)
     np.minimum.at(least, groups, kinds)
@@ -69,6 +72,7 @@ def collected(values: Values, groups: Values, count: int) -> Values:
 def lines_through(values: Values, groups: Values, count: int) -> Values:
     """For each group, the line through its vertices; None if they are fewer than two."""
     require_types(values, (POINT, MULTIPOINT, LINE), "points and lines")
+    _refuse_measures(values)
     result = np.full(count, None, object)
     has_z = np.bincount(groups, shapely.has_z(values), count) > 0
     coordinates, owners = shapely.get_coordinates(shapely.force_3d(values), True, True)
@@ -89,6 +93,7 @@ def _polygon(shapes: Shapes) -> Values:
     lines = require_types(shapes.plane, (LINE,), "a closed LINESTRING")
     if not (shapely.is_closed(lines) & (shapely.get_num_points(lines) > 3)).all():
         raise ValueError("it takes a closed LINESTRING of at least four points.")
+    _refuse_measures(lines)
     coordinates, rows = shapely.get_coordinates(shapely.force_3d(lines), True, True)
     polygons = shapely.polygons(shapely.linearrings(coordinates, indices=rows))
     return np.where(shapely.has_z(lines), polygons, shapely.force_2d(polygons))
@@ -114,10 +119,14 @@ def _interpolate(shapes: Shapes, fraction: Values) -> Values:
     return np.asarray(shapely.line_interpolate_point(lines, fraction, normalized=True))
 
 
-def _moved(values: Values, move: Callable[..., Any]) -> Values:
-    """`move` takes and gives x, y and, where there is one, z."""
+def _refuse_measures(values: Values) -> None:
     if shapely.has_m(values).any():
         raise NotImplementedError("it would lose the measures. Drop them with ST_Force2D.")
+
+
+def _moved(values: Values, move: Callable[..., Any]) -> Values:
+    """`move` takes and gives x, y and, where there is one, z."""
+    _refuse_measures(values)
     result, has_z = np.empty(len(values), object), shapely.has_z(values)
     for own, include_z in ((has_z, True), (~has_z, False)):
         if own.any():
@@ -125,20 +134,8 @@ def _moved(values: Values, move: Callable[..., Any]) -> Values:
     return result
 
 
-@lru_cache(maxsize=64)
-def _transformer(source: str, target: str, always_xy: bool) -> Any:
-    return pyproj.Transformer.from_crs(source, target, always_xy=always_xy)
-
-
 def _transform(shapes: Shapes, source: Values, target: Values, always_xy: Values) -> Values:
-    # PROJ could be set to fetch its grids. The switch is for this thread, and is put back.
-    was_enabled = pyproj.network.is_network_enabled()
-    pyproj.network.set_network_enabled(False)
-    try:
-        transformer = _transformer(source[0], target[0], bool(always_xy[0]))
-        return _moved(shapes.plane, partial(transformer.transform, errcheck=True))
-    finally:
-        pyproj.network.set_network_enabled(was_enabled)
+    return _moved(shapes.plane, partial(project, source[0], target[0], bool(always_xy[0])))
 
 
 def _centroid_on_sphere(shapes: Shapes) -> Values:

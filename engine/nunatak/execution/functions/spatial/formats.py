@@ -9,10 +9,17 @@ import numpy as np
 import pyarrow as pa
 
 from nunatak.execution.expressions.fragments import Context, pc, text
+from nunatak.execution.expressions.text_arrays import buffers
 from nunatak.execution.functions.spatial.calls import Operation, planar, relabelled, to_arrow
-from nunatak.execution.functions.spatial.shapes import Shapes, Values, off_the_globe, shapely
+from nunatak.execution.functions.spatial.shapes import (
+    COLLECTION,
+    Shapes,
+    Values,
+    off_the_globe,
+    shapely,
+)
 from nunatak_sql import crs, types
-from nunatak_sql.errors import DataError
+from nunatak_sql.errors import DataError, LimitExceededError
 from nunatak_sql.limits import check_limit
 from nunatak_sql.plan.expressions import Cast, Expr
 from nunatak_sql.types import Kind, SqlType
@@ -27,7 +34,7 @@ def _parse_text(texts: Values, on_invalid: str) -> Values:
     """WKT, perhaps after `SRID=n;`, or WKB in hexadecimal."""
     array = pa.array(texts, pa.string())
     _check_nesting(array)
-    is_hex = np.asarray(pc.match_substring_regex(array, "^0[01][0-9a-fA-F]+$"))
+    is_hex = np.asarray(pc.match_substring_regex(array, "^0[01]([0-9a-fA-F]{2})+$"))
     parts = pc.extract_regex(array, r"(?is)^(?:\s*SRID=(?P<srid>\d{1,9});)?(?P<text>.*)")
     # GEOS would stop reading at a NUL.
     wkt = pc.replace_substring(parts.field("text"), "\0", "?").to_numpy(zero_copy_only=False)
@@ -35,8 +42,21 @@ def _parse_text(texts: Values, on_invalid: str) -> Values:
     values[~is_hex] = shapely.from_wkt(wkt[~is_hex], on_invalid=on_invalid)
     srids = np.asarray(pc.utf8_lpad(parts.field("srid"), 1, "0").cast(pa.int32()))
     values[srids > 0] = shapely.set_srid(values[srids > 0], srids[srids > 0])
-    values[is_hex] = shapely.from_wkb(texts[is_hex], on_invalid=on_invalid)
+    if is_hex.any():
+        values[is_hex] = shapely.from_wkb(_unhexed(array.filter(is_hex)), on_invalid=on_invalid)
     return values
+
+
+def _unhexed(texts: pa.Array) -> Values:
+    """Broken WKB comes out as no bytes, so that GEOS, which checks less, refuses it too."""
+    from nunatak.kernels import wkb
+
+    digits, offsets = buffers(texts)
+    data = bytes.fromhex(digits[offsets[0] : offsets[-1]].tobytes().decode())
+    ends = ((offsets - offsets[0]) // 2).astype(np.int32)
+    blobs = pa.Array.from_buffers(pa.binary(), len(texts), [None, *map(pa.py_buffer, (ends, data))])
+    checked = pc.if_else(wkb.survey(blobs).kinds == wkb.BROKEN, b"", blobs)
+    return np.asarray(checked.to_numpy(zero_copy_only=False))
 
 
 def _check_nesting(texts: pa.Array) -> None:
@@ -69,20 +89,30 @@ def _read(
         raise DataError(f"{broken[:60]!r}{place} is not valid {format}: {error}") from error
     srids = shapely.get_srid(values)
     for srid in np.unique(srids[srids > 0]).tolist():
-        if crs.same(crs.spelt(srid), type.crs):
+        if srid == crs.srid(type):
             continue
         if not lenient:
             raise DataError(
-                f"A value{place} has SRID {srid}, but its type has the reference system "
-                f"{crs.name(type) or 'of none'}. Read it as GEOMETRY('EPSG:{srid}')."
+                f"A value{place} has SRID {srid}, but is read as {crs.name(type) or 'having none'}. "
+                f"Cast it to {type.kind.name}('EPSG:{srid}')."
             )
         values[srids == srid] = None
     if type.kind is Kind.GEOGRAPHY and lenient:
         values[off_the_globe(values)] = None
     try:
-        return to_arrow(values, type)
+        blobs = to_arrow(values, type)
     except DataError as error:
         raise DataError(f"A value{place} is out of range. {error}") from None
+    if (shapely.get_type_id(values) == COLLECTION).any():
+        _check_depth(blobs, place)
+    return blobs
+
+
+def _check_depth(blobs: pa.Array, place: str) -> None:
+    from nunatak.kernels import wkb
+
+    if (wkb.survey(blobs).kinds == wkb.BROKEN).any():
+        raise LimitExceededError(f"A value{place} nests collections over {wkb.DEEPEST} deep.")
 
 
 def _read_wkb(
