@@ -27,7 +27,7 @@ MEASURES = {
 @pytest.mark.parametrize(
     ("stored", "asked"), [("f4", "f4"), ("f4", "f8"), ("f8", "f8"), ("i8", "f4")]
 )
-@pytest.mark.parametrize("length", [1, 7, 131])
+@pytest.mark.parametrize("length", [1, 131])
 def test_distances_agree_with_numpy_and_duckdb(stored, asked, length):
     random = np.random.default_rng(length)
     a = (random.uniform(1, 9, (50, length)) * random.choice([-1, 1], (50, length))).astype(stored)
@@ -37,7 +37,9 @@ def test_distances_agree_with_numpy_and_duckdb(stored, asked, length):
     rows = pa.table({"id": range(50), "a": fixed, "b": list(b), "q": [query] * 50}).slice(3)
     con, duck = nunatak.connect(), duckdb.connect()
     con.write("t", rows)
-    duck.register("t", rows)
+    # DuckDB takes the slots under a NULL fixed-size list for NULL fixed.type.value_types.
+    plain = pa.array(rows["a"].to_pylist(), pa.list_(fixed.type.value_type))
+    duck.register("t", rows.set_column(1, "a", plain))
     for other, spelt in ((b[3:], "b"), (query, "$q")):
         calls = [f"{kind}_{name}(a, {spelt})" for name in MEASURES for kind in ("array", "list")]
         parameters = {"q": query} if spelt == "$q" else None

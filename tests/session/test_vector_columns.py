@@ -104,6 +104,17 @@ def test_a_bad_frame_is_refused(con, mode):
     assert vectors(con) == [[1, 2, 3], None]
 
 
+def test_elements_are_rounded_to_integers_as_in_a_cast(con):
+    con.sql("CREATE TABLE n (i INTEGER[3], b BIGINT[1])")
+    con.sql("INSERT INTO n VALUES (?, ?), (NULL, NULL)", [[0.5, 1.5, -2.6], [2.0**62]])
+    assert con.sql("FROM n WHERE i NOTNULL").to_pylist() == [{"i": [0, 2, -3], "b": [2**62]}]
+    for value in (np.nan, np.inf, 2.0**31, 2**31):
+        with pytest.raises(DataError, match='column "i"'):
+            con.sql("UPDATE n SET i = ?", [[value] * 3])
+    with pytest.raises(DataError, match='column "b"'):
+        con.sql("UPDATE n SET b = ?", [[2.0**63]])
+
+
 def test_a_bad_vector_makes_no_table(con):
     with pytest.raises(DataError, match='column "v"'):
         con.write("m", {"v": np.array([[1, np.nan]])})

@@ -35,6 +35,7 @@ from nunatak_sql.records import record
 
 __all__ = ["LoweredScan", "blame_file", "describe_files", "lower_scan"]
 
+_VECTORS = "vectors"
 _DELETE_NAMES = {
     DeleteKind.POSITION: "position delete file",
     DeleteKind.VECTOR: "deletion vector",
@@ -78,7 +79,8 @@ def lower_scan(scan: Scan, stage: Stage, wanted: Sequence[Column] | None = None)
     groups, pruned = by_box(scan, groups, [bool(each) for each in cached])
     groups, pruned_by_paths = by_paths(scan, stage, groups)
     groups = [
-        g if each else choose_reader(stage, g) for g, each in zip(groups, cached, strict=True)
+        g if each else choose_reader(stage, _for_vectors(scan, g))
+        for g, each in zip(groups, cached, strict=True)
     ]
     described = LoweredScan(
         "",
@@ -112,6 +114,14 @@ def describe_files(plan: ScanPlan, reading: str) -> LoweredScan:
     counts = plan.manifests_total, plan.manifests_read, plan.files_total, plan.files_read
     lines = (*_describe(plan, [], [], 0), f"read: {reading}")
     return LoweredScan("", plan.max_rows, lines, *counts, len(plan.deletes))
+
+
+def _for_vectors(scan: Scan, group: FileGroup) -> FileGroup:
+    """pyarrow decodes long lists quicker, but the native reader skips more for a filter."""
+    is_slow = any(column.type.is_vector for column in scan.columns) and scan.filter == TRUE
+    if is_slow and group.read_path is ReadPath.NATIVE:
+        return replace(group, traits=group.traits._replace(fallback_reason=_VECTORS))
+    return group
 
 
 def _sliced_select(scan: Scan, group: FileGroup, stage: Stage) -> str:
@@ -202,7 +212,7 @@ def _fallback_select(
     schema = pa.schema([(name, reading.type) for name, reading in readings.items()])
 
     wanted, threads = list(readings.values()), stage.threads
-    skips = group.is_remote_parquet or group.reason == BY_BOX
+    skips = group.is_remote_parquet or group.reason in (BY_BOX, _VECTORS)
     row_groups = wanted_row_groups(scan, group) if skips else None
 
     def batches(share: int) -> Iterator[pa.RecordBatch]:

@@ -18,6 +18,7 @@ from nunatak.execution.expressions.fragments import (
     text,
 )
 from nunatak_sql import types
+from nunatak_sql.arrow import list_parts, physical_type
 from nunatak_sql.errors import DataError
 from nunatak_sql.functions.coercion import field_sources, is_unnamed
 from nunatak_sql.functions.comparisons import is_lossless
@@ -61,14 +62,30 @@ def _between_lists(cast: Cast) -> Expr:
     items, target, lenient, column = cast.arg, cast.type, cast.lenient, cast.column
     old, new = items.type.element, target.element
     widens = is_lossless(old, new) or (is_exact_number(old) and new.is_floating)
-    # A DOUBLE that is too large becomes infinite, which the writer refuses by the column's name.
-    is_stored = column is not None and target.is_vector and old.is_floating and new.is_floating
-    if not (old in (new, types.NULL) or widens or is_stored):
+    is_stored = column is not None and target.is_vector and old.kind in types.VECTOR_ELEMENTS
+    if is_stored and not (old == new or widens):
+        narrow, type = partial(_narrowed, target, column), types.list_of(new)
+        items = python(f"cast of a list to {type}", narrow, type, items, key=(target, column))
+    elif not (old in (new, types.NULL) or widens):
         items = _each(_varying(items), lambda item: _part(cast, item, new))
     if target.kind is Kind.LIST or items.type.kind is Kind.ARRAY:
         return arrow_cast(items, target)
     check = partial(_of_length, target, lenient, column)
     return python(f"cast of a list to {target}", check, target, items, key=(lenient, column))
+
+
+def _narrowed(target: SqlType, column: str | None, lists: pa.Array) -> pa.Array:
+    """A DOUBLE too large for a FLOAT becomes infinite, which the writer refuses."""
+    offsets, values = list_parts(lists)
+    if target.element.is_integer and pa.types.is_floating(values.type):
+        values = pc.round(values)  # to even
+    try:
+        values = values.cast(physical_type(target.element))
+    except pa.ArrowInvalid:
+        raise DataError(
+            f'An element is NaN or out of range for {target}, the type of column "{column}".'
+        ) from None
+    return pa.ListArray.from_arrays(offsets, values, mask=lists.is_null())
 
 
 def _of_length(target: SqlType, lenient: bool, column: str | None, lists: pa.Array) -> pa.Array:
