@@ -82,8 +82,15 @@ def test_values_are_duckdbs(con, spatial_duck):
         isvalid issimple isring hasz hasm astext aswkb"""
     expressions = [
         *(f"st_{name}(a)" for name in of_one.split()),
-        *(f"st_{name}(a, b)" for name in (*RELATIONS, "distance", "intersects_extent")),
-        *("a && b", "st_dwithin(a, b, 1.25)", "a::VARCHAR", "st_geometrytype(a)::VARCHAR"),
+        *(f"st_{name}(a, b)" for name in (*RELATIONS, "intersects_extent")),
+        # DuckDB gives 0 between some polygons that are apart.
+        *("st_distance(a, st_centroid(b))", "st_distance(a, st_boundary(st_buffer(b, 1)))"),
+        *(
+            "a && b",
+            "st_dwithin(a, st_centroid(b), 1.26)",
+            "a::VARCHAR",
+            "st_geometrytype(a)::VARCHAR",
+        ),
         *("st_x(st_centroid(a))", "st_y(st_point(id, id / 3))", "st_area(st_buffer(a, 1.5))"),
         *("st_makeenvelope(0, 1, id + 1, 2)::VARCHAR", "st_area(st_buffer(a, id % 3, 2))"),
         *("st_startpoint(a)::VARCHAR", "st_exteriorring(a)::VARCHAR", "st_pointn(a, -2)::VARCHAR"),
@@ -135,6 +142,8 @@ def test_predicates_are_shapelys(con, second):
         expected[f"st_{name}(a, {other})"] = getattr(shapely, method)(a, b)
         expected[f"st_{name}({other}, a)"] = getattr(shapely, method)(b, a)
     expected[f"st_dwithin(a, {other}, id % 3)"] = shapely.distance(a, b) <= np.arange(len(a)) % 3
+    distances = shapely.distance(a, b)
+    expected[f"st_distance(a, {other})"] = np.where(np.isnan(distances), None, distances)
     nulls = shapely.is_missing(a) | shapely.is_missing(b)
     for expression, values in columns_of(con, list(expected), parameters).items():
         assert values == np.where(nulls, None, expected[expression]).tolist(), expression
@@ -172,7 +181,7 @@ def test_aggregates_are_shapelys(con):
         ("st_z(st_makepoint(1, 2))", None),
         ("st_m('POINT M (1 2 4)')", 4),
         (
-            "st_length('GEOMETRYCOLLECTION (LINESTRING (0 0, 0 2), POLYGON ((0 0, 0 1, 1 1, 0 0)))')",
+            "st_length('GEOMETRYCOLLECTION (LINESTRING(0 0,0 2), POLYGON((0 0,0 1,1 1,0 0)))')",
             2,
         ),
         ("st_geometryn('MULTIPOINT (1 1, 2 2)', 2)::TEXT", "POINT (2 2)"),

@@ -12,6 +12,7 @@ from nunatak_sql.errors import DataError, NotSupportedError
 
 _NESTING = {"point": 0, "linestring": 1, "multipoint": 1, "polygon": 2, "multilinestring": 2}
 _NESTING["multipolygon"] = 3
+_MISSHAPEN = (ValueError, TypeError, AttributeError, IndexError, RuntimeError)
 
 
 def from_geopandas(series: Any) -> pa.Array:
@@ -59,8 +60,8 @@ def _wkb(array: pa.Array, field: pa.Field) -> pa.Array:
     try:
         if len(present := array.drop_null()):
             shapes[np.asarray(array.is_valid())] = _shapes(shapely, encoding, present)
-    except (ValueError, TypeError, AttributeError, RuntimeError, shapely.errors.ShapelyError) as e:
-        raise DataError(f'Column "{field.name}" is not valid geoarrow.{encoding}: {e}') from e
+    except (*_MISSHAPEN, shapely.errors.ShapelyError) as error:
+        raise DataError(f'Column "{field.name}" is not geoarrow.{encoding}: {error}') from error
     wkb = pa.array(shapely.to_wkb(shapes, flavor="iso"), pa.binary())
     return pa.ExtensionArray.from_storage(_wkb_field(field).type, wkb)
 
@@ -80,5 +81,7 @@ def _shapes(shapely: Any, encoding: str, array: pa.Array) -> Any:
         coordinates = array.flatten().to_numpy().reshape(len(array), array.type.list_size)
     if axes in ("xym", "xyzm") or coordinates.shape[1] > 3:
         raise ValueError("measures can be given only as WKB or WKT.")
+    if not len(coordinates):  # which shapely cannot take
+        return np.full(len(levels[0]) - 1, shapely.from_wkt(f"{encoding} EMPTY"))
     kind = shapely.GeometryType[encoding.upper()]
     return shapely.from_ragged_array(kind, coordinates.astype(float), tuple(levels[::-1]) or None)

@@ -75,7 +75,9 @@ def lines_through(values: Values, groups: Values, count: int) -> Values:
     _refuse_measures(values)
     result = np.full(count, None, object)
     has_z = np.bincount(groups, shapely.has_z(values), count) > 0
-    coordinates, owners = shapely.get_coordinates(shapely.force_3d(values), True, True)
+    coordinates, owners = shapely.get_coordinates(
+        shapely.force_3d(values), include_z=True, return_index=True
+    )
     owners = groups[owners]
     is_line = np.bincount(owners, minlength=count) > 1
     for axes, wanted in ((2, is_line & ~has_z), (3, is_line & has_z)):
@@ -94,7 +96,9 @@ def _polygon(shapes: Shapes) -> Values:
     if not (shapely.is_closed(lines) & (shapely.get_num_points(lines) > 3)).all():
         raise ValueError("it takes a closed LINESTRING of at least four points.")
     _refuse_measures(lines)
-    coordinates, rows = shapely.get_coordinates(shapely.force_3d(lines), True, True)
+    coordinates, rows = shapely.get_coordinates(
+        shapely.force_3d(lines), include_z=True, return_index=True
+    )
     polygons = shapely.polygons(shapely.linearrings(coordinates, indices=rows))
     return np.where(shapely.has_z(lines), polygons, shapely.force_2d(polygons))
 
@@ -130,7 +134,9 @@ def _moved(values: Values, move: Callable[..., Any]) -> Values:
     result, has_z = np.empty(len(values), object), shapely.has_z(values)
     for own, include_z in ((has_z, True), (~has_z, False)):
         if own.any():
-            result[own] = shapely.transform(values[own], move, include_z, interleaved=False)
+            result[own] = shapely.transform(
+                values[own], move, include_z=include_z, interleaved=False
+            )
     return result
 
 

@@ -93,7 +93,7 @@ def _read(
             continue
         if not lenient:
             raise DataError(
-                f"A value{place} has SRID {srid}, but is read as {crs.name(type) or 'having none'}. "
+                f"A value{place} has SRID {srid}, but is read as {crs.name(type) or 'no system'}. "
                 f"Cast it to {type.kind.name}('EPSG:{srid}')."
             )
         values[srids == srid] = None
