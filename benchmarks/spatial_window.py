@@ -32,7 +32,8 @@ def spatial_window(folder: Path) -> Iterator[Figure]:
             window, ids = next(rounds)
             results: list[pa.Table] = []
             time = timed(lambda: results.append(run(_QUERY.format(table, *window))))
-            check([column[0].as_py() for column in results[0].columns], [len(ids), ids.sum()])
+            found = [column[0].as_py() for column in results[0].columns]
+            check(found, [len(ids), int(ids.sum())])
             return time
 
         return once
@@ -74,7 +75,7 @@ def _clustered(folder: Path, points: pa.Table) -> str:
         con.sql("CREATE TABLE t AS SELECT id, ST_Point(x, y) AS g FROM points")
         con.sql(
             "CALL system.rewrite_data_files(table => 't', sort_order => 'hilbert(g)', "
-            "options => map('rewrite-all', 'true', 'target-file-size-bytes', '600000'))"
+            "options => map('rewrite-all', 'true', 'target-file-size-bytes', '500000'))"
         )
         log = con.sql("SELECT file FROM t.metadata_log_entries")
         return str(log["file"][-1].as_py())

@@ -106,6 +106,12 @@ def test_broken_wkb_names_its_column_and_commits_nothing(tmp_path, value):
     assert len(list(tmp_path.rglob("*.parquet"))) == 1
 
 
+def test_a_geography_off_the_map_is_refused(con):
+    con.register("rows", pa.table({"g": column_of(iso("POINT (45 120)"), GEOGRAPHY)}))
+    with pytest.raises(nunatak.DataError, match=r'column "g".*latitude past 90'):
+        con.sql("CREATE TABLE t AS FROM rows")
+
+
 def unit_vectors(degrees):
     lon, lat = np.radians(degrees).T
     return np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])

@@ -51,7 +51,8 @@ def test_each_step_goes_to_a_neighbour_at_any_scale(size):
     "script",
     [
         "CREATE TABLE t WRITE ORDERED BY hilbert(g) AS FROM cells",
-        "CREATE TABLE t (a INT, b INT); CREATE OR REPLACE TABLE t SORTED BY (hilbert(g)) AS FROM cells",
+        "CREATE TABLE t (a INT, b INT);"
+        "CREATE OR REPLACE TABLE t SORTED BY (hilbert(g)) AS FROM cells",
         "CREATE TABLE t AS FROM cells LIMIT 0; ALTER TABLE t WRITE ORDERED BY hilbert(g) DESC, id;"
         "ALTER TABLE t RENAME COLUMN g TO place; INSERT INTO t FROM cells",
         "CREATE TABLE t AS FROM cells; OPTIMIZE t ORDER BY hilbert(g)",

@@ -86,7 +86,7 @@ def windows_round(shape: bytes, type: Primitive, distance: float) -> tuple[Box, 
     if type.name == "geography":
         return _on_sphere(box, distance / _METRES_PER_DEGREE + _TOLERANCE)
     # A computed distance may round down to the limit.
-    reach = distance and distance + 1e-9 * (distance + max(map(abs, box)))
+    reach = distance + 1e-9 * (distance + max(map(abs, box)))
     return ((box[0] - reach, box[1] - reach, box[2] + reach, box[3] + reach),)
 
 

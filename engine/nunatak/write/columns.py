@@ -86,7 +86,7 @@ class StoredColumns:
             if type.name in types.SPATIAL:
                 from nunatak.write.shapes import check_shapes  # it imports Numba
 
-                check_shapes(column, self._describe(path))
+                check_shapes(column, self._describe(path), type)
             elif type == types.VARIANT:
                 self._check_variants(column, path)
             if column.null_count and not masked:

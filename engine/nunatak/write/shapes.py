@@ -13,14 +13,17 @@ from nunatak_sql.errors import DataError
 _SHOWN_BYTES = 24
 
 
-def check_shapes(shapes: pa.Array, column: str) -> None:
+def check_shapes(shapes: pa.Array, column: str, type: Primitive) -> None:
     """Raise unless every value is WKB that any reader takes."""
-    kinds, flags, _ = wkb.survey(shapes)
+    kinds, flags, corners = wkb.survey(shapes)
     faults = {
         "is not valid WKB": kinds == wkb.BROKEN,
         "is WKB with a line of one point, or a ring that is open": flags & wkb.DEGENERATE,
         "is extended WKB, where Iceberg takes only ISO WKB": flags & wkb.EXTENDED,
     }
+    if type.name == "geography":
+        off_the_map = (abs(corners) > (180, 90, 180, 90)).any(axis=1)
+        faults["has a longitude past 180 or a latitude past 90"] = off_the_map
     for fault, rows in faults.items():
         if rows.any():
             value = arrays.whole(shapes)[int(np.flatnonzero(rows)[0])].as_py()
