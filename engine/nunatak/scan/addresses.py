@@ -33,6 +33,7 @@ class AddressedTable(IcebergTable):
         table = table.by_manifests("Changing rows")
         addressed = AddressedTable(table.name, table.metadata, table.storage)
         addressed.snapshot, addressed.schema = table.snapshot, table.schema
+        addressed._layout = table._layout  # which may end in paths of variants
         return addressed
 
     def over(self, files: Sequence[DataFile]) -> AddressedTable:
