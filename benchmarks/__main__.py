@@ -6,13 +6,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import deletes, latency, metadata, remote, spatial_window, writes
+from benchmarks import deletes, latency, metadata, remote, spatial_window, vectors, writes
 from benchmarks.figures import SCALE, Benchmark
 
 # A module of benchmarks has a BENCHMARKS: functions from an empty folder to their figures.
 _BENCHMARKS: dict[str, Benchmark] = {
     **metadata.BENCHMARKS,
     **deletes.BENCHMARKS,
+    **vectors.BENCHMARKS,
     **latency.BENCHMARKS,
     **writes.BENCHMARKS,
     **spatial_window.BENCHMARKS,
