@@ -134,9 +134,9 @@ def read(data: Bytes, offsets: Integers, out: Bytes, nodes: Integers, edges: Int
                     type = STRING
             elif byte == _COMMA:
                 wants_key = nodes[parent, TYPE] == OBJECT
-            elif byte == _OBJECT or byte == _ARRAY:
+            elif byte | _SPACE == _OBJECT:  # or _ARRAY
                 type, wants_key = OBJECT if byte == _OBJECT else ARRAY, byte == _OBJECT
-            elif byte == _OBJECT_END or byte == _ARRAY_END:
+            elif byte | _SPACE == _OBJECT_END:
                 parent = nodes[parent, PARENT]
             elif byte == _MINUS or _ZERO <= byte <= _NINE:
                 stop, type = _skip_number(data, at, end), INT64

@@ -22,6 +22,8 @@ CUT_OFF, VERSION, UNKNOWN_TYPE, NOT_TEXT, NO_KEY, OVERLAP = range(-1, -7, -1)
 TOO_DEEP, TOO_LARGE, OUT_OF_RANGE, SAME_KEY, UNSORTED = range(-7, -12, -1)
 MAX_DEPTH, MAX_SIZE = 200, 2**27
 
+# What `walk` keeps of each open container.
+_NODE, _AT, _START, _END, _NEXT, _LAST_END, _ROOM, _SQUARES = range(FRAME := 8)
 _MAX_UNSORTED = 10_000  # keys out of order are compared in pairs
 _SIZES = np.array([0, 0, 0, 1, 2, 4, 8, 8, 5, 9, 17, 4, 8, 8, 4, 0, 0, 8, 8, 8, 16], np.int64)
 _LIMIT = np.array([10**38 >> 32 * i & 0xFFFFFFFF for i in range(4)], np.int64)
@@ -171,7 +173,7 @@ def _check_keys(data: Bytes, metadata: int, value: int, at: int) -> int:
 def walk(data: Bytes, offsets: Integers, stack: Integers, nodes: Integers, edges: Integers) -> int:
     """Checks every row that is not empty, and gives the number of nodes or an error.
 
-    `nodes` is filled, parents first, as far as it has room. `stack` is MAX_DEPTH by 6.
+    `nodes` is filled, parents first, as far as it has room. `stack` is MAX_DEPTH by FRAME.
     """
     total = _int64(0)
     for row in range(len(offsets) - 1):
@@ -192,30 +194,35 @@ def walk(data: Bytes, offsets: Integers, stack: Integers, nodes: Integers, edges
             if type < 0:
                 return type
             if depth:  # The children must fit side by side, so the work is bounded by the bytes.
-                stack[depth - 1, 5] -= end - at
-                if stack[depth - 1, 5] < 0:
+                frame = stack[depth - 1]
+                frame[_ROOM] -= end - at
+                frame[_SQUARES] -= (end - at) * (end + at - 2 * frame[_START])
+                frame[_LAST_END] = end if frame[_LAST_END] <= at else limit + 1
+                if frame[_ROOM] < 0:
                     return OVERLAP
             if total < len(nodes):
                 nodes[total, TYPE], nodes[total, PARENT], nodes[total, AT] = type, parent, at
                 nodes[total, START], nodes[total, END] = start, end
                 nodes[total, KEY_START], nodes[total, KEY_END] = key, key_end
+            has_range = type == TIME or DECIMAL4 <= type <= DECIMAL16
             if type >= OBJECT:
                 problem = _check_keys(data, metadata, value, at) if type == OBJECT else 0
                 if problem or depth == MAX_DEPTH:
                     return problem if problem else TOO_DEEP
-                stack[depth, 0], stack[depth, 1], stack[depth, 2] = total, at, start
-                stack[depth, 3], stack[depth, 4], stack[depth, 5] = end, 0, end - start
+                frame = stack[depth]
+                frame[_NODE], frame[_AT], frame[_START], frame[_END] = total, at, start, end
+                frame[_NEXT], frame[_LAST_END] = 0, start
+                frame[_ROOM], frame[_SQUARES] = end - start, (end - start) * (end - start)
                 depth += 1
-            elif type == STRING:
-                if not _is_text(data, start, end):
-                    return NOT_TEXT
-            elif type == TIME or DECIMAL4 <= type <= DECIMAL16:
-                if not _is_in_range(data, type, start, end):
-                    return OUT_OF_RANGE
+            elif type == STRING and not _is_text(data, start, end):
+                return NOT_TEXT
+            elif has_range and not _is_in_range(data, type, start, end):
+                return OUT_OF_RANGE
             total += 1
             while depth:
-                parent, at, start = stack[depth - 1, 0], stack[depth - 1, 1], stack[depth - 1, 2]
-                limit, i = stack[depth - 1, 3], stack[depth - 1, 4]
+                frame = stack[depth - 1]
+                parent, at, start = frame[_NODE], frame[_AT], frame[_START]
+                limit, i = frame[_END], frame[_NEXT]
                 count_width, id_width, width = _layout(data, at)
                 left = _number(data, at + 1, count_width) - i
                 if left:
@@ -224,8 +231,11 @@ def walk(data: Bytes, offsets: Integers, stack: Integers, nodes: Integers, edges
                         id = _number(data, at + 1 + count_width + i * id_width, id_width)
                         key, key_end = _key(data, metadata, value, id)
                     at = start + _number(data, start - (left + 1) * width, width)
-                    stack[depth - 1, 4] += 1
+                    frame[_NEXT] += 1
                     break
+                # Children that are out of order must tile their room, so both sums cancel.
+                if frame[_LAST_END] > limit and (frame[_ROOM] or frame[_SQUARES]):
+                    return OVERLAP
                 depth -= 1
             if not depth:
                 break

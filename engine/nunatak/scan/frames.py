@@ -141,10 +141,13 @@ def _with_encoded_variants(values: Any, column: TableColumn) -> Any:
     from nunatak.variants.nesting import map_variants
 
     def encoded(variants: pa.Array) -> pa.Array:
-        if variants.type != pa.binary():
-            return read_variants(variants, column.name)
-        with naming(column.name):  # in our own form, as from `table_changes`
-            validate(variants)
+        try:
+            if variants.type != pa.binary():
+                return read_variants(variants, column.name)
+            with naming(column.name):  # in our own form, as from `table_changes`
+                validate(variants)
+        except ValueError as error:
+            raise DataError(f"The registered data is malformed: {error}") from error
         return variants
 
     if isinstance(values, pa.ChunkedArray):

@@ -118,7 +118,7 @@ def _walk(variants: pa.Array, room: int) -> tuple[int, Tape]:
     if np.count_nonzero(np.diff(offsets)) < len(variants) - variants.null_count:
         checked(kernels.CUT_OFF)
     tape = Tape(data, np.empty((room, COLUMNS), np.int64), np.zeros(len(offsets), np.int64))
-    stack = np.empty((MAX_DEPTH, 6), np.int64)
+    stack = np.empty((MAX_DEPTH, kernels.FRAME), np.int64)
     return checked(kernels.walk(data, offsets, stack, tape.nodes, tape.edges)), tape
 
 

@@ -38,7 +38,8 @@ class _Builder:
     ) -> None:
         if type.kind in (Kind.JSON, Kind.VARIANT):
             variants = from_json(values) if type == types.JSON else values.cast(pa.binary())
-            return self._add_variants(variants, rows, parents, key)
+            self._add_variants(variants, rows, parents, key)
+            return
         nodes, valid = np.zeros((len(values), tape.COLUMNS), np.int64), tape.is_valid(values)
         nodes[:, PARENT], nodes[:, KEY_START:] = parents, self._key(key)
         own = self._append(nodes, rows)

@@ -14,9 +14,14 @@ from nunatak_sql.functions.families.variants import path_of
 from nunatak_sql.plan.expressions import Cast, Expr, Literal
 
 # These pass variants along without looking at them, or know the encoding.
-_TAKE_VARIANTS = frozenset(
-    ["variant_extract", "variant_typeof", "variant_compare", "to_json", "is_null", "is_not_null", "case", "coalesce", "try", "is_not_distinct_from", "row", "struct_extract", "struct_concat", "struct_update", "list_value", "list_extract", "list_slice", "list_concat", "flatten", "list_resize", "list_select", "list_where", "list_zip", "list_transform", "list_filter", "list_reduce", "length", "cardinality", "map_keys", "map_values", "map_entries", "count", "first", "last", "any_value", "list", "first_value", "last_value", "nth_value", "lag", "lead"]
-)
+_NAMES = """
+    variant_extract variant_typeof variant_compare to_json is_null is_not_null case coalesce try
+    is_not_distinct_from row struct_extract struct_concat struct_update list_value list_extract
+    list_slice list_concat flatten list_resize list_select list_where list_zip list_transform
+    list_filter list_reduce length cardinality map_keys map_values map_entries count first last
+    any_value list first_value last_value nth_value lag lead
+"""
+_TAKE_VARIANTS = frozenset(_NAMES.split())
 
 
 def check_call(function: str, args: tuple[Expr, ...]) -> None:
