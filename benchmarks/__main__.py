@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import deletes, latency, metadata, remote, spatial_window, vectors, writes
+from benchmarks import deletes, latency, metadata, remote, spatial_window, variant, vectors, writes
 from benchmarks.figures import SCALE, Benchmark
 
 # A module of benchmarks has a BENCHMARKS: functions from an empty folder to their figures.
@@ -16,6 +16,7 @@ _BENCHMARKS: dict[str, Benchmark] = {
     **vectors.BENCHMARKS,
     **latency.BENCHMARKS,
     **writes.BENCHMARKS,
+    **variant.BENCHMARKS,
     **spatial_window.BENCHMARKS,
     **remote.BENCHMARKS,
 }

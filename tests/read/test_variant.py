@@ -1,14 +1,16 @@
 import json
 import random
 import struct
-from contextlib import suppress
 
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from nunatak.scan.variant import MAX_DEPTH, VariantError, variant_to_json, variants_to_json
+from nunatak.scan.variants.assembly import read_variants
+from nunatak.variants.arrays import to_json
+from nunatak_sql.functions.variant_values import MAX_DEPTH, decode
+from support.handmade import Handmade, column
 
 NO_KEYS = b"\x01\x00\x00"
 KEYS_A_B = b"\x01\x02\x00\x01\x02ab"
@@ -47,6 +49,14 @@ VALUES = [
     "range(300)",
     "{'a': [{'b': 1}, {'b': NULL}], 'c': {'d': 'x'}}",
 ]
+
+
+def variants_to_json(stored):
+    return to_json(read_variants(stored, "v"))
+
+
+def variant_to_json(metadata, value):
+    return variants_to_json(pa.array([{"metadata": metadata, "value": value}]))
 
 
 def written_by_duckdb(path, expressions):
@@ -90,19 +100,25 @@ def test_a_partly_shredded_object_is_the_union_of_its_parts():
 
 
 @pytest.mark.parametrize(
-    ("typed", "cause"),
-    [(5, "two values"), ({"a": {"typed_value": 1}}, "both an object and not"), ([1], "bare")],
+    ("value", "typed", "cause"),
+    [
+        (ONE, 5, "two values"),
+        (ONE, {"a": {"typed_value": 1}}, "both an object and not"),
+        (None, [1], "bare"),
+        (None, pa.scalar(1, pa.uint32()), "cannot be shredded as"),
+        (b"", None, "cut off"),
+    ],
 )
-def test_contradictory_shredding_is_refused(typed, cause):
-    with pytest.raises(VariantError, match=cause):
-        variants_to_json(pa.array([{"metadata": NO_KEYS, "value": ONE, "typed_value": typed}]))
+def test_contradictory_shredding_is_refused(value, typed, cause):
+    with pytest.raises(ValueError, match=f'column "v".*{cause}'):
+        variants_to_json(pa.array([{"metadata": NO_KEYS, "value": value, "typed_value": typed}]))
 
 
 def test_excess_depth_is_refused():
     value = ONE
     for _ in range(MAX_DEPTH + 1):
         value = b"\x07\x01" + struct.pack("<HH", 0, len(value)) + value
-    with pytest.raises(VariantError, match="nested more than"):
+    with pytest.raises(ValueError, match="nested more than"):
         variant_to_json(NO_KEYS, value)
 
 
@@ -110,23 +126,53 @@ def test_shared_offsets_cannot_multiply_the_work():
     value = ONE
     for _ in range(100):
         value = b"\x07\x02" + struct.pack("<HHH", 0, 0, len(value)) + value
-    with pytest.raises(VariantError, match="overlap"):
+    with pytest.raises(ValueError, match="overlap"):
         variant_to_json(NO_KEYS, value)
 
 
-def test_damaged_bytes_give_json_or_a_variant_error(tmp_path):
+def test_damaged_bytes_give_a_variant_or_an_error(tmp_path):
     variants, _ = written_by_duckdb(tmp_path / "v.parquet", VALUES)
-    samples = [(row["metadata"], row["value"]) for row in variants.to_pylist() if row["value"]]
+    values = [row["value"] for row in variants.to_pylist() if row["value"]]
     rng = random.Random(1)
+
+    def damaged(*choices):
+        data = bytearray(rng.choice(choices))
+        for _ in range(rng.choice([0, 0, 1, 2])):
+            data[rng.randrange(min(len(data), 24))] = rng.choice([0, 1, 2, rng.randrange(256)])
+        return bytes(data[: rng.randrange(len(data))] if rng.random() < 0.05 else data)
+
     decoded = 0
-    for _ in range(20_000):
-        parts = [bytearray(part) for part in rng.choice(samples)]
-        victim = parts[rng.random() < 0.8]
-        for _ in range(rng.randint(1, 3)):
-            victim[rng.randrange(min(len(victim), 24))] = rng.randrange(256)
-        if rng.random() < 0.2:
-            del victim[rng.randrange(len(victim)) :]
-        with suppress(VariantError):
-            json.loads(variant_to_json(*map(bytes, parts)))
+    for _ in range(2_000):
+        field = {"typed_value": [{"value": damaged(OBJECT_B, rng.choice(values))}]}
+        row = {"metadata": damaged(KEYS_A_B), "value": damaged(OBJECT_B)}
+        stored = pa.array([{**row, "typed_value": {rng.choice("abc"): field}}])
+        try:
+            variant = read_variants(stored, "v")
+        except ValueError as error:
+            assert 'column "v"' in str(error)
+        else:
+            assert (
+                json.loads(to_json(variant)[0].as_py()).keys() == decode(variant[0].as_py()).keys()
+            )
             decoded += 1
-    assert 1_000 < decoded < 19_000
+    assert 100 < decoded < 1_900
+
+
+def test_a_table_of_duckdbs_files(tmp_path):
+    table = Handmade(
+        tmp_path, column(1, "v", "variant"), name_mapping=[{"field-id": 1, "names": ["v"]}]
+    )
+    documents = [
+        "{'a': 1, 'b': {'c': 'x'}}",
+        "{'b': {'c': 2, 'd': [3]}, 'a': 'y'}",
+        "{'b': 4}",
+        "5",
+    ]
+    with duckdb.connect() as duck:
+        for number in range(len(documents)):
+            path = tmp_path / f"{number}.parquet"
+            written_by_duckdb(path, [documents[number]] * 5 + documents)
+            table.list_file(path, record_count=9)
+        duck.execute(f"CREATE VIEW t AS FROM '{tmp_path}/*.parquet'")
+        query = "SELECT v.a::VARCHAR, v.b.c::VARCHAR, v.b.d[1]::INT FROM t ORDER BY ALL"
+        assert table.query(query) == duck.sql(query).fetchall()

@@ -181,12 +181,6 @@ def test_spatial_columns_are_annotated(lake, duck, type):
     ]
 
 
-def test_variant_is_refused_by_name(lake):
-    definition = TableDefinition([ColumnDefinition("v", types.list_of(types.VARIANT))])
-    with pytest.raises(errors.NotSupportedError, match=r"VARIANT.*v\.element"):
-        lake.begin().create_table(T, definition, [pa.record_batch({"v": [["1"]]})])
-
-
 def test_defaults_and_comments(lake):
     default = Literal(Decimal("1.50"), types.decimal(5, 2))
     columns = [

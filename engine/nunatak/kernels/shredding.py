@@ -10,9 +10,11 @@ from nunatak.kernels.compiler import borrowing_kernel, kernel
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 MALFORMED, LACKS_KEY = -1, -2
 OBJECT, ARRAY = 2, 3
+_BINARY, _STRING = 15, 16
 # By primitive type id, the bytes after the first; -1 where a length comes first.
 _PAYLOAD = np.array([0, 0, 0, 1, 2, 4, 8, 8, 5, 9, 17, 4, 8, 8, 4, -1, -1, 8, 8, 8, 16])
 
@@ -198,7 +200,7 @@ def find_keys(
 
 @kernel
 def pack(
-    kind: int, data: Bytes, members: Integers, edges: Integers, wanted: NDArray[np.bool_]
+    kind: int, data: Bytes, members: Integers, edges: Integers, wanted: Mask
 ) -> tuple[Bytes, Integers]:
     """An object or an array for each wanted row, and the edges between them."""
     out = np.empty(9 * len(wanted) + 8 * len(members) + members[:, 2].sum(), np.uint8)
@@ -239,7 +241,7 @@ def _same(data: Bytes, starts: Integers, sizes: Integers, one: int, other: int) 
 
 @kernel
 def merge_objects(
-    is_object: NDArray[np.bool_],
+    is_object: Mask,
     data: Bytes,
     starts: Integers,
     sizes: Integers,
@@ -321,5 +323,24 @@ def add_keys(
             if ids[name] < 0:
                 at = _copy(out, at, names, edges[name], edges[name + 1] - edges[name])
                 offset = _put(out, offset, 4, at - text)
+        ends[row + 1] = at
+    return out, ends
+
+
+@kernel
+def encode_scalars(
+    type_id: int, prefix: Bytes, data: Bytes, starts: Integers, sizes: Integers, valid: Mask
+) -> tuple[Bytes, Integers]:
+    """Each valid row's bytes after the prefix. Text and binary get their type and length here."""
+    out = np.empty(len(valid) * (len(prefix) + 5) + sizes.sum(), np.uint8)
+    ends, at = np.zeros(len(valid) + 1, np.int64), 0
+    for row in range(len(valid)):
+        if valid[row]:
+            at, size = _copy(out, at, prefix, 0, len(prefix)), sizes[row]
+            if type_id == _STRING and size < 64:
+                at = _put(out, at, 1, size << 2 | 1)
+            elif type_id in (_BINARY, _STRING):
+                at = _put(out, at, 5, size << 8 | type_id << 2)
+            at = _copy(out, at, data, starts[row], size)
         ends[row + 1] = at
     return out, ends

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from nunatak.iceberg import arrays
 from nunatak.kernels import shredding
 from nunatak.scan.variants.spans import Spans, edges_of, either, in_one_buffer
-from nunatak.variants.arrays import from_typed, join
+from nunatak.scan.variants.typed import as_values
+from nunatak.variants.arrays import join
 from nunatak_sql.arrow import list_parts
 from nunatak_sql.functions.variant_values import NO_KEYS, VariantError
 
@@ -70,16 +71,6 @@ def parts_of(group: pa.Array) -> dict[str, pa.Array]:
     return dict(zip(group.type.names, map(arrays.whole, group.flatten()), strict=True))
 
 
-def scalars(typed: pa.Array) -> pa.Array:
-    """A `typed_value` that is not nested, as variants."""
-    type = typed.type
-    if pa.types.is_unsigned_integer(type) or (
-        pa.types.is_fixed_size_binary(type) and type.byte_width != 16
-    ):
-        raise VariantError(f"a variant cannot be shredded as {type}")
-    return from_typed(typed)
-
-
 def is_list(type: pa.DataType) -> bool:
     return bool(pa.types.is_list(type) or pa.types.is_large_list(type))
 
@@ -106,8 +97,7 @@ def _values(parts: Parts, keys: Spans) -> Spans:
         raise VariantError("a shredded variant has two values")
     if is_list(typed.type):
         return either(_arrays(typed, keys), rest)
-    data, starts, sizes = Spans.of(scalars(typed))
-    return either(Spans(data, starts + len(NO_KEYS), np.maximum(sizes - len(NO_KEYS), 0)), rest)
+    return either(as_values(typed), rest)
 
 
 def _objects(typed: pa.Array, rest: Spans, keys: Spans) -> Spans:

@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from nunatak.scan.layouts import child_fields
 from nunatak.scan.projection import bare_type
-from nunatak.scan.variants.assembly import assemble, is_list, naming, parts_of, scalars
+from nunatak.scan.variants.assembly import assemble, is_list, naming, parts_of
 from nunatak.scan.variants.fields import PathField
+from nunatak.scan.variants.typed import as_variants
 from nunatak.variants.arrays import extract
 
 Names = tuple[str, ...]
@@ -73,7 +74,7 @@ class StoredPath:
             return pa.nulls(len(column), pa.binary())
         held = parts_of(_descend(column, self._group[1:]))
         if self._is_all_typed(column):
-            return scalars(held["typed_value"])
+            return as_variants(held["typed_value"])
         parts = {name: held[name] for name in self._parts if name in held}
         return assemble(parts, parts_of(_descend(column, self._variant[1:])).get("metadata"))
 

@@ -17,7 +17,9 @@ from nunatak.iceberg.arrays import Integers, Mask
 from nunatak.kernels import shredding
 from nunatak.kernels.shredding import ARRAY, OBJECT
 from nunatak.scan.variants.spans import Spans, bitmap, edges_of, either
+from nunatak.scan.variants.typed import STORED_TYPES
 from nunatak_sql.errors import InternalError
+from nunatak_sql.functions.constants import MICROS_PER_DAY
 from nunatak_sql.records import record
 
 MOST_COLUMNS = 100  # typed ones, for each variant
@@ -28,28 +30,9 @@ _TYPICAL = 0.5  # of its values are of the type that it is shredded as
 # A value's class is its primitive type id, with these changes, plus 256 times a decimal's scale.
 _NULL, _BOOLEAN, _BINARY, _STRING, _AN_OBJECT, _AN_ARRAY = 0, 1, 15, 16, 64, 65
 _DIGITS = {8: 9, 9: 18, 10: 38}
-_TYPES = {
-    _BOOLEAN: pa.bool_(),
-    3: pa.int8(),
-    4: pa.int16(),
-    5: pa.int32(),
-    6: pa.int64(),
-    7: pa.float64(),
-    11: pa.date32(),
-    12: pa.timestamp("us", "UTC"),
-    13: pa.timestamp("us"),
-    14: pa.float32(),
-    _BINARY: pa.large_binary(),
-    _STRING: pa.large_string(),
-    17: pa.time64("us"),
-    18: pa.timestamp("ns", "UTC"),
-    19: pa.timestamp("ns"),
-    20: pa.uuid(),
-}
 _CLASS_BY_HEAD = np.array(
     [(_BOOLEAN if h == 8 else h >> 2, _STRING, _AN_OBJECT, _AN_ARRAY)[h & 3] for h in range(256)]
 )
-_MICROSECONDS_PER_DAY = 86_400 * 10**6
 
 
 @record(slots=True)
@@ -144,7 +127,7 @@ def _arrow_type(value_class: int) -> pa.DataType | None:
     scale, id = divmod(value_class, 256)
     if id in _DIGITS:
         return pa.decimal128(_DIGITS[id], scale) if scale <= _DIGITS[id] else None
-    return _TYPES.get(id)
+    return STORED_TYPES.get(id)
 
 
 def shred(shape: Shape, values: Spans, keys: Spans) -> tuple[Spans, pa.Array]:
@@ -212,7 +195,7 @@ def _scalars(shape: Scalars, values: Spans, fits: Mask) -> pa.Array:
         data = _decimal_words(out, width)
         fits = fits & _within_digits(data, type.precision)
     elif pa.types.is_time(type):
-        fits = fits & (out.view(np.uint64) < _MICROSECONDS_PER_DAY)
+        fits = fits & (out.view(np.uint64) < MICROS_PER_DAY)
     return pa.Array.from_buffers(type, count, [bitmap(fits), pa.py_buffer(data)])
 
 
