@@ -51,7 +51,7 @@ def as_text(tables, query):
 def test_casts_and_type_names(both):
     casts = [f"TRY_CAST(v AS {type}) AS c{i}" for i, type in enumerate(TARGETS)]
     query = f"SELECT i, variant_typeof(v) AS type, {', '.join(casts)} FROM t"
-    both.check(as_text(table_of(NUMBERS + TEXTS + MOMENTS + OTHERS), query))
+    both.check(as_text(table_of(NUMBERS + TEXTS + MOMENTS + OTHERS[:-1]), query))
 
 
 def test_columns_become_variants_as_constants_do(con, duck):

@@ -91,6 +91,9 @@ def _to_nested(variants: pa.Array, target: SqlType, zone: str) -> pa.Array | Non
         for key in keys.unique().to_pylist():
             if key.lower() in folded and key not in target.names:
                 return None
+        matches = tape.offsets_of(np.asarray(pc.is_in(keys, pa.array(target.names))))
+        if not np.diff(matches[offsets])[~is_null].all():
+            return None
         pairs = zip(target.names, target.children, strict=True)
         fields = [to_typed(extract(variants, (name,)), (), type, zone) for name, type in pairs]
         nested = pa.StructArray.from_arrays(fields, target.names, mask=pa.array(is_null))

@@ -20,6 +20,8 @@ Convert = Callable[[Any, SqlType, SqlType], Any]
 # Text in a variant is read more strictly than other text.
 _NOT_STRICT = re.compile(r"^\s*(\+|0\d)|_")
 _PLAIN_INTEGER = re.compile(r"\s*-?\d+\s*|0[xb].*", re.I | re.ASCII)
+_STARTS_WITH_DATE = re.compile(r"\s*\d+[-/ ]\d", re.ASCII)
+_ZONED = (types.TIMESTAMPTZ, types.TIMESTAMPTZ_NS)
 _PLAIN_DATE = re.compile(r"[^:]*")
 
 
@@ -137,7 +139,8 @@ def _from_tree(tree: Any, target: SqlType, zone: str, convert: Convert) -> Any:
     if target.kind is Kind.STRUCT and isinstance(tree, dict):
         folded = {key.lower(): item for key, item in reversed(tree.items())}
         items = (tree.get(name, folded.get(name.lower())) for name in target.names)
-        return tuple(map(child, items, target.children))
+        if any(name.lower() in folded for name in target.names):
+            return tuple(map(child, items, target.children))
     if target.kind is Kind.MAP:
         entries = tuple(tuple(map(child, pair, target.children)) for pair in _entries(tree))
         if len({key for key, _ in entries} - {None}) == len(entries):
@@ -155,7 +158,7 @@ def _entries(tree: Any) -> list[tuple[Any, Any]]:
 
 def _is_too_loose(scalar: Scalar, target: SqlType) -> bool:
     if scalar.type != types.VARCHAR:
-        return False
+        return scalar.type in _ZONED and target in (types.DATE, types.TIME)
     text: str = scalar.value
     if target.is_integer:
         return bool(_NOT_STRICT.search(text)) or not _PLAIN_INTEGER.fullmatch(text)
@@ -163,6 +166,8 @@ def _is_too_loose(scalar: Scalar, target: SqlType) -> bool:
         return bool(_NOT_STRICT.search(text)) or text != text.rstrip()
     if target == types.BOOLEAN:
         return text.lower() not in ("true", "t", "yes", "false", "f", "no")
+    if target == types.TIME:
+        return bool(_STARTS_WITH_DATE.match(text))
     return target == types.DATE and not _PLAIN_DATE.fullmatch(text)
 
 
