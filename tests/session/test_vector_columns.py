@@ -147,6 +147,13 @@ def test_changes_and_upkeep_keep_vectors(con, mode):
     assert vectors(con) == [[1, 2, 3], [1, 0, 0], None, [4, 4, 4], [0, 1, 0]]
 
 
+@pytest.mark.parametrize("type", ["FLOAT[3]", "FLOAT[]"])
+def test_every_row_can_be_updated_by_a_lambda(con, type):
+    con.sql(f"ALTER TABLE t ALTER COLUMN v TYPE {type}")
+    con.sql("UPDATE t SET v = list_transform(v, x -> x * 2)")
+    assert vectors(con) == [[2, 4, 6], None]
+
+
 def test_the_length_follows_the_column(con):
     con.sql("ALTER TABLE t RENAME COLUMN v TO w; ALTER TABLE t ADD COLUMN v INTEGER[2]")
     con.sql("ALTER TABLE t ALTER COLUMN w TYPE DOUBLE[3]")

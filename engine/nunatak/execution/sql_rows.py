@@ -24,8 +24,12 @@ class Rows:
     is_join: bool = False  # so it cannot follow the word JOIN as it is
 
     def select(self, items: Iterable[str]) -> str:
+        listed = ", ".join(items) or "true AS nothing"
         test = f" WHERE {self.condition}" if self.condition else ""
-        return f"SELECT {', '.join(items) or 'true AS nothing'} FROM {self.source}{test}"
+        if not test and " -> " in listed and "file_row_index()" in self.source:
+            # DataFusion would move the lambda into the reader, and give it the row's position.
+            test = " WHERE random() >= 0"
+        return f"SELECT {listed} FROM {self.source}{test}"
 
     def with_items(self, items: list[str]) -> Rows:
         """A subquery of the items, which keeps the order."""
