@@ -1,13 +1,19 @@
 """GeoPandas frames and GeoArrow, in and out."""
 
+import json
+import re
+
 import geopandas
 import pyarrow as pa
+import pyproj
 import pytest
 import shapely
 from geopandas.testing import assert_geodataframe_equal
 
 import nunatak
+from nunatak.cli.text import as_text
 
+WIDE = "+proj=laea +lat_0=-20"
 SHAPES = [
     ["POINT (1 2)", "POINT (3 4)"],
     ["POINT Z (1 2 3)", "POINT Z (3 4 5)"],
@@ -72,3 +78,34 @@ def test_broken_wkt_names_its_column(con):
     assert con.sql("SELECT st_y(spot) FROM good")[0].to_pylist() == [2]
     with pytest.raises(nunatak.DataError, match='"spot"'):
         con.register("bad", pa.table([["POINT ("]], pa.schema([field])))
+
+
+def test_a_system_without_a_code_is_kept_in_a_property(tmp_path):
+    frame = places(SHAPES[0], "+proj=laea +lat_0=12.5")
+    other = frame.to_crs("+proj=laea +lat_0=40")
+    with nunatak.connect(tmp_path) as con:
+        con.write("stored", frame)
+        con.register("other", other)
+        with pytest.raises(nunatak.ProgrammingError, match="differ"):
+            con.sql("INSERT INTO stored FROM other")
+        con.sql("CREATE OR REPLACE TABLE stored AS FROM other")
+        con.sql(
+            f"ALTER TABLE stored ADD COLUMN more GEOMETRY('{frame.to_crs(WIDE).crs.to_json()}')[]"
+        )
+        con.sql("ALTER TABLE stored DROP COLUMN more; UPDATE stored SET id = id")
+        assert_geodataframe_equal(read(con, "stored"), other)
+    metadata = json.loads(max(tmp_path.rglob("*.metadata.json")).read_text())
+    keys = set(re.findall(r"geometry\(projjson:([\w.]+)\)", json.dumps(metadata["schemas"])))
+    stored = {pyproj.CRS(metadata["properties"][key]) for key in keys}
+    assert len(stored) == 3
+    assert any(system == other.crs for system in stored)
+
+
+def test_the_command_line_prints_wkt(con):
+    shapes = "st_point(1, 2), 'LINESTRING (0 0, 1 1, 2 2, 3 3, 4 4, 5 5, 6 6, 7 7, 8 8, 9 9)', NULL"
+    result = con.sql(f"SELECT unnest([{shapes}])")[0].combine_chunks()
+    assert [text and text[:11] for text in as_text(result).to_pylist()] == [
+        "POINT (1 2)",
+        "LINESTRING ",
+        None,
+    ]

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nunatak.terminal import UNPRINTABLE
-from nunatak_sql.errors import DataError
+from nunatak_sql.arrow import WkbType
+from nunatak_sql.errors import DataError, NotSupportedError
 
 _MAX_DAYS = 30_000 * 365  # a little further on, Arrow prints a wrong year
 _FLOAT_EDITS = ((r"^(-?\d+)$", r"\1.0"),)
@@ -25,6 +26,8 @@ def as_text(array: pa.Array) -> pa.Array:
     type = array.type
     if isinstance(type, pa.UuidType):
         return _each(array, str)
+    if isinstance(type, WkbType):
+        return _shape_text(array.storage)
     if isinstance(type, pa.BaseExtensionType):
         return as_text(array.storage)
     if pa.types.is_nested(type):
@@ -42,6 +45,16 @@ def as_text(array: pa.Array) -> pa.Array:
     for pattern, replacement in _TIME_EDITS if pa.types.is_temporal(array.type) else edits:
         text = pc.replace_substring_regex(text, pattern, replacement)
     return text
+
+
+def _shape_text(wkb: pa.Array) -> pa.Array:
+    from nunatak.execution.functions.spatial.formats import as_wkt
+    from nunatak.execution.functions.spatial.shapes import Shapes
+
+    try:
+        return as_wkt(Shapes(wkb))
+    except (NotSupportedError, DataError):  # without the extra, or broken: the bytes still show
+        return as_text(wkb)
 
 
 def _check_calendar(array: pa.Array) -> None:

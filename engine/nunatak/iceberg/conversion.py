@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from nunatak.iceberg import types
+from nunatak.iceberg.projjson import spatial_type
 from nunatak.iceberg.types import Field, IcebergType, ListType, MapType, Primitive, StructType
 from nunatak_sql import types as sql
 from nunatak_sql.errors import NotSupportedError
@@ -60,7 +61,7 @@ def to_sql_type(type: IcebergType) -> SqlType:
             return sql.decimal(precision, scale)
         case Primitive("fixed"):
             return sql.BLOB
-    return SqlType(_PRIMITIVES[type.name][0], crs=type.crs, edges=type.edges)
+    return SqlType(_PRIMITIVES[type.name][0], crs=type.projjson or type.crs, edges=type.edges)
 
 
 def from_sql_type(type: SqlType, ids: Iterator[int]) -> IcebergType:
@@ -81,7 +82,9 @@ def from_sql_type(type: SqlType, ids: Iterator[int]) -> IcebergType:
         return _WIDENED[type.kind]
     if type.kind not in _NAMES:
         raise NotSupportedError(f"Iceberg has no type that stores {type}; cast it to another.")
-    return Primitive(_NAMES[type.kind], crs=type.crs or None, edges=type.edges)
+    if type.is_spatial:
+        return spatial_type(_NAMES[type.kind], type.crs, type.edges)
+    return Primitive(_NAMES[type.kind])
 
 
 def fields_from_sql(

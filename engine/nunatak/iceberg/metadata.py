@@ -11,6 +11,7 @@ from functools import cached_property
 from nunatak.iceberg import types, values
 from nunatak.iceberg.faults import decoding
 from nunatak.iceberg.partitioning import PartitionField, PartitionSpec, SortOrder
+from nunatak.iceberg.projjson import with_projjson
 from nunatak.iceberg.schema import NameMapping, Schema, name_mapping_from_json
 from nunatak.iceberg.transforms import VOID
 from nunatak.iceberg.types import Field, Json, StructType, expect
@@ -96,6 +97,10 @@ class TableMetadata:
             if any(key.startswith(LENGTH_PREFIX) for key in self.properties):
                 known = self.schemas.items()
                 self.schemas = {id: with_lengths(each, self.properties) for id, each in known}
+                self.schema = self.schemas[self.schema.id]
+            if self.format_version >= 3:
+                known = self.schemas.items()
+                self.schemas = {id: with_projjson(each, self.properties) for id, each in known}
                 self.schema = self.schemas[self.schema.id]
             self.specs, self.spec = _specs(json)
             self.snapshots: dict[int, Snapshot] = {}

@@ -24,6 +24,7 @@ class Primitive:
     length: int = 0  # of a fixed
     crs: str | None = None  # None is OGC:CRS84
     edges: str | None = None  # None is spherical
+    projjson: str | None = None  # the table property that `crs` refers to
 
     @property
     def fields(self) -> tuple[Field, ...]:

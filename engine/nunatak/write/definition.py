@@ -17,6 +17,7 @@ from nunatak.iceberg.partitioning import (
     SortField,
     SortOrder,
 )
+from nunatak.iceberg.projjson import projjson_properties
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.transforms import IDENTITY, Transform
 from nunatak.iceberg.types import SPATIAL, Field, Primitive, StructType, least_format_version
@@ -65,7 +66,7 @@ def new_table(definition: TableDefinition) -> NewTable:
     properties = {k: v for k, v in properties.items() if not k.startswith(LENGTH_PREFIX)}
     properties.pop(ORDER_PROPERTY, None)
     order = sort_order_of(schema, definition.sorted_by)
-    properties |= length_properties(schema) | order_properties(order)
+    properties |= length_properties(schema) | projjson_properties(schema) | order_properties(order)
     if definition.location == "":
         raise BindError("A table's LOCATION cannot be empty.")
     implied = {*_DEFAULT_PROPERTIES, *([_VERSION] if version == _DEFAULT_VERSION else [])}

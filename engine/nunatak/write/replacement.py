@@ -10,6 +10,7 @@ from nunatak.catalog.changes import LAST_ADDED, Update
 from nunatak.catalog.protocol import CatalogTable, NewTable
 from nunatak.iceberg.metadata import MAIN, TableMetadata
 from nunatak.iceberg.partitioning import FIRST_PARTITION_FIELD_ID, PartitionSpec
+from nunatak.iceberg.projjson import with_projjson
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.transforms import VOID
 from nunatak.iceberg.types import Field, IcebergType, ListType, MapType, Primitive, StructType
@@ -41,7 +42,8 @@ class Replacement:
         if any(now.json.get(key) != self.seen.json.get(key) for key in _DEFINING):
             raise conflict(table, "altered it")
         new = new_table(self.definition)
-        schema, ids = _renumbered(with_lengths(Schema.from_json(new.schema), new.properties), now)
+        schema = with_lengths(Schema.from_json(new.schema), new.properties)
+        schema, ids = _renumbered(with_projjson(schema, new.properties), now)
         updates = self._version_updates(table, new)
         updates += changes.set_schema(schema.to_json(), now)
         spec = _spec(PartitionSpec.from_json(new.spec), ids, schema, now)

@@ -22,7 +22,7 @@ def widened(
     """The field with the wanted type. A nested type must keep its shape."""
     old, shown = field.type, to_sql_type(field.type)
     failure = f"Cannot change the type of {name} from {shown} to {wanted}"
-    if wanted == shown:
+    if wanted == shown or (wanted.is_spatial and from_sql_type(wanted, ids) == old):
         return field
     if old.name == "unknown":
         return replace(field, type=from_sql_type(storable(wanted, name), ids))

@@ -8,6 +8,7 @@ from typing import Any
 from nunatak.catalog import changes
 from nunatak.catalog.changes import Update
 from nunatak.iceberg.metadata import FORMAT_VERSIONS, TableMetadata
+from nunatak.iceberg.projjson import projjson_properties
 from nunatak.iceberg.schema import Schema, name_mapping_from_json
 from nunatak.iceberg.types import Field, Json
 from nunatak.iceberg.vectors import LENGTH_PREFIX, length_properties
@@ -68,6 +69,7 @@ def following_schema(metadata: TableMetadata, schema: Schema) -> list[Update]:
     wanted |= {key: length for key, length in lengths.items() if properties.get(key) != length}
     keys = (f"{LENGTH_PREFIX}{id}" for id in schema.paths)
     removals += [key for key in keys if key in properties and key not in lengths]
+    wanted |= {k: v for k, v in projjson_properties(schema).items() if k not in properties}
     if metadata.name_mapping is not None:
         wanted[_MAPPING] = json.dumps(_mapped(json.loads(properties[_MAPPING]), schema.fields))
     return _set_and_remove(wanted, [key for key in removals if key not in wanted])

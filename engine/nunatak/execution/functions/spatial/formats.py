@@ -138,7 +138,7 @@ def _place(column: Values | None) -> str:
     return "" if column is None else f' for column "{column[0]}"'
 
 
-def _as_text(shapes: Shapes) -> pa.Array:
+def as_wkt(shapes: Shapes) -> pa.Array:
     texts = pa.array(shapely.to_wkt(shapes.plane, rounding_precision=_ALL_DIGITS), pa.string())
     # As in DuckDB and PostGIS, the points of a MULTIPOINT have no brackets of their own.
     return pc.replace_substring_regex(texts, r"(\(|, )\(([-+.e\d ]+)\)", r"\1\2")
@@ -164,6 +164,6 @@ FORMATS = {
     "st_geomfromtext": Operation(partial(_read, _parse_text, "WKT", False), typed=True),
     "st_geomfromwkb": Operation(partial(_read_wkb, False), typed=True),
     "st_geomfromgeojson": Operation(partial(_read, _parse_geojson, "GeoJSON", False), typed=True),
-    "st_astext": Operation(_as_text),
+    "st_astext": Operation(as_wkt),
     "st_asgeojson": Operation(planar("to_geojson")),
 }

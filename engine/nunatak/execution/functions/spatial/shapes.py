@@ -57,7 +57,7 @@ class Shapes:
 
         wkb, rows = self.wkb, slice(None)
         if len(wkb) > 1 and wkb.nbytes > _WORTH_SHARING * len(wkb):
-            coded = wkb.dictionary_encode()
+            coded = wkb.dictionary_encode(null_encoding="encode")
             wkb, rows = coded.dictionary, coded.indices.to_numpy()
         # GEOS would take trailing bytes, and recurse without end into collections.
         if (survey(wkb).kinds == BROKEN).any():
