@@ -104,7 +104,8 @@ def _estimate(
 def _push(heaps: Doubles, query: int, score: float) -> None:
     """Put the score in place of the greatest."""
     place, size = 0, heaps.shape[1]
-    while (child := 2 * place + 1) < size:
+    while 2 * place + 1 < size:
+        child = 2 * place + 1
         if child + 1 < size and heaps[query, child + 1] > heaps[query, child]:
             child += 1
         if heaps[query, child] <= score:
@@ -179,7 +180,11 @@ def offer(
                 totals = _sums(measure, values, at, queries, query)
                 for i in range(AT_ONCE - taken, AT_ONCE):
                     value, error = _estimate(
-                        measure, float(totals[i]), float(norms[i]), query_norms[query], length
+                        measure,
+                        np.float64(totals[i]),
+                        np.float64(norms[i]),
+                        query_norms[query],
+                        length,
                     )
                     low, high = sign * value - error, sign * value + error
                     if low > heaps[query, 0]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from nunatak.iceberg.types import StructType
 from nunatak.scan.addresses import AddressedTable
 from nunatak.scan.cached.store import WORTH_STARTING, ColumnStore
 from nunatak.scan.groups import FileGroup
@@ -21,8 +22,9 @@ from nunatak.scan.readers import read_batches, stream_row_group
 from nunatak_sql.arrow import conform
 from nunatak_sql.stopping import checkpoint
 
-_BLOCK_BYTES = 2**22
-_MOST_BLOCK_ROWS = 2**14
+# Blocks that pass by should stay in the processor's cache. Kept ones cost a call each time.
+_PASSING_BYTES, _KEPT_BYTES = 2**22, 2**25
+_MOST_BLOCK_ROWS = 2**16
 
 
 class Block(NamedTuple):
@@ -47,8 +49,9 @@ class _Kept:
         self.nbytes = sum(array.get_total_buffer_size() for array in arrays)
 
 
-def block_rows(row_bytes: int) -> int:
-    return max(1, min(_MOST_BLOCK_ROWS, _BLOCK_BYTES // max(1, row_bytes)))
+def block_rows(row_bytes: int, is_kept: bool) -> int:
+    nbytes = _KEPT_BYTES if is_kept else _PASSING_BYTES
+    return max(1, min(_MOST_BLOCK_ROWS, nbytes // max(1, row_bytes)))
 
 
 class FileBlocks:
@@ -59,7 +62,7 @@ class FileBlocks:
     ) -> None:
         self._table = table
         self._groups = groups
-        self._store = store
+        self._store = store if store and store.capacity else None
         self._readings: dict[tuple[FileGroup, int], Reading] = {}
         self._keys: dict[tuple[FileGroup, int, int], Hashable] = {}
         self._block_rows: dict[int, int] = {}
@@ -75,13 +78,15 @@ class FileBlocks:
     def ask_for(self, column: int, row_bytes: int, query: int) -> None:
         """Prepare to read a column, by its position. The store may decide to keep it."""
         table, field = self._table, self._table.fields[column]
-        self._block_rows[column] = block_rows(row_bytes)
+        self._block_rows[column] = block_rows(row_bytes, is_kept=False)
         # All that goes into converting the stored values.
         meaning = repr(field), table.metadata.properties.get("schema.name-mapping.default")
-        keys, sizes = {}, {}
+        keys: dict[tuple[FileGroup, int, int], Hashable] = {}
+        sizes: dict[Hashable, int] = {}
         for group in self._groups:
             reading = self._readings[group, column] = group.reading((field,))
-            is_from_file = reading.stored is not None and not group.traits.from_partition
+            may_mix = group.traits.from_partition and isinstance(field.type, StructType)
+            is_from_file = reading.stored is not None and not may_mix
             if not (self._store and is_from_file) or table.columns[column].hidden:
                 continue
             for number, (file, path) in enumerate(zip(group.files, group.paths, strict=True)):
@@ -89,9 +94,9 @@ class FileBlocks:
                 key = keys[group, number, column] = Block, version, reading.stored, meaning
                 sizes[key] = row_bytes * file.record_count
         store, is_remote = self._store, any(group.is_remote_parquet for group in self._groups)
-        if sizes and store and store.capacity:
-            if store.admit(sizes, WORTH_STARTING, query, at_once=is_remote):
-                self._keys |= keys
+        if sizes and store and store.admit(sizes, WORTH_STARTING, query, at_once=is_remote):
+            self._keys |= keys
+            self._block_rows[column] = block_rows(row_bytes, is_kept=True)
 
     def is_kept(self, run: Run, column: int) -> bool:
         key = self._keys.get((run.group, run.file, column))

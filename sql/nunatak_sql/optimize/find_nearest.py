@@ -106,7 +106,7 @@ def origin(node: Node, column: Column) -> tuple[Scan, Column] | None:
 def is_repeatable(plan: Node, but: Sequence[Node] = ()) -> bool:
     """Whether the plan surely gives the same rows each time, apart from some of its parts."""
     return plan in but or (
-        isinstance(plan, Scan | Values | Range | Project | Filter | Join)
+        isinstance(plan, Scan | Values | Range | Project | Filter | Sort | Join)
         and not any(map(is_volatile, plan.expressions))
         and all(is_repeatable(source, but) for source in plan.inputs)
     )
@@ -158,8 +158,8 @@ def _search(
 
 
 def _input_with(node: Node, columns: set[Column]) -> Node | None:
-    """The input that has these columns, if the node only drops, repeats or widens its rows."""
-    if isinstance(node, Project | Filter):
+    """The input that has these columns, if the node drops, repeats, widens or sorts its rows."""
+    if isinstance(node, Project | Filter | Sort):
         return node.input
     if not isinstance(node, Join) or node.kind is JoinKind.FULL:
         return None

@@ -88,12 +88,9 @@ class Gatherer:
         self._queries = queries
         self._budget = budget
         measure, sign = _MEASURES[search.measure]
-        self._order = (
-            measure,
-            -sign if search.key.descending else sign,
-            -kernels.NULL_SCORE if search.key.nulls_first else kernels.NULL_SCORE,
-            search.keeps_ties,
-        )
+        self._measure = measure
+        self._sign = -sign if search.key.descending else sign
+        self._null = -kernels.NULL_SCORE if search.key.nulls_first else kernels.NULL_SCORE
         count = len(queries.matrix)
         wide = np.abs(queries.matrix, dtype=np.float64)
         self._norms = wide.sum(1) if measure == kernels.L1 else np.sqrt((wide * wide).sum(1))
@@ -115,11 +112,13 @@ class Gatherer:
         while row < len(block.values):
             checkpoint()
             row, count = kernels.offer(
-                *vectors, block.address, row, matrix, self._norms, length, *self._order,
+                *vectors, block.address, row, matrix, self._norms, length,
+                self._measure, self._sign, self._null, self._search.keeps_ties,
                 allowed, self.heaps, self._fails, self._pairs, self._lows,
             )  # fmt: skip
             if count:
-                self._keep(block, *self._pairs[:, :count], self._lows[:count])
+                queries, rows = self._pairs[:, :count]
+                self._keep(block, queries, rows, self._lows[:count])
 
     def _keep(self, block: Block, queries: Integers, rows: Integers, lows: Doubles) -> None:
         alive = lows <= self.heaps[queries, 0]

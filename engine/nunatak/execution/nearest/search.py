@@ -48,11 +48,13 @@ from nunatak_sql.plan.nodes import (
     Node,
     Project,
     Scan,
+    Sort,
     extend,
     map_inputs,
     one_row,
     passed,
     select,
+    transform_plan,
     walk_plan,
 )
 from nunatak_sql.stopping import current_check, stoppable
@@ -241,6 +243,7 @@ class _Searcher:
 
     def _bits(self, plan: Node, count: int) -> Bits:
         allowed = np.zeros((count, (self._source.rows + 7) // 8), np.uint8)
+        plan = transform_plan(plan, lambda node: node.input if isinstance(node, Sort) else node)
         for batch in self._stages.stream(plan, "rows to search"):
             addresses, *rest = (np.array(column.to_numpy()) for column in batch.columns)
             numbers = rest[0] if rest else np.zeros_like(addresses)
@@ -339,8 +342,9 @@ class _Searcher:
         source, notes = self._source, [describe_search(self._search)]
         if self._search.join is not None:
             notes.append(f"Queries: {len(self._asked.rows):,}, in batches: {self._batches:,}.")
-        title, scans = self._stages.next_title("top-k search"), {source.scan: source.described}
-        report = StageReport(title, source.scan, scans, notes, None, len(held.rows), self._seconds)
+        title = self._stages.next_title("top-k search")
+        report = StageReport(title, source.scan, {source.scan: source.described}, notes)
+        report.rows, report.seconds = len(held.rows), self._seconds
         self._runner.record(report)
 
 

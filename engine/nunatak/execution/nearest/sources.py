@@ -131,7 +131,7 @@ class HeldSource(Source):
         super().__init__(scan_of(table, plan.columns), vector)
         self.rows = len(table.rows)
         self.addressed = numbered(table, plan.columns, self.address, np.arange(self.rows))
-        batches = [b for b in table.rows.to_batches(block_rows(row_bytes)) if b.num_rows]
+        batches = [b for b in table.rows.to_batches(block_rows(row_bytes, True)) if b.num_rows]
         starts = np.cumsum([0, *map(len, batches)]).tolist()
         self.runs = list(map(_Slice, starts, batches))
         self.described = LoweredScan("", self.rows)
