@@ -16,6 +16,7 @@ from nunatak_sql.arrow import to_array
 from nunatak_sql.functions.resolve import ORDERLESS, resolve_aggregate
 from nunatak_sql.optimize.estimates import Estimator
 from nunatak_sql.optimize.facts import equi_keys
+from nunatak_sql.optimize.spatial_terms import join_closeness
 from nunatak_sql.plan.expressions import (
     AggregateCall,
     Call,
@@ -196,6 +197,14 @@ class Lowering:
         return Rows(f"({rows.select(names)}{order}{limit} OFFSET {offset})", "", rows.order)
 
     def _join(self, join: Join) -> Rows:
+        if close := join_closeness(join):
+            from nunatak.execution.spatial_join.rewriting import indexed  # it loads Numba
+
+            if plan := indexed(join, close, self._stage):
+                return self._lower(plan)
+        return self._plain_join(join)
+
+    def _plain_join(self, join: Join) -> Rows:
         sides = list(map(self._side, join.inputs))
         for i in _PADDED_SIDES.get(join.kind, ()):
             sides[i] = workarounds.opaque(sides[i], join.inputs[i], self._stage)

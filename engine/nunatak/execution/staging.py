@@ -12,6 +12,7 @@ from nunatak.execution.held import HeldTable, Holder
 from nunatak.execution.itinerary import Domains, Itinerary
 from nunatak.execution.join_passes import hold_within_memory, run_within_memory
 from nunatak.execution.runner import Runner
+from nunatak.execution.spatial_join.holding import hold_indexed_sides
 from nunatak.scan.metadata_answers import answer_from_metadata
 from nunatak_sql.arrow import conform, physical_type
 from nunatak_sql.errors import OutOfMemoryError
@@ -125,10 +126,12 @@ class StagedQuery:
             plan = try_first_keys(plan, self._hold_try, self.optimizer.tighten, self._worth_staging)
         if (cut := self.optimizer.cut(plan)) is not plan:
             plan = self._run_shared(cut, [])
-        return self.finish(plan)
+        return hold_indexed_sides(self.finish(plan), self._hold_indexed)
 
     def _hold(self, plan: Node, name: str) -> HeldTable:
-        plan = self._prepare(plan)
+        return self._hold_prepared(self._prepare(plan), name)
+
+    def _hold_prepared(self, plan: Node, name: str) -> HeldTable:
         self._stages += 1
         title = f"stage {self._stages} ({name})"
         estimator = Estimator()
@@ -186,6 +189,9 @@ class StagedQuery:
             found = _appended(found, latest.rows, self._runner.options.memory_limit)
             self._ctes[node.id] = latest
             plan = node.step
+
+    def _hold_indexed(self, part: Node) -> Scan:
+        return _scan(self._hold_prepared(part, "spatial index"), part.columns)
 
     def _hold_try(self, part: Node) -> Scan:
         return _scan(self._hold(part, "first keys"), part.columns)

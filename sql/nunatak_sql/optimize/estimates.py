@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from nunatak_sql.optimize.facts import Facts, equi_keys
+from nunatak_sql.optimize.spatial_terms import closeness
 from nunatak_sql.plan.expressions import Call, Cast, Column, Expr, Literal, columns_in, conjuncts
 from nunatak_sql.plan.nodes import (
     Aggregate,
@@ -270,6 +271,9 @@ def _selectivity(terms: Iterable[Expr], spread_of: Callable[[Expr], Spread]) -> 
     ranges: dict[Expr, list[float]] = {}  # the share of values below each end
     for term in terms:
         match term:
+            case _ if close := closeness(term):
+                # Each of the more numerous shapes is taken to meet one of the others.
+                kept /= max(2.0, min(spread_of(shape).domain for shape in close.shapes))
             case Call("<" | "<=" | ">" | ">=" as test, (value, Literal(constant))):
                 below = _share_below(spread_of(value), _number(constant), test in ("<=", ">"))
                 if below is None:

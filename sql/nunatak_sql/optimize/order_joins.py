@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from nunatak_sql.optimize.estimates import Estimator, Spread, join_keys
 from nunatak_sql.optimize.join_graph import JoinGraph, is_reorderable, join_graph, mask_of
 from nunatak_sql.optimize.predicates import column_equality, equal_columns
+from nunatak_sql.optimize.spatial_terms import closeness, join_closeness
 from nunatak_sql.plan.expressions import Call, Column, Expr, all_of, predicate
 from nunatak_sql.plan.nodes import Join, JoinKind, Node, Recursion, With, map_inputs, select, where
 from nunatak_sql.stopping import checkpoint
@@ -72,6 +73,7 @@ class _Term:
     sides: tuple[int, int] | None  # of an equality that can be a join's key
     spreads: tuple[Spread, Spread] | None
     selectivity: float
+    shapes: tuple[int, int] | None = None  # of a spatial predicate, which an index can answer
 
 
 class _Search:
@@ -103,7 +105,8 @@ class _Search:
         for i, relation in enumerate(graph.relations):
             if join := relation.join:
                 needs = mask_of(join.condition, masks) & ~(1 << i)
-                self._attachments[i] = needs, self._growth(join), bool(join_keys(join)[0])
+                has_keys = bool(join_keys(join)[0] or join_closeness(join))
+                self._attachments[i] = needs, self._growth(join), has_keys
 
     def _growth(self, join: Join) -> float:
         if join.kind is JoinKind.LEFT:
@@ -117,7 +120,11 @@ class _Search:
             if a and b and not a & b:
                 first, second = (self._estimator.spread(arg, *self._nodes) for arg in expr.args)
                 return _Term(expr, mask, (a, b), (first, second), 1.0)
-        return _Term(expr, mask, None, None, self._estimator.selectivity([expr], *self._nodes))
+        term = _Term(expr, mask, None, None, self._estimator.selectivity([expr], *self._nodes))
+        if close := closeness(expr):
+            a, b = (mask_of(shape, self._masks) for shape in close.shapes)
+            term.shapes = a, b
+        return term
 
     def best(self) -> Node:
         trees = [
@@ -171,7 +178,7 @@ class _Search:
         mask = a.mask | b.mask
         keys: list[tuple[Spread, Spread]] = []
         kept = 1.0
-        is_connected = False
+        is_connected = is_indexed = False
         for term in self._terms:
             if term.mask & ~mask or not term.mask & b.mask:
                 continue
@@ -181,6 +188,7 @@ class _Search:
                     keys.append(term.spreads)
                 else:
                     kept *= term.selectivity
+                    is_indexed |= term.shapes is not None and _separates(term.shapes, a.mask)
         row_width = a.width + b.width
         if b.attached is not None:
             needs, growth, has_keys = self._attachments[b.attached]
@@ -191,7 +199,7 @@ class _Search:
             rows = a.rows * growth * kept
         else:
             keys += [(x[2], y[2]) for x, y in self._class_keys(a.mask, b.mask)]
-            has_keys = bool(keys)
+            has_keys = bool(keys) or is_indexed
             if not (has_keys or crossing or (is_connected and min(a.rows, b.rows) <= 1)):
                 return None
             rows = a.rows * b.rows * kept / self._estimator.key_space(keys)
