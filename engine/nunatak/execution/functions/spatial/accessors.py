@@ -15,6 +15,7 @@ from nunatak.execution.functions.spatial.shapes import (
     POLYGON,
     Shapes,
     Values,
+    only_where,
     require_types,
     shapely,
     spherely,
@@ -30,13 +31,15 @@ _TYPE_NAMES = np.array(
 
 
 def _coordinate(axis: str, shapes: Shapes) -> Values:
+    if axis in "xy" and (axes := shapes.flat_points()):
+        return axes["xy".index(axis)]
     return np.asarray(
         getattr(shapely, f"get_{axis}")(require_types(shapes.plane, (POINT,), "a POINT"))
     )
 
 
 def _bound(position: int, shapes: Shapes) -> Values:
-    return np.asarray(shapely.bounds(shapes.plane)[:, position])
+    return shapes.bounds()[:, position]
 
 
 def _part_count(shapes: Shapes) -> Values:
@@ -50,11 +53,11 @@ def _hole_count(shapes: Shapes) -> Values:
 
 
 def _nth(getter: str, shapes: Shapes, n: Values) -> Values:
-    return np.where(n > 0, getattr(shapely, getter)(shapes.plane, n - 1), None)
+    return only_where(n > 0, getattr(shapely, getter)(shapes.plane, n - 1))
 
 
 def _nth_vertex(shapes: Shapes, n: Values) -> Values:
-    return np.where(n != 0, shapely.get_point(shapes.plane, np.where(n > 0, n - 1, n)), None)
+    return only_where(n != 0, shapely.get_point(shapes.plane, np.where(n > 0, n - 1, n)))
 
 
 def _is_closed(shapes: Shapes) -> Values:

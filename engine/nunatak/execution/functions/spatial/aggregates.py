@@ -16,6 +16,7 @@ from nunatak.execution.functions.spatial.shapes import (
     Shapes,
     Values,
     from_sphere,
+    only_where,
     shapely,
     spherely,
     to_wkb,
@@ -47,8 +48,8 @@ def _union_on_plane(values: Values, groups: Values, count: int) -> Values:
     collections = np.full((count, 1), None, object)
     if len(values):
         shapely.geometrycollections(values, indices=groups, out=collections[:, 0])
-    return np.where(
-        shapely.is_missing(collections[:, 0]), None, shapely.union_all(collections, axis=1)
+    return only_where(
+        ~shapely.is_missing(collections[:, 0]), shapely.union_all(collections, axis=1)
     )
 
 

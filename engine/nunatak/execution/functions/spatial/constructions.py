@@ -100,7 +100,7 @@ def _polygon(shapes: Shapes) -> Values:
         shapely.force_3d(lines), include_z=True, return_index=True
     )
     polygons = shapely.polygons(shapely.linearrings(coordinates, indices=rows))
-    return np.where(shapely.has_z(lines), polygons, shapely.force_2d(polygons))
+    return np.asarray(np.where(shapely.has_z(lines), polygons, shapely.force_2d(polygons)))
 
 
 def _buffer(shapes: Shapes, distance: Values, segments: Values | None = None) -> Values:
@@ -140,8 +140,12 @@ def _moved(values: Values, move: Callable[..., Any]) -> Values:
     return result
 
 
-def _transform(shapes: Shapes, source: Values, target: Values, always_xy: Values) -> Values:
-    return _moved(shapes.plane, partial(project, source[0], target[0], bool(always_xy[0])))
+def _transform(shapes: Shapes, source: Values, target: Values, always_xy: Values) -> Any:
+    from nunatak.kernels.wkb import points
+
+    move = partial(project, source[0], target[0], bool(always_xy[0]))
+    axes = shapes.flat_points()
+    return points(*move(*axes)) if axes else _moved(shapes.plane, move)
 
 
 def _centroid_on_sphere(shapes: Shapes) -> Values:

@@ -67,6 +67,23 @@ class Shapes:
         except shapely.errors.GEOSException as error:
             raise DataError(f"A geometry is not valid WKB: {error}") from error
 
+    def bounds(self) -> Values:
+        """xmin, ymin, xmax and ymax, read from the bytes unless one of them is odd."""
+        from nunatak.kernels import wkb
+
+        kinds, flags, boxes = wkb.survey(self.wkb)
+        is_odd = (kinds == wkb.BROKEN) | (flags & (wkb.DEGENERATE | wkb.NOT_FINITE) > 0)
+        return np.asarray(shapely.bounds(self.plane)) if is_odd.any() else boxes
+
+    def flat_points(self) -> tuple[Values, Values] | None:
+        """x and y, if all are points that have just those. Objects cost far more to make."""
+        from nunatak.kernels import wkb
+
+        kinds, flags, boxes = wkb.survey(self.wkb)
+        if (kinds != wkb.POINT).any() or flags.any() or np.isnan(boxes[:, 0]).any():
+            return None
+        return boxes[:, 0], boxes[:, 1]
+
     @property
     def distinct_count(self) -> int:
         return len(self._distinct[0])
@@ -121,3 +138,7 @@ def require_types(values: Values, allowed: tuple[int, ...], what: str) -> Values
     if (wrong := ~np.isin(shapely.get_type_id(values), allowed)).any():
         raise ValueError(f"it takes {what}, not a {values[wrong][0].geom_type.upper()}.")
     return values
+
+
+def only_where(kept: Values, values: Values) -> Values:
+    return np.where(kept, values, np.array(None))
