@@ -90,6 +90,7 @@ class Engine:
             with deep_recursion():
                 plan = staged.finish(staged.optimizer.cut(normalized.plan))
                 reports = [runner.describe(plan, "Result")]
+                reports[0].notes += staged.searches(normalized.plan)
         with deep_recursion():
             return explain_stages(reports, runner.metrics, analyze)
 

@@ -4,7 +4,7 @@ A CTE with several uses, each round of a recursion, a one-row subquery and a fil
 stages. Their true sizes then order the joins, and their values prune the scans that follow.
 """
 
-from collections.abc import Generator, Hashable, Sequence
+from collections.abc import Generator, Hashable, Iterator, Sequence
 
 import pyarrow as pa
 
@@ -20,6 +20,7 @@ from nunatak_sql.limits import deep_recursion
 from nunatak_sql.optimize.driver import Optimizer
 from nunatak_sql.optimize.estimates import Estimator
 from nunatak_sql.optimize.facts import has_one_row
+from nunatak_sql.optimize.find_nearest import find_nearest
 from nunatak_sql.optimize.hold_small_inputs import hold_small_inputs, volume
 from nunatak_sql.optimize.push_domain import same_values
 from nunatak_sql.optimize.try_first_keys import try_first_keys
@@ -97,6 +98,15 @@ class StagedQuery:
             plan = answer_from_metadata(plan)
         return self.optimizer.choose(plan)
 
+    def searches(self, plan: Node) -> list[str]:
+        """For EXPLAIN, the top-k searches that running the plan would begin with."""
+        found = [search for search in map(find_nearest, walk_plan(plan)) if search]
+        if not found or "search_nearest" in self._disabled:
+            return []
+        from nunatak.execution.nearest.search import can_search, describe_search
+
+        return [describe_search(search) for search in found if can_search(search)]
+
     def _as_before(self, query: NormalizedQuery) -> Node | None:
         if (itinerary := query.itinerary) is None:
             return None
@@ -120,6 +130,8 @@ class StagedQuery:
         plan = self._run_shared(plan, substituted)
         if substituted:
             plan = self.optimizer.tighten(plan)
+        if "search_nearest" not in self._disabled:
+            plan = self._run_searches(plan)
         if "stage_dimensions" not in self._disabled:
             plan = hold_small_inputs(plan, self._hold_input, self._worth_staging)
         if is_result and "try_first_keys" not in self._disabled:
@@ -132,8 +144,7 @@ class StagedQuery:
         return self._hold_prepared(self._prepare(plan), name)
 
     def _hold_prepared(self, plan: Node, name: str) -> HeldTable:
-        self._stages += 1
-        title = f"stage {self._stages} ({name})"
+        title = self._next_title(name)
         estimator = Estimator()
         spreads = [estimator.spread(column, plan) for column in plan.columns]
         domains = [spread.domain if spread.is_measured else None for spread in spreads]
@@ -141,6 +152,23 @@ class StagedQuery:
         if self._itinerary is not None:
             self._itinerary.add(title, plan, domains, table)
         return table
+
+    def _next_title(self, name: str) -> str:
+        self._stages += 1
+        return f"stage {self._stages} ({name})"
+
+    def _stream(self, plan: Node, name: str) -> Iterator[pa.RecordBatch]:
+        plan = self._prepare(plan)
+        return run_within_memory(self._runner, plan, self._next_title(name))
+
+    def _run_searches(self, node: Node) -> Node:
+        if (search := find_nearest(node)) is not None:
+            from nunatak.execution.nearest.search import Stages, with_search_run  # imports Numba
+
+            self._itinerary = None  # which cannot repeat a search
+            stages = Stages(self._runner, self._holder, self._hold, self._stream, self._next_title)
+            node = with_search_run(node, search, stages)
+        return map_inputs(node, self._run_searches)
 
     def _run_stage(self, title: str, plan: Node, domains: Domains) -> HeldTable:
         return hold_within_memory(self._runner, self._holder, plan, title, domains)
