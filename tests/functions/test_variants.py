@@ -13,11 +13,22 @@ from nunatak_sql.errors import BindError, DataError, NotSupportedError
 
 NUMBERS = [
     *("-5::TINYINT", "300::SMALLINT", "70000", "1", "-9223372036854775807", "2.5::DOUBLE"),
-    *("1.5::FLOAT", "0.1::FLOAT", "1e300", "1e-7::DOUBLE", "1e10", "'nan'::DOUBLE", "1.0", "2.5"),
+    *(
+        "1.5::FLOAT",
+        "0.1::FLOAT",
+        "1e300",
+        "1e-7::DOUBLE",
+        "1e10",
+        "1.5e-5",
+        "'nan'::DOUBLE",
+        "1.0",
+        "2.5",
+    ),
     *("-3.140", "123456789012.345", "12345678901234567890123456789012345.678"),
 ]
 TEXTS = ["'a'", "'é \"b\"'", "''", "repeat('long', 30)", "'12'", "' 1'", "'+1'", "'01'", "'1.25'"]
 TEXTS += ["'yes'", "'1'", "'2020-01-01'", "'2020-01-01 10:00'", "'[1,2]'"]
+TEXTS += ["'2020-01-01T10:00:00.5'"]
 MOMENTS = [
     *("DATE '1957-11-07'", "TIMESTAMP '1969-12-31 23:59:59.999999'", "TIMESTAMP '2020-01-10'"),
     *("TIMESTAMPTZ '2024-11-07 12:33:54.12+00'", "TIMESTAMP_NS '2024-11-07 12:33:54.123456789'"),
@@ -52,6 +63,13 @@ def test_casts_and_type_names(both):
     casts = [f"TRY_CAST(v AS {type}) AS c{i}" for i, type in enumerate(TARGETS)]
     query = f"SELECT i, variant_typeof(v) AS type, {', '.join(casts)} FROM t"
     both.check(as_text(table_of(NUMBERS + TEXTS + MOMENTS + OTHERS[:-1]), query))
+
+
+def test_the_time_zone_inside_a_variant_is_utc(both, con, duck):
+    for engine in (con, duck):
+        engine.sql("SET TimeZone = 'America/New_York'")
+    query = "SELECT v, v::TIMESTAMP, v::TIMESTAMPTZ, v = TIMESTAMP '2020-01-10' FROM t"
+    both.check(as_text(table_of(MOMENTS[:4]), query), names=False)
 
 
 def test_columns_become_variants_as_constants_do(con, duck):

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from nunatak.kernels.variants import TYPE, Integers
 from nunatak.variants import tape
 from nunatak.variants.arrays import extract, members, to_json, type_ids
-from nunatak.variants.scalars import by_distinct, by_type, scatter
+from nunatak.variants.scalars import by_distinct, by_type, scatter, usual_text
 from nunatak_sql import arrow, types
 from nunatak_sql.errors import DataError
 from nunatak_sql.functions import variant_values as ids
@@ -22,20 +22,29 @@ from nunatak_sql.functions.variant_casts import TYPE_NAMES, type_name
 from nunatak_sql.types import Kind, SqlType
 
 _EXACT = pa.decimal256(76, 38)
+_DAY = r"[1-9]\d{3}-\d\d-\d\d"
+# Text that Arrow reads as DuckDB does.
+_PLAIN = {
+    Kind.INTEGER: r"0|-?[1-9]\d{0,8}",
+    Kind.BIGINT: r"0|-?[1-9]\d{0,17}",
+    Kind.DOUBLE: r"-?(0|[1-9]\d{0,17})(\.\d+)?",
+    Kind.DATE: _DAY,
+    Kind.TIMESTAMP: _DAY + r"[ T]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?",
+}
 
 
 def to_typed(
-    variants: pa.Array, path: tape.Path, target: SqlType, zone: str, lenient: bool = False
+    variants: pa.Array, path: tape.Path, target: SqlType, lenient: bool = False
 ) -> pa.Array:
     """The cast of the values at a path."""
-    slow = partial(convert, source=types.VARIANT, target=target, zone=zone, lenient=lenient)
+    slow = partial(convert, source=types.VARIANT, target=target, lenient=lenient)
     physical = arrow.physical_type(target)
     if target.is_nested or target.kind in (Kind.JSON, Kind.VARIANT):
         variants = extract(variants, path) if path else variants
         if not target.is_nested:
             return to_json(variants) if target == types.JSON else variants
         try:
-            quick = _to_nested(variants, target, zone)
+            quick = _to_nested(variants, target)
         except DataError:  # the slow path tells which rows are at fault
             quick = None
         return by_distinct(slow, variants, types.VARIANT, target) if quick is None else quick
@@ -45,8 +54,11 @@ def to_typed(
         is_left &= nodes[:, TYPE] < ids.OBJECT
     for rows, type, values in by_type(data, nodes):
         if (quick := _by_arrow(values, type, target)) is not None:
-            parts.append((rows, quick))
-        is_left[rows] = quick is None and (can_cast(type, target) or not lenient)
+            done = rows[tape.is_valid(quick)] if quick.null_count else rows
+            parts.append((done, quick.drop_null()))
+            is_left[done] = False
+        elif lenient and not can_cast(type, target):
+            is_left[rows] = False
     if len(rows := np.flatnonzero(is_left)):
         rest = extract(variants.take(rows), path)
         parts.append((rows, by_distinct(slow, rest, types.VARIANT, target)))
@@ -54,7 +66,7 @@ def to_typed(
 
 
 def _by_arrow(values: pa.Array, source: SqlType, target: SqlType) -> pa.Array | None:
-    """The cast, where Arrow's means the same and every value fits."""
+    """The cast, where Arrow's means the same. A NULL, or None, is left to the slow path."""
     physical = arrow.physical_type(target)
     try:
         if source == target:
@@ -67,14 +79,17 @@ def _by_arrow(values: pa.Array, source: SqlType, target: SqlType) -> pa.Array | 
         if is_exact_number(source) and is_exact_number(target):
             is_plain = source.is_integer and pa.types.is_integer(physical)
             return (values if is_plain else values.cast(_EXACT)).cast(physical)
-        if target == types.VARCHAR and (source.is_integer or source == types.BOOLEAN):
-            return values.cast(physical)
+        if target == types.VARCHAR:
+            return usual_text(values)
+        if source == types.VARCHAR and target.kind in _PLAIN:
+            is_plain = pc.match_substring_regex(values, f"^(?:{_PLAIN[target.kind]})$")
+            return pc.if_else(is_plain, values, None).cast(physical)
     except pa.ArrowInvalid:
         pass
     return None
 
 
-def _to_nested(variants: pa.Array, target: SqlType, zone: str) -> pa.Array | None:
+def _to_nested(variants: pa.Array, target: SqlType) -> pa.Array | None:
     found = type_ids(variants)
     is_null = found == ids.NULL
     if (
@@ -84,7 +99,7 @@ def _to_nested(variants: pa.Array, target: SqlType, zone: str) -> pa.Array | Non
         return None
     offsets, keys, items = members(variants)
     if target.is_list:
-        items = to_typed(items, (), target.element, zone)
+        items = to_typed(items, (), target.element)
         nested = pa.ListArray.from_arrays(offsets.astype(np.int32), items, mask=pa.array(is_null))
     else:
         folded = [name.lower() for name in target.names]
@@ -95,7 +110,7 @@ def _to_nested(variants: pa.Array, target: SqlType, zone: str) -> pa.Array | Non
         if not np.diff(matches[offsets])[~is_null].all():
             return None
         pairs = zip(target.names, target.children, strict=True)
-        fields = [to_typed(extract(variants, (name,)), (), type, zone) for name, type in pairs]
+        fields = [to_typed(extract(variants, (name,)), (), type) for name, type in pairs]
         nested = pa.StructArray.from_arrays(fields, target.names, mask=pa.array(is_null))
     return arrow.conform(nested, arrow.physical_type(target))
 
@@ -130,9 +145,7 @@ def _detailed_names(variants: pa.Array, id: int) -> pa.Array:
     return pc.binary_join_element_wise(name, inside, ")", "")
 
 
-def compare(
-    variants: pa.Array, path: tape.Path, others: pa.Array, other_type: SqlType, zone: str
-) -> pa.Array:
+def compare(variants: pa.Array, path: tape.Path, others: pa.Array, other_type: SqlType) -> pa.Array:
     """-1, 0 or 1 for each value at a path against a scalar. Their types must be comparable."""
     data, nodes = tape.locate(variants, path)
     if others.null_count:
@@ -144,7 +157,7 @@ def compare(
         if (shared := try_common_type([type, other_type])) is None:
             raise _incomparable(f"a value of type {type}", other_type)
         chosen = others if len(rows) == len(others) else others.take(rows)
-        a, b = _as(values, type, shared, zone), _as(chosen, other_type, shared, zone)
+        a, b = _as(values, type, shared), _as(chosen, other_type, shared)
         above, below = np.asarray(pc.greater(a, b)), np.asarray(pc.less(a, b))
         if shared.is_floating:  # NaN is the largest
             a_is_nan, b_is_nan = np.asarray(a.is_nan()), np.asarray(b.is_nan())
@@ -153,14 +166,14 @@ def compare(
     return scatter(parts, len(variants), pa.int8())
 
 
-def _as(values: pa.Array, source: SqlType, target: SqlType, zone: str) -> pa.Array:
+def _as(values: pa.Array, source: SqlType, target: SqlType) -> pa.Array:
     if is_exact_number(source) and pa.types.is_decimal(arrow.physical_type(target)):
         return values.cast(_EXACT)
     if source == types.BOOLEAN != target:
-        return _as(values.cast(pa.int8()), types.TINYINT, target, zone)
+        return _as(values.cast(pa.int8()), types.TINYINT, target)
     if (quick := _by_arrow(values, source, target)) is not None:
         return quick
-    slow = partial(convert, source=source, target=target, zone=zone)
+    slow = partial(convert, source=source, target=target)
     return by_distinct(slow, values, source, target)
 
 

@@ -11,15 +11,12 @@ import pyarrow.compute as pc
 from nunatak.kernels import variant_json as kernels
 from nunatak.kernels.variants import END, START, TYPE
 from nunatak.variants import tape
-from nunatak.variants.scalars import by_distinct, by_type, scatter
+from nunatak.variants.scalars import by_distinct, by_type, scatter, usual_text
 from nunatak_sql import types
 from nunatak_sql.functions import variant_values as ids
 from nunatak_sql.functions.conversion import convert
 from nunatak_sql.functions.variant_casts import scalar_json
-from nunatak_sql.types import Kind, SqlType
-
-_YEARS_1_TO_9999 = -719_162, 2_932_896
-_DAY = 86_400_000_000
+from nunatak_sql.types import SqlType
 
 
 def to_json(variants: pa.Array) -> pa.Array:
@@ -40,33 +37,13 @@ def to_json(variants: pa.Array) -> pa.Array:
 
 
 def _spell(values: pa.Array, type: SqlType) -> pa.Array:
-    quick = _spell_usual(values, type)
+    quick = usual_text(values.cast(pa.float64()) if type.is_floating else values)
+    if not (type.is_numeric or type == types.BOOLEAN):
+        quick = pc.binary_join_element_wise('"', quick, '"', "")
     if not quick.null_count:
         return quick
     rest = pc.if_else(quick.is_null(), values, None)
     return pc.coalesce(quick, by_distinct(partial(scalar_json, type), rest, type, types.VARCHAR))
-
-
-def _spell_usual(values: pa.Array, type: SqlType) -> pa.Array:
-    """NULL where Arrow's spelling is not DuckDB's."""
-    if type.is_integer or type == types.BOOLEAN:
-        return values.cast(pa.string())
-    if type.is_numeric:
-        texts = (values.cast(pa.float64()) if type.is_floating else values).cast(pa.string())
-        is_odd = pc.match_substring_regex(texts, "[a-zE]")
-        if type.is_floating:
-            whole = pc.binary_join_element_wise(texts, ".0", "")
-            texts = pc.if_else(pc.match_substring(texts, "."), texts, whole)
-        return pc.if_else(is_odd, None, texts)
-    if type.kind not in (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ):
-        return pa.nulls(len(values), pa.string())
-    is_date = type == types.DATE
-    days = values.view(pa.int32() if is_date else pa.int64()).to_numpy() // (1 if is_date else _DAY)
-    usual = pc.if_else((days >= _YEARS_1_TO_9999[0]) & (days <= _YEARS_1_TO_9999[1]), values, None)
-    texts = (usual if is_date else usual.view(pa.timestamp("us"))).cast(pa.string())
-    if not is_date:
-        texts = pc.ascii_rtrim(pc.ascii_rtrim(texts, "0"), ".")
-    return pc.binary_join_element_wise('"', texts, '+00"' if type == types.TIMESTAMPTZ else '"', "")
 
 
 def from_json(texts: pa.Array, lenient: bool = False) -> pa.Array:

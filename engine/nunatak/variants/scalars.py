@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nunatak.kernels.variants import END, START, TYPE, Bytes, Integers
 from nunatak.variants.tape import buffers, gather, is_valid
 from nunatak_sql import arrow, types
 from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.functions import variant_values as ids
+from nunatak_sql.functions.constants import MICROS_PER_DAY
 from nunatak_sql.types import MAX_PRECISION, Kind, SqlType
 
 _SCALES = 256
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # of the years 1 to 9999
 
 
 def by_type(data: Bytes, nodes: Integers) -> Iterator[tuple[Integers, SqlType, pa.Array]]:
@@ -67,6 +70,31 @@ def by_distinct(
     encoded = values.dictionary_encode()
     results = [function(value) for value in arrow.to_values(encoded.dictionary, source)]
     return arrow.to_array(results, target).take(encoded.indices)
+
+
+def usual_text(values: pa.Array) -> pa.Array:
+    """Values as text, and NULL where Arrow's spelling may not be DuckDB's."""
+    type = arrow.sql_type(values.type)
+    if type.is_integer or type == types.BOOLEAN:
+        return values.cast(pa.string())
+    if type.kind in (Kind.DOUBLE, Kind.DECIMAL):
+        texts = values.cast(pa.string())
+        is_odd = pc.match_substring_regex(texts, r"[a-zE]|^-?0\.0000")
+        if type.is_floating:
+            whole = pc.binary_join_element_wise(texts, ".0", "")
+            texts = pc.if_else(pc.match_substring(texts, "."), texts, whole)
+        return pc.if_else(is_odd, None, texts)
+    if type.kind not in (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ):
+        return pa.nulls(len(values), pa.string())
+    is_date = type == types.DATE
+    ticks = values.view(pa.int32() if is_date else pa.int64()).to_numpy()
+    days = ticks if is_date else ticks // MICROS_PER_DAY
+    usual = pc.if_else((days >= _FIRST_DAY) & (days <= _LAST_DAY), values, None)
+    if is_date:
+        return usual.cast(pa.string())
+    texts = usual.view(pa.timestamp("us")).cast(pa.string())
+    texts = pc.ascii_rtrim(pc.ascii_rtrim(texts, "0"), ".")
+    return pc.binary_join_element_wise(texts, "+00" if type == types.TIMESTAMPTZ else "", "")
 
 
 def contents(values: pa.Array, type: SqlType) -> tuple[Integers, Bytes, Integers]:

@@ -6,7 +6,6 @@ import math
 import re
 import struct
 from decimal import Decimal, InvalidOperation
-from functools import partial
 from typing import Any
 
 from nunatak_sql import types
@@ -67,7 +66,7 @@ def _convert(value: Any, source: SqlType, target: SqlType, zone: str, lenient: b
 
         if target.kind is Kind.VARIANT:
             return to_variant(value, source)
-        return from_variant(value, target, zone, partial(convert, zone=zone))
+        return from_variant(value, target, convert)
     if target.kind is Kind.VARCHAR:
         return to_text(value, source, zone)
     if source.kind is Kind.JSON:

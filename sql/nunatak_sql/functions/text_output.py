@@ -40,7 +40,7 @@ def to_text(value: Any, type: SqlType, zone: str = "UTC") -> str:
         case Kind.VARIANT:
             from nunatak_sql.functions.variant_casts import variant_text
 
-            return variant_text(value, zone)
+            return variant_text(value)
         case Kind.UUID:
             return str(UUID(bytes=value))
         case Kind.DATE:

@@ -1,4 +1,4 @@
-"""What casts to and from VARIANT mean, for single values."""
+"""What casts to and from VARIANT mean, for single values. As in DuckDB, their time zone is UTC."""
 
 from __future__ import annotations
 
@@ -86,40 +86,36 @@ def scalar_json(type: SqlType, value: Any) -> str:
     return json_values.write(to_text(value, type))
 
 
-def variant_text(variant: bytes, zone: str) -> str:
-    return tree_text(decode(variant), zone)
+def variant_text(variant: bytes) -> str:
+    return tree_text(decode(variant))
 
 
-def tree_text(tree: Any, zone: str, in_quotes: bool = False) -> str:
+def tree_text(tree: Any, in_quotes: bool = False) -> str:
     """As DuckDB prints it, which quotes the text in an array only if all of it is of one type."""
     if isinstance(tree, dict):
-        pairs = (f"{quoted(key)}: {tree_text(item, zone, True)}" for key, item in tree.items())
+        pairs = (f"{quoted(key)}: {tree_text(item, True)}" for key, item in tree.items())
         return f"{{{', '.join(pairs)}}}"
     if isinstance(tree, list):
         is_uniform = len({item.type if isinstance(item, Scalar) else None for item in tree}) == 1
-        return f"[{', '.join(tree_text(item, zone, is_uniform) for item in tree)}]"
+        return f"[{', '.join(tree_text(item, is_uniform) for item in tree)}]"
     if tree is None:
         return "NULL"
-    text = (
-        f"{tree.value:f}"
-        if tree.type.kind is Kind.DECIMAL
-        else to_text(tree.value, tree.type, zone)
-    )
+    text = f"{tree.value:f}" if tree.type.kind is Kind.DECIMAL else to_text(tree.value, tree.type)
     return quoted(text) if in_quotes and NEEDS_QUOTES.search(text) else text
 
 
-def from_variant(variant: bytes, target: SqlType, zone: str, convert: Convert) -> Any:
+def from_variant(variant: bytes, target: SqlType, convert: Convert) -> Any:
     """A ValueError if any part does not fit. `convert` casts the scalars."""
     tree = decode(variant)
     try:
-        return _json(tree) if target == types.JSON else _from_tree(tree, target, zone, convert)
+        return _json(tree) if target == types.JSON else _from_tree(tree, target, convert)
     except DataError:
         raise ValueError from None
 
 
-def _from_tree(tree: Any, target: SqlType, zone: str, convert: Convert) -> Any:
+def _from_tree(tree: Any, target: SqlType, convert: Convert) -> Any:
     def child(item: Any, type: SqlType) -> Any:
-        return _from_tree(item, type, zone, convert)
+        return _from_tree(item, type, convert)
 
     if tree is None or target.kind is Kind.NULL:
         return None
@@ -129,7 +125,7 @@ def _from_tree(tree: Any, target: SqlType, zone: str, convert: Convert) -> Any:
         case Kind.JSON:
             return _json(tree)
         case Kind.VARCHAR:
-            return tree_text(tree, zone)
+            return tree_text(tree)
     if isinstance(tree, Scalar):
         if not can_cast(tree.type, target) or _is_too_loose(tree, target):
             raise ValueError

@@ -54,7 +54,7 @@ def lower_cast(context: Context, cast: Cast) -> Expr:
     if source != target and types.VARIANT in (source, target) and not isinstance(value, Literal):
         from nunatak.execution.expressions.variants import lower_variant_cast
 
-        return lower_variant_cast(context, cast)
+        return lower_variant_cast(cast)
     if source != target and _is_spatial(source, target):
         from nunatak.execution.functions.spatial.formats import lower_spatial_cast
 

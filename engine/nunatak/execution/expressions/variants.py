@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from nunatak.execution.expressions.fragments import Context, python
+from nunatak.execution.expressions.fragments import python
 from nunatak.variants.nesting import map_variants
 from nunatak_sql import types
 from nunatak_sql.errors import NotSupportedError
@@ -56,8 +56,8 @@ def split_path(expr: Expr) -> tuple[Expr, tuple[str | int, ...]]:
     return variant, tuple(step if isinstance(step, str) else step - 1 for step in values)
 
 
-def lower_variant_cast(context: Context, cast: Cast) -> Expr:
-    value, target, lenient, zone = cast.arg, cast.type, cast.lenient, context.time_zone
+def lower_variant_cast(cast: Cast) -> Expr:
+    value, target, lenient = cast.arg, cast.type, cast.lenient
     if target == types.VARIANT:
         return _to_variant(value, lenient)
     if isinstance(value, Cast) and _is_detour(value.arg.type, target):
@@ -67,7 +67,7 @@ def lower_variant_cast(context: Context, cast: Cast) -> Expr:
     def run(variants: pa.Array) -> pa.Array:
         from nunatak.variants.casts import to_typed
 
-        return to_typed(variants, path, target, zone, lenient)
+        return to_typed(variants, path, target, lenient)
 
     name = f"cast of VARIANT to {target}"
     return python(name, run, target, variant if path else value, key=(path, lenient))

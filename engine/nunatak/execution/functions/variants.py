@@ -32,13 +32,13 @@ def _typeof(_: Context, call: Call) -> Expr:
     return python(call.function, run, call.type, variant, key=path)
 
 
-def _compare(context: Context, call: Call) -> Expr:
-    (variant, path), other, zone = split_path(call.args[0]), call.args[1], context.time_zone
+def _compare(_: Context, call: Call) -> Expr:
+    (variant, path), other = split_path(call.args[0]), call.args[1]
 
     def run(variants: pa.Array, others: pa.Array) -> pa.Array:
         from nunatak.variants.casts import compare
 
-        return compare(variants, path, others, other.type, zone)
+        return compare(variants, path, others, other.type)
 
     return python(call.function, run, call.type, variant, other, key=path)
 
