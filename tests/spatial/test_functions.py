@@ -100,6 +100,15 @@ def test_values_are_duckdbs(con, spatial_duck):
         assert values == pytest.approx(theirs[expression]), expression
 
 
+def test_parts_are_duckdbs(con, spatial_duck):
+    load(con, a=random_shapes(1), b=random_shapes(2))
+    expressions = [
+        f"list_transform(st_dump({shape}), lambda p: p.geom::TEXT || p.path::TEXT)"
+        for shape in ("a", "st_collect([a, st_collect([b, a])])", "st_point(id, 1)")
+    ]
+    assert columns_of(con, expressions) == columns_of_duck(spatial_duck, expressions)
+
+
 def columns_of_duck(duck, expressions):
     rows = duck.sql(f"SELECT {', '.join(expressions)} FROM t ORDER BY id").fetchall()
     return dict(zip(expressions, map(list, zip(*rows, strict=True)), strict=True))
@@ -209,6 +218,7 @@ def test_aggregates_are_shapelys(con):
         ("TRY_CAST('POINT (0 91)' AS GEOGRAPHY)", None),
         ("CASE WHEN random() > 2 THEN st_geomfromtext('x') END", None),
         ("st_area(NULL)", None),
+        ("st_dump('GEOMETRYCOLLECTION EMPTY')", []),
         ("st_srid(st_point(1, 2))", 0),
         ("st_srid('SRID=3857;POINT (1 2)'::GEOMETRY)", 3857),
         ("st_srid(st_buffer(st_setsrid(st_point(1, 2), 3857), 1)::GEOMETRY)", 3857),

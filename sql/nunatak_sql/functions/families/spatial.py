@@ -101,6 +101,12 @@ def _transform(args: Args) -> Expr:
     return Call("st_transform", (value, *names, always_xy), replace(value.type, crs=target))
 
 
+def _dump(args: Args) -> Expr:
+    value = _shape("st_dump", args[0])
+    part = types.struct_of(("geom", value.type), ("path", types.list_of(types.INTEGER)))
+    return Call("st_dump", (value,), types.list_of(part))
+
+
 def _distance_on_sphere(args: Args) -> Expr:
     shapes = bind_spatial("st_distancesphere", [_OVERLAY], "same", args).args
     return call("st_distance", *(cast(shape, types.GEOGRAPHY) for shape in shapes))
@@ -186,6 +192,12 @@ FUNCTIONS = (
     _both("st_numgeometries", "The number of parts.", _COUNT, aliases="st_ngeometries"),
     _both(
         "st_numinteriorrings", "A polygon's number of holes.", _COUNT, aliases="st_ninteriorrings"
+    ),
+    scalar(
+        "st_dump",
+        "Its points, lines and polygons, each with its place.",
+        "GEOMETRY -> STRUCT(geom GEOMETRY, path INTEGER[])[]",
+        bind=_dump,
     ),
     _both("st_geometryn", "The n-th part, from 1.", _PART),
     _both("st_pointn", "A line's n-th vertex, from 1, or from its end if negative.", _PART),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from nunatak.execution.functions.spatial.calls import Operation, planar
 from nunatak.execution.functions.spatial.shapes import (
@@ -19,7 +20,9 @@ from nunatak.execution.functions.spatial.shapes import (
     require_types,
     shapely,
     spherely,
+    to_wkb,
 )
+from nunatak.execution.reductions.arrays import running_total
 
 _TYPE_NAMES = np.array(
     [
@@ -74,6 +77,20 @@ def _leaves(values: Values) -> tuple[Values, Values]:
     return values, rows
 
 
+def _dump(shapes: Shapes) -> pa.Array:
+    values = shapes.plane
+    rows, paths = np.arange(len(values)), np.zeros((len(values), 0), np.int32)
+    while (nested := shapely.get_type_id(values) > POLYGON).any():
+        values, owners = shapely.get_parts(values, return_index=True)
+        places = np.arange(len(owners)) - np.searchsorted(owners, owners) + 1
+        rows, paths = rows[owners], np.column_stack([paths[owners], places * nested[owners]])
+    ends = running_total((paths > 0).sum(axis=1))
+    steps = pa.ListArray.from_arrays(ends.astype(np.int32), paths[paths > 0].astype(np.int32))
+    parts = pa.StructArray.from_arrays([to_wkb(values), steps], ["geom", "path"])
+    offsets = running_total(np.bincount(rows, minlength=len(shapes)))
+    return pa.ListArray.from_arrays(offsets.astype(np.int32), parts)
+
+
 def _length(dimension: int, shapes: Shapes) -> Values:
     """Of the lines alone, or of the polygons' rings alone."""
     parts, rows = _leaves(shapes.plane)
@@ -109,6 +126,7 @@ ACCESSORS = {
     "st_numinteriorrings": Operation(_hole_count),
     "st_geometryn": Operation(partial(_nth, "get_geometry")),
     "st_interiorringn": Operation(partial(_nth, "get_interior_ring")),
+    "st_dump": Operation(_dump),
     "st_pointn": Operation(_nth_vertex),
     "st_startpoint": Operation(planar("get_point", index=0)),
     "st_endpoint": Operation(planar("get_point", index=-1)),
