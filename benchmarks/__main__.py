@@ -6,7 +6,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import deletes, latency, metadata, remote, spatial_window, variant, vectors, writes
+from benchmarks import (
+    deletes,
+    latency,
+    metadata,
+    remote,
+    spatial_join,
+    spatial_window,
+    variant,
+    vectors,
+    writes,
+)
 from benchmarks.figures import SCALE, Benchmark
 
 # A module of benchmarks has a BENCHMARKS: functions from an empty folder to their figures.
@@ -17,6 +27,7 @@ _BENCHMARKS: dict[str, Benchmark] = {
     **latency.BENCHMARKS,
     **writes.BENCHMARKS,
     **variant.BENCHMARKS,
+    **spatial_join.BENCHMARKS,
     **spatial_window.BENCHMARKS,
     **remote.BENCHMARKS,
 }

@@ -6,7 +6,7 @@ from nunatak_sql.plan.expressions import Call, Expr, columns_in, conjuncts, is_v
 from nunatak_sql.plan.nodes import Join
 from nunatak_sql.records import record
 
-MEETING = frozenset(
+_MEETING = frozenset(
     {
         "st_intersects",
         "st_intersects_extent",
@@ -37,7 +37,7 @@ class Closeness:
 
 def closeness(term: Expr) -> Closeness | None:
     match term:
-        case Call(function, (a, b, *rest)) if function in MEETING:
+        case Call(function, (a, b, *rest)) if function in _MEETING:
             found = Closeness(term, function, (a, b), rest[0] if rest else None, True)
         case Call("<" | "<=", (Call("st_distance", (a, b)), distance)) | Call(
             ">" | ">=", (distance, Call("st_distance", (a, b)))

@@ -8,7 +8,7 @@ import pyarrow as pa
 from nunatak.execution.functions.spatial.box_tests import Operand, holds
 from nunatak.execution.functions.spatial.boxed import Boxed, Picked
 from nunatak.execution.functions.spatial.calls import translated
-from nunatak.execution.functions.spatial.predicates import PREDICATES
+from nunatak.execution.functions.spatial.predicates import EXACT_TESTS
 from nunatak.execution.functions.spatial.shapes import Values
 from nunatak.kernels.rtree import RTree
 from nunatak_sql.optimize.spatial_terms import Closeness
@@ -28,7 +28,7 @@ class SpatialIndex:
         distances: pa.ChunkedArray | None,
     ) -> None:
         self._name, self._side = close.function, side
-        operation = PREDICATES[close.function if close.is_exact else "st_dwithin"]
+        operation = EXACT_TESTS[close.function if close.is_exact else "st_dwithin"]
         function = operation.function_for(close.shapes)
         self._exact = function if close.is_exact else None
         array = shapes.cast(pa.large_binary()).combine_chunks()

@@ -13,7 +13,7 @@ from nunatak.execution.functions.spatial.shapes import Shapes, Values, shapely
 if TYPE_CHECKING:
     from nunatak.execution.functions.spatial.boxed import Boxed
 
-_WORTH_BOXING = 256  # rows; for fewer, Numba is not worth loading
+_WORTH_BOXING = 256  # rows; for fewer, the exact test alone is as quick
 # What a predicate comes to when its first, or its second, shape is a point.
 _OF_COORDINATES = (
     {"st_intersects": "intersects_xy", "st_coveredby": "intersects_xy", "st_within": "contains_xy"},

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from nunatak.execution.functions.spatial.box_tests import with_box_test
 from nunatak.execution.functions.spatial.calls import Operation, planar
 from nunatak.execution.functions.spatial.shapes import (
     MULTIPOLYGON,
@@ -35,6 +36,11 @@ def _relate(name: str, left: Shapes, right: Shapes, *rest: Values) -> Values:
     is_repeated = left.distinct_count * _ROWS_TO_PREPARE <= max(len(left), len(right))
     first = left.prepared if is_repeated else left.plane
     return np.asarray(getattr(shapely, name)(first, right.plane, *rest))
+
+
+def _within_distance(left: Shapes, right: Shapes, distance: Values) -> Values:
+    # A prepared shape is within any distance of what it meets, even a negative one.
+    return np.asarray(_relate("dwithin", left, right, distance) & (distance >= 0))
 
 
 def _boxes_meet(left: Shapes, right: Shapes) -> Values:
@@ -76,7 +82,7 @@ def _touches(left: Shapes, right: Shapes) -> Values:
     return np.asarray(spherely.touches(left.sphere, right.sphere) | on_ring)
 
 
-PREDICATES = {
+EXACT_TESTS = {
     "st_intersects": Operation(partial(_relate, "intersects"), _near),
     "st_disjoint": Operation(partial(_relate, "disjoint"), lambda a, b: ~_near(a, b)),
     "st_contains": Operation(partial(_relate, "contains"), _contains),
@@ -85,10 +91,13 @@ PREDICATES = {
     "st_coveredby": Operation(partial(_relate, "covered_by"), lambda a, b: _covers(b, a)),
     "st_touches": Operation(partial(_relate, "touches"), _touches),
     "st_equals": Operation(planar("equals"), lambda a, b: spherely.equals(a.sphere, b.sphere)),
-    "st_dwithin": Operation(partial(_relate, "dwithin"), _near),
+    "st_dwithin": Operation(_within_distance, _near),
     "st_containsproperly": Operation(partial(_relate, "contains_properly")),
     "st_crosses": Operation(partial(_relate, "crosses")),
     "st_overlaps": Operation(partial(_relate, "overlaps")),
     "st_intersects_extent": Operation(_boxes_meet),
+}
+PREDICATES = {
+    **{name: with_box_test(name, exact) for name, exact in EXACT_TESTS.items()},
     "st_relate": Operation(planar("relate")),
 }
