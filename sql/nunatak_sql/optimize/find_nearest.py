@@ -7,7 +7,7 @@ and keeps the first k for each row of one side, which is what a LATERAL join has
 from collections.abc import Sequence
 
 from nunatak_sql.optimize.estimates import Estimator
-from nunatak_sql.optimize.facts import equi_keys, has_one_row
+from nunatak_sql.optimize.facts import equi_keys, has_one_row, is_unique
 from nunatak_sql.plan.expressions import (
     Call,
     Cast,
@@ -70,6 +70,7 @@ class Search:
     searched: Node
     join: Join | None = None
     queries: Node | None = None
+    ranks_each_query: bool = False  # `ranked` has one partition for each row of `queries`
 
 
 def find_nearest(node: Node) -> Search | None:
@@ -153,7 +154,8 @@ def _search(
             and is_repeatable(ranked.input, but=node.inputs)
             and _pairs_freely(node)
         ):
-            return Search(*known, searched, node, queries)
+            keys = [expr for expr in partition if isinstance(expr, Column)]
+            return Search(*known, searched, node, queries, bool(keys) and is_unique(queries, keys))
     return None
 
 

@@ -49,6 +49,7 @@ from nunatak_sql.plan.nodes import (
     Project,
     Scan,
     Sort,
+    Window,
     extend,
     map_inputs,
     one_row,
@@ -82,9 +83,9 @@ class Stages(NamedTuple):
 
 def with_search_run(top: Node, search: Search, stages: Stages) -> Node:
     """The plan whose top `search` was found at, over the candidates."""
-    if not can_search(search) or (rows := _Searcher(search, stages).run()) is None:
+    if not can_search(search) or (ranked := _Searcher(search, stages).run()) is None:
         return top
-    return _rebuilt(top, {search.ranked.input: rows})
+    return select(_rebuilt(top, {search.ranked: ranked}), top.columns)
 
 
 def describe_search(search: Search) -> str:
@@ -120,7 +121,7 @@ class _Searcher:
         self._batches = 0
 
     def run(self) -> Node | None:
-        """The new input of the ranking; None if a plain sort is better."""
+        """The ranking, over the candidates; None if a plain sort is better."""
         search, metrics = self._search, self._runner.metrics
         twin = self._number.fresh()
         columns = (*self._columns, twin)
@@ -131,13 +132,23 @@ class _Searcher:
         finally:
             metrics.execution_seconds += self._seconds
         self._report(held)
+        found = scan_of(held, columns)
         if search.join is None:
-            found: Node = select(scan_of(held, columns), self._columns)
-            return _rebuilt(search.ranked.input, {self._replaced: found})
-        found = _rebuilt(search.searched, {self._replaced: scan_of(held, columns)}, [twin])
-        same_query = all_of([predicate("=", twin, self._number), search.join.condition])
-        join = Join(search.join.kind, found, self._numbered(), same_query)
-        return _rebuilt(search.ranked.input, {search.join: select(join, search.join.columns)})
+            return _rebuilt(search.ranked, {self._replaced: select(found, self._columns)})
+        return self._ranked_pairs(_rebuilt(search.searched, {self._replaced: found}, [twin]), twin)
+
+    def _ranked_pairs(self, found: Node, number: Column) -> Node:
+        """The ranking, over a join of each query to its own candidates."""
+        ranked, join = self._search.ranked, self._search.join
+        assert join is not None
+        same_query = all_of([predicate("=", number, self._number), join.condition])
+        pairs = Join(join.kind, found, self._numbered(), same_query)
+        if not (isinstance(ranked, Window) and self._search.ranks_each_query):
+            return _rebuilt(ranked, {join: select(pairs, join.columns)})
+        # A number is far quicker to partition by than the vector that it stands for.
+        [(rank, call)] = ranked.calls
+        rows = _unsorted(_rebuilt(ranked.input, {join: pairs}, [number]))
+        return Window(rows, ((rank, replace(call, partition_by=(number,))),))
 
     def _hold_queries(self) -> tuple[HeldTable, list[Vectors]]:
         """The other side's rows, then the vector that each asks for."""
@@ -243,8 +254,7 @@ class _Searcher:
 
     def _bits(self, plan: Node, count: int) -> Bits:
         allowed = np.zeros((count, (self._source.rows + 7) // 8), np.uint8)
-        plan = transform_plan(plan, lambda node: node.input if isinstance(node, Sort) else node)
-        for batch in self._stages.stream(plan, "rows to search"):
+        for batch in self._stages.stream(_unsorted(plan), "rows to search"):
             addresses, *rest = (np.array(column.to_numpy()) for column in batch.columns)
             numbers = rest[0] if rest else np.zeros_like(addresses)
             if addresses.max(initial=0) >= self._source.rows or numbers.max(initial=0) >= count:
@@ -355,6 +365,11 @@ def _has_tests(plan: Node, but: Sequence[Node]) -> bool:
     if isinstance(plan, Join):
         return plan.condition != TRUE or plan.inputs != tuple(but)
     return isinstance(plan, Filter) or any(_has_tests(source, but) for source in plan.inputs)
+
+
+def _unsorted(plan: Node) -> Node:
+    """A repeatable plan without its sorts, none of which a limit depends on."""
+    return transform_plan(plan, lambda node: node.input if isinstance(node, Sort) else node)
 
 
 def _rebuilt(node: Node, swaps: Mapping[Node, Node], extra: Sequence[Column] = ()) -> Node:
