@@ -174,6 +174,12 @@ def test_json_functions_take_variants(con):
     ]
 
 
+def test_a_summary_takes_variants_as_json(con):
+    (row,) = con.sql(f"SUMMARIZE {DOCUMENTS} SELECT v.s FROM t").to_pylist()
+    assert (row["min"], row["max"], row["approx_unique"]) == ('"p"', '"q"', 2)
+    assert (row["column_type"], row["null_percentage"]) == ("VARIANT", 50)
+
+
 def test_parameters_and_nested_results(con):
     value = {"d": dt.date(2020, 1, 2), "n": Decimal("1.50")}
     found = con.sql(

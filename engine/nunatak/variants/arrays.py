@@ -7,7 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nunatak.kernels.variants import AT, END, KEY_END, KEY_START, PARENT, TYPE, Bytes, Integers
+from nunatak.kernels.variants import (
+    AT,
+    CUT_OFF,
+    END,
+    KEY_END,
+    KEY_START,
+    PARENT,
+    TYPE,
+    Bytes,
+    Integers,
+)
 from nunatak.variants import tape
 from nunatak.variants.documents import from_json, to_json
 from nunatak.variants.scalars import by_type, scatter
@@ -41,7 +51,7 @@ def join(metadata: pa.Array, value: pa.Array) -> pa.Array:
     given = pc.binary_length(metadata).fill_null(0).to_numpy() * tape.is_valid(variants)
     needed = nodes[:, KEY_END] - nodes[:, KEY_START]
     if (given < needed).any():
-        tape.checked(tape.kernels.CUT_OFF)
+        tape.checked(CUT_OFF)
     if (given > needed).any():
         raise ids.VariantError("A variant's metadata has bytes after its last key.")
     validate(variants)

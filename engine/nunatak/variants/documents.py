@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nunatak.kernels import variant_json as kernels
-from nunatak.kernels.variants import END, START, TYPE
+from nunatak.kernels.variants import END, START, TYPE, Bytes
 from nunatak.variants import tape
 from nunatak.variants.scalars import by_distinct, by_type, scatter, usual_text
 from nunatak_sql import types
@@ -28,7 +28,7 @@ def to_json(variants: pa.Array) -> pa.Array:
     nodes[spelt, START], nodes[spelt, END] = places[:-1], places[1:]
     offsets = np.zeros(len(edges), np.int64)
 
-    def write(out: tape.Bytes) -> int:
+    def write(out: Bytes) -> int:
         return kernels.write(data, nodes, edges, texts, out, offsets, tape.MAX_BATCH_SIZE)
 
     out = np.empty(tape.check_batch(write(np.empty(0, np.uint8))), np.uint8)

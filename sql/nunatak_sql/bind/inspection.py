@@ -104,15 +104,16 @@ class _Summary:
         is_dated = type.is_timestamp or type.kind in (Kind.DATE, Kind.TIME)
         is_measure = type.is_numeric or is_dated
         nothing = Literal(None, types.NULL)
+        value = cast(cast(column, types.JSON), VARCHAR) if type.holds_variant else column
         count = self._of("count")
         nulls = call("*", Literal(100.0, DOUBLE), call("-", count, self._of("count", column)))
         share = call("/", nulls, call("nullif", count, Literal(0, BIGINT)))
         return {
             "column_name": Literal(name, VARCHAR),
             "column_type": Literal(str(type), VARCHAR),
-            "min": self._text("min", column),
-            "max": self._text("max", column),
-            "approx_unique": self._of("approx_count_distinct", column),
+            "min": self._text("min", value),
+            "max": self._text("max", value),
+            "approx_unique": self._of("approx_count_distinct", value),
             "avg": self._text("avg", column) if is_measure else nothing,
             "std": self._text("stddev_samp", column) if type.is_numeric else nothing,
             **{

@@ -21,6 +21,7 @@ Convert = Callable[[Any, SqlType, SqlType], Any]
 _NOT_STRICT = re.compile(r"^\s*(\+|0\d)|_")
 _PLAIN_INTEGER = re.compile(r"\s*-?\d+\s*|0[xb].*", re.I | re.ASCII)
 _STARTS_WITH_DATE = re.compile(r"\s*\d+[-/ ]\d", re.ASCII)
+_JSON_TYPES = {bool: types.BOOLEAN, float: types.DOUBLE, str: types.VARCHAR}
 _ZONED = (types.TIMESTAMPTZ, types.TIMESTAMPTZ_NS)
 _PLAIN_DATE = re.compile(r"[^:]*")
 
@@ -58,9 +59,7 @@ def _json_tree(node: Any) -> Any:
     if isinstance(node, json_values.Verbatim):
         return Scalar(types.DOUBLE, float(node.text))
     if isinstance(node, bool | float | str):
-        return Scalar(
-            {bool: types.BOOLEAN, float: types.DOUBLE}.get(type(node), types.VARCHAR), node
-        )
+        return Scalar(_JSON_TYPES[type(node)], node)
     if node is None:
         return None
     return Scalar(types.BIGINT if fits(node, types.BIGINT) else types.UBIGINT, int(node))
