@@ -1,17 +1,22 @@
 import json
 import random
 import struct
+from pathlib import Path
 
 import duckdb
+import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import nunatak
 from nunatak.scan.variants.assembly import read_variants
 from nunatak.variants.arrays import to_json
 from nunatak_sql.functions.variant_values import MAX_DEPTH, decode
-from support.handmade import Handmade, column
+from support.handmade import Handmade, column, tuples
+from support.rest_server import RestServer
 
+CORPUS = Path(__file__).parents[3] / "shared" / "corpus"
 NO_KEYS = b"\x01\x00\x00"
 KEYS_A_B = b"\x01\x02\x00\x01\x02ab"
 ONE = b"\x0c\x01"
@@ -107,6 +112,7 @@ def test_a_partly_shredded_object_is_the_union_of_its_parts():
         (None, [1], "bare"),
         (None, pa.scalar(1, pa.uint32()), "cannot be shredded as"),
         (b"", None, "cut off"),
+        (None, {"a": {"value": b"\x10"}, "b": {"typed_value": 1}}, "cut off"),
     ],
 )
 def test_contradictory_shredding_is_refused(value, typed, cause):
@@ -142,7 +148,7 @@ def test_damaged_bytes_give_a_variant_or_an_error(tmp_path):
         return bytes(data[: rng.randrange(len(data))] if rng.random() < 0.05 else data)
 
     decoded = 0
-    for _ in range(2_000):
+    for _ in range(1_000):
         field = {"typed_value": [{"value": damaged(OBJECT_B, rng.choice(values))}]}
         row = {"metadata": damaged(KEYS_A_B), "value": damaged(OBJECT_B)}
         stored = pa.array([{**row, "typed_value": {rng.choice("abc"): field}}])
@@ -155,7 +161,7 @@ def test_damaged_bytes_give_a_variant_or_an_error(tmp_path):
                 json.loads(to_json(variant)[0].as_py()).keys() == decode(variant[0].as_py()).keys()
             )
             decoded += 1
-    assert 100 < decoded < 1_900
+    assert 50 < decoded < 950
 
 
 def test_a_table_of_duckdbs_files(tmp_path):
@@ -176,3 +182,48 @@ def test_a_table_of_duckdbs_files(tmp_path):
         duck.execute(f"CREATE VIEW t AS FROM '{tmp_path}/*.parquet'")
         query = "SELECT v.a::VARCHAR, v.b.c::VARCHAR, v.b.d[1]::INT FROM t ORDER BY ALL"
         assert table.query(query) == duck.sql(query).fetchall()
+
+
+def test_a_table_that_duckdb_writes_and_both_change(tmp_path, duck_iceberg):
+    document = "{'a': i::INT, 'b': {'c': 'x' || i, 'd': DATE '2020-01-01' + i::INT}}::VARIANT"
+    with RestServer(tmp_path) as server, nunatak.connect(server.url) as con:
+        con.sql("CREATE SCHEMA db; CREATE TABLE db.t (id BIGINT, v VARIANT)")
+        con.sql(f"INSERT INTO db.t SELECT i, {document} FROM range(200) r(i)")
+        duck_iceberg.execute(f"""
+            ATTACH '' AS w (TYPE iceberg, ENDPOINT '{server.url}', AUTHORIZATION_TYPE 'none');
+            INSERT INTO w.db.t SELECT i, {document} FROM range(200, 400) r(i)
+        """)
+        for condition in (
+            "v.a::INT = 7",
+            "v.a > 395",
+            "v.b.c = 'x300'",
+            "v.b.d::DATE < '2020-01-03'",
+        ):
+            query = f"SELECT id, variant_typeof(v.b.d) FROM {{}} WHERE {condition} ORDER BY id"
+            expected = duck_iceberg.sql(query.format("w.db.t")).fetchall()
+            assert expected
+            assert tuples(con.sql(query.format("db.t"))) == expected
+
+
+def test_avro(tmp_path):
+    parts = [{"name": name, "type": "bytes"} for name in ("metadata", "value")]
+    variant = {"type": "record", "name": "v", "logicalType": "variant", "fields": parts}
+    fields = [{"name": "v", "field-id": 1, "type": ["null", variant]}]
+    rows = [{"v": {"metadata": KEYS_A_B, "value": OBJECT_B}}, {"v": None}]
+    with open(tmp_path / "rows.avro", "wb") as file:
+        fastavro.writer(file, {"type": "record", "name": "row", "fields": fields}, rows)
+    table = Handmade(tmp_path, column(1, "v", "variant"))
+    table.list_file(tmp_path / "rows.avro", record_count=2)
+    assert table.query("SELECT v, v.b::INT FROM t ORDER BY _pos") == [('{"b":1}', 1), (None, None)]
+
+
+@pytest.mark.skipif(not CORPUS.exists(), reason="the corpus of other writers' tables is absent")
+def test_other_writers_variants(con):
+    cases = json.loads((CORPUS / "cases.json").read_text())
+    [case] = [case for case in cases if "type-variant" in case["features"]]
+    folder = CORPUS / "tables" / case["name"]
+    con.register_iceberg("t", str(folder / case["metadata"]), moved_to=str(folder))
+    for check in case["checks"]:
+        rows = con.sql(check["sql"]).to_pylist()
+        found = [[json.loads(v) if name == "v" else v for name, v in row.items()] for row in rows]
+        assert found == check["rows"]

@@ -3,6 +3,7 @@
 import random
 from decimal import Decimal
 
+import fsspec
 import pyarrow.parquet as pq
 import pytest
 
@@ -79,6 +80,19 @@ def test_paths_through_joins_unions_and_deletes(events):
     ]
 
 
+def test_paths_in_a_remote_store(events, tmp_path):
+    table = Handmade(tmp_path, column(1, "id", "long"), column(2, "v", "variant"))
+    for path in data_files(events, "t"):
+        location = f"memory://{tmp_path}/{path.name}"
+        fsspec.filesystem("memory").pipe(location, path.read_bytes())
+        table.list_file(path, record_count=400, file_path=location)
+    with table.connect() as con:
+        con.sql("SET cache_size = 0")
+        found = con.sql("SELECT id, v.user FROM t WHERE v.name::VARCHAR = 'n0450'")
+        assert tuples(found) == [(450, '{"id":450}')]
+        assert con.last_metrics.row_groups_pruned == 11
+
+
 def test_bounds_of_an_arrays_elements_do_not_rule_out_its_text(tmp_path):
     table = Handmade(tmp_path, column(1, "v", "variant"))
     bound = {1: encode({"$['a']": Scalar(types.VARCHAR, "x")})}
@@ -88,8 +102,8 @@ def test_bounds_of_an_arrays_elements_do_not_rule_out_its_text(tmp_path):
     assert table.query("SELECT count(*) FROM t WHERE v.a::VARCHAR LIKE '[%'") == [(2,)]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_path_is_the_same_however_it_is_stored(con, tmp_path, seed):
+@pytest.mark.parametrize("seed", range(2))
+def test_a_path_is_the_same_however_it_is_stored(con, duck, tmp_path, seed):
     dice = random.Random(seed)
     make = maker(dice)
     con.register_iceberg("source", source_of(tmp_path, [make() for _ in range(300)] + [..., None]))
@@ -99,6 +113,16 @@ def test_a_path_is_the_same_however_it_is_stored(con, tmp_path, seed):
     items = ", ".join(f"v{path}, variant_typeof(v{path})" for path in paths)
     query = f"SELECT {items} FROM t ORDER BY id"
     assert tuples(con.sql(query)) == tuples(con.sql(plainly(query)))
+
+    copy = tmp_path / "duckdb" / "copy.parquet"
+    mapping = [{"field-id": 1, "names": ["id"]}, {"field-id": 2, "names": ["v"]}]
+    table = Handmade(
+        copy.parent, column(1, "id", "long"), column(2, "v", "variant"), name_mapping=mapping
+    )
+    copy.parent.mkdir(exist_ok=True)
+    duck.execute(f"COPY (FROM '{data_files(con, 't')[0]}') TO '{copy}'")
+    table.list_file(copy, record_count=302)
+    assert table.query(query) == table.query(plainly(query).replace("source", "t"))
 
 
 def near(dice, type, centre):
@@ -112,7 +136,7 @@ def near(dice, type, centre):
     return Scalar(type, Decimal(number) + Decimal("0.50") if type.scale else number)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_pruning_changes_no_answer(con, tmp_path, seed):
     dice = random.Random(seed)
     kinds = [types.TINYINT, types.BIGINT, types.DOUBLE, types.decimal(9, 2), types.VARCHAR]

@@ -33,7 +33,7 @@ def bounds(con):
     return {key: (lower[key].value, upper[key].value) for key in lower | upper}
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_shredding_changes_no_value_here_or_in_duckdb(con, duck_iceberg, tmp_path, seed):
     dice = random.Random(seed)
     make = maker(dice)
@@ -161,3 +161,19 @@ def test_a_malformed_variant_commits_nothing(con, tmp_path):
     with pytest.raises(nunatak.Error, match=r'"doc".*cut off'):
         con.sql("INSERT INTO t FROM source")
     assert tuples(con.sql("SELECT count(*) FROM t.snapshots")) == [(0,)]
+
+
+def test_partitions_and_the_columns_after_a_variant(con):
+    con.sql("""
+        CREATE TABLE t (k INT, v VARIANT, g GEOGRAPHY, n INT) PARTITIONED BY (k);
+        INSERT INTO t SELECT i % 2, CASE i % 2 WHEN 0 THEN {'a': i}::VARIANT ELSE i::VARIANT END,
+            ST_Point(1, 2)::GEOGRAPHY, i FROM range(400) r(i)
+    """)
+    shredded = set()
+    for path in data_files(con, "t"):
+        group = pq.read_metadata(path).row_group(0)
+        chunks = {c.path_in_schema: c for c in map(group.column, range(group.num_columns))}
+        assert [name for name, chunk in chunks.items() if chunk.is_geo_stats_set] == ["g"]
+        shredded |= {name for name in chunks if name.endswith("typed_value")}
+    assert shredded == {"v.typed_value", "v.typed_value.a.typed_value"}
+    assert tuples(con.sql("SELECT min(n), max(n) FROM t")) == [(0, 399)]

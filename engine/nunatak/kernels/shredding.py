@@ -169,6 +169,15 @@ def gather(data: Bytes, starts: Integers, sizes: Integers, edges: Integers, out:
 
 
 @kernel
+def are_whole(data: Bytes, starts: Integers, sizes: Integers) -> bool:
+    """Whether no value runs past its end, where it would take in its next neighbour."""
+    for row in range(len(starts)):
+        if sizes[row] and _size(data, starts[row], starts[row] + sizes[row]) < 0:
+            return False
+    return True
+
+
+@kernel
 def count_members(data: Bytes, starts: Integers, sizes: Integers) -> Integers:
     counts = np.zeros(len(starts), np.int64)
     for row in range(len(starts)):
@@ -311,7 +320,7 @@ def add_keys(
         if count < 0:
             at = ends[row + 1] = _copy(out, at, metadata, start, size)
             continue
-        total = count + np.count_nonzero(ids < 0)
+        total = count + int(np.count_nonzero(ids < 0))
         out[at] = metadata[start] & 15 | 3 << 6
         offset = _put(out, _put(out, at + 1, 4, total), 4, 0)
         at = text = offset + 4 * total

@@ -18,7 +18,7 @@ from nunatak_sql.functions.variant_values import NO_KEYS, VariantError
 Parts = Mapping[str, pa.Array]  # a value's `value` and `typed_value`; either may be left out
 
 _NULL = np.zeros(1, np.uint8)
-_BROKEN = "a variant is cut off, or its values overlap"
+_BROKEN = "a variant is cut off or malformed"
 
 
 class _LacksKeyError(Exception):
@@ -87,7 +87,8 @@ def _values(parts: Parts, keys: Spans) -> Spans:
         if not _is_bytes(value.type):
             raise VariantError(f"a variant's value is stored as {value.type}")
         rest = Spans.of(value)
-        if np.count_nonzero(rest.sizes) + value.null_count < len(value):
+        has_empty = np.count_nonzero(rest.sizes) + value.null_count < len(value)
+        if has_empty or not shredding.are_whole(*rest):
             raise VariantError(_BROKEN)
     if typed is None or typed.null_count == len(typed):
         return rest
@@ -109,7 +110,10 @@ def _objects(typed: pa.Array, rest: Spans, keys: Spans) -> Spans:
         raise VariantError("a variant has a field that is shredded twice")
     names = sorted(fields)
     spans = in_one_buffer([*(_values(parts_of(fields[name]), keys) for name in names), rest])
-    status, data, edges = shredding.merge_objects(is_object.copy(), *spans, *_text(names), *keys)
+    text, name_edges = _text(names)
+    status, data, edges = shredding.merge_objects(
+        is_object.copy(), spans.data, spans.starts, spans.sizes, text, name_edges, *keys
+    )
     if status == shredding.LACKS_KEY:
         raise _LacksKeyError
     if status:

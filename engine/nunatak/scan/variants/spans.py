@@ -82,7 +82,8 @@ def either(first: Spans, second: Spans) -> Spans:
     if not first.sizes.any():
         return second
     data, starts, sizes = in_one_buffer([first, second])
-    return Spans(data, np.where(sizes[0], *starts), np.where(sizes[0], *sizes))
+    start = np.where(sizes[0], starts[0], starts[1])
+    return Spans(data, start, np.where(sizes[0], sizes[0], sizes[1]))
 
 
 def edges_of(sizes: Integers) -> Integers:
