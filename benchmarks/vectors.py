@@ -35,6 +35,13 @@ _TYPE = f"FLOAT[{_LENGTH}]"
 Matrix = NDArray[np.float32]
 
 
+class _Comparison(Figure):
+    """A figure without a target."""
+
+    def __str__(self) -> str:
+        return f"{self.what}: {self.ours}; {self.peer}: {self.theirs}; ratio {self.ratio:.3f}"
+
+
 def _matrices(rows: int) -> Iterator[Matrix]:
     random = np.random.default_rng(0)
     for start in range(0, rows, _BATCH_ROWS):
@@ -108,7 +115,7 @@ def vector_search(folder: Path) -> Iterator[Figure]:
             yield Figure(f"{measure}, cache_size=0", read, "DuckDB on the files", read_by_peer, 2)
         # Apart and last, since BLAS's threads go on spinning after a product.
         [product] = in_turns(15, lambda: timed(lambda: matrix @ query))
-        yield Figure("inner product, warm", cached, "NumPy's product", product, float("inf"))
+        yield _Comparison("inner product, warm", cached, "NumPy's product", product, float("inf"))
 
 
 def load_within_limit(folder: str, rows: int) -> int:

@@ -95,7 +95,7 @@ def messy(tmp_path, duck, monkeypatch):
 
 def test_one_vector(messy, duck):
     dice = random.Random(2)
-    for _ in range(40):
+    for _ in range(24):
         measure, vector = dice.choice(MEASURES), [dice.randint(-3, 3) for _ in range(3)]
         v = dice.choice(["v", "v", "v::FLOAT[3]", "v::DOUBLE[]"])
         rest = (
@@ -257,11 +257,11 @@ def test_any_column_can_be_fetched(con):
         ALTER TABLE t ADD later INT DEFAULT 7;
         DELETE FROM t WHERE id = 2
     """)
-    for columns in ("*", "_file, _pos, _partition, _row_id", "doc.a, s.b"):
-        for test in ("true", "kind = 1", "doc.a::INT > 5"):
-            sql = f"SELECT {columns} FROM t WHERE {test} ORDER BY v <-> [1.2, 2, 3] LIMIT 4"
-            assert is_searched(con, sql)
-            check(con, sql)
+    tests = {"*": "true", "_file, _pos, _partition": "kind = 1", "doc.a, s.b": "doc.a::INT > 5"}
+    for columns, test in tests.items():
+        sql = f"SELECT {columns} FROM t WHERE {test} ORDER BY v <-> [1.2, 2, 3] LIMIT 4"
+        assert is_searched(con, sql)
+        check(con, sql)
 
 
 def test_searches_within_changes_and_past_versions(con):

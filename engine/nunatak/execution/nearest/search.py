@@ -269,7 +269,9 @@ class _Searcher:
             if len(allowed) and not allowed[:, run.address // 8 :][:, : run.rows // 8 + 2].any():
                 continue
             blocks = source.blocks(run, source.vector)
-            jobs += [[block] for block in blocks] if source.is_at_hand(run) else [blocks]
+            jobs += (
+                [[block] for block in blocks] if source.is_at_hand(run, source.vector) else [blocks]
+            )
         threads = max(1, min(threads, len(jobs)))
         gatherers = [
             Gatherer(self._search, queries, self._budget // threads) for _ in range(threads)
@@ -305,9 +307,11 @@ class _Searcher:
                 for column in self._columns
             ]
 
+        others = [column for column in self._columns if column != source.vector]
         step = 8 * self._runner.options.threads
         for runs in (touched[start : start + step] for start in range(0, len(touched), step)):
-            fetched = self._timed(partial(self._in_threads, fetch, runs))
+            is_quick = all(source.is_at_hand(source.runs[i], c) for i in runs for c in others)
+            fetched = self._timed(partial(self._in_threads, fetch, runs, alone=is_quick))
             for run, arrays in zip(runs, fetched, strict=True):
                 rows = found.rows[edges[run] : edges[run + 1]]
                 first, end = np.searchsorted(addresses, (rows[0], rows[-1] + 1))
@@ -326,7 +330,9 @@ class _Searcher:
         fields = [(f"c{c.id}", physical_type(c.type)) for c in (*self._columns, self._number)]
         return pa.RecordBatch.from_arrays([*arrays, pa.array(numbers)], schema=pa.schema(fields))
 
-    def _in_threads(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def _in_threads(
+        self, work: Callable[[Item], Result], items: Sequence[Item], alone: bool = False
+    ) -> list[Result]:
         control, outer = self._runner.control, current_check()
 
         def check() -> None:
@@ -338,7 +344,7 @@ class _Searcher:
                 check()
                 return work(item)
 
-        threads = min(self._runner.options.threads, len(items))
+        threads = 1 if alone else min(self._runner.options.threads, len(items))
         return in_threads(checked, items, threads, on_interrupt=control.stop)
 
     def _timed(self, work: Callable[[], Result]) -> Result:

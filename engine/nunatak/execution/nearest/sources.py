@@ -52,8 +52,8 @@ class Source(ABC):
     def blocks(self, run: Any, column: Column) -> Iterator[Block]: ...
 
     @abstractmethod
-    def is_at_hand(self, run: Any) -> bool:
-        """Whether the run's vectors are in memory."""
+    def is_at_hand(self, run: Any, column: Column) -> bool:
+        """Whether the run's values are in memory."""
 
     def live_rows(self) -> Bits | None:
         """The rows that the scan gives, as a kernel takes them; None if it must be run to tell."""
@@ -96,15 +96,15 @@ class TableSource(Source):
             width = row_bytes if column == vector else _OTHER_ROW_BYTES
             self._files.ask_for(self._positions[column], width, stage.query)
         self.runs = self._files.runs
-        kept = sum(map(self.is_at_hand, self.runs))
+        kept = sum(self.is_at_hand(run, vector) for run in self.runs)
         line = f"vectors, {kept} of {len(self.runs)} row groups cached"
         self.described = describe_files(plan, line)
 
     def blocks(self, run: Run, column: Column) -> Iterator[Block]:
         return self._files.blocks(run, self._positions[column])
 
-    def is_at_hand(self, run: Run) -> bool:
-        return self._files.is_kept(run, self._positions[self.vector])
+    def is_at_hand(self, run: Run, column: Column) -> bool:
+        return self._files.is_kept(run, self._positions[column])
 
     def live_rows(self) -> Bits | None:
         files, is_filtered = self._plan.files, self.scan.filter != TRUE
@@ -140,7 +140,7 @@ class HeldSource(Source):
         values = run.batch[self._positions[column]]
         yield Block(run.address, conform(values, physical_type(column.type)))
 
-    def is_at_hand(self, run: _Slice) -> bool:
+    def is_at_hand(self, run: _Slice, column: Column) -> bool:
         return True
 
 
