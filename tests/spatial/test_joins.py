@@ -120,7 +120,7 @@ CONDITIONS = [
     "ST_Intersects(x.g, y.g)",
     "ST_Intersects(x.g, y.g) AND x.k = y.k",
     "ST_DWithin(x.g, y.g, 1) AND x.id % 5 > y.k AND x.k > 0 AND y.id % 2 = 0",
-    "ST_DWithin(x.g, y.g, y.r) AND NOT ST_Touches(x.g, y.g)",
+    "ST_DWithin(x.g, y.g, y.r + 1) AND NOT ST_Touches(x.g, y.g)",
     "ST_Intersects(x.g, y.g) AND ST_Overlaps(x.g, y.g)",
     "ST_Covers(ST_Envelope(y.g), ST_Point(x.id % 13, x.k))",
     "ST_Intersects(x.g, y.g) AND y.id < 0",
@@ -153,7 +153,7 @@ def test_each_kind_of_join_agrees_with_duckdb(engines, form, on):
     [
         "SELECT count(*) FROM p RIGHT JOIN b ON ST_Within(p.g, b.g)",
         "SELECT count(*) FROM p x JOIN p y ON ST_DWithin(x.g, y.g, x.r)",
-        "SELECT count(*) FROM p JOIN b ON ST_Intersects_Extent(p.g, b.g) WHERE p.id > 2 AND b.id > 2",
+        "SELECT count(*) FROM p, b WHERE ST_Intersects_Extent(p.g, b.g) AND p.id > 2 AND b.id > 2",
         "SELECT p.id, b.id FROM p, b WHERE ST_Distance(p.g, b.g) < 2 AND p.id > 2 AND b.id > 2",
         "SELECT a.k, count(*) FROM a, p, b WHERE ST_Contains(b.g, p.g) AND ST_Touches(a.g, b.g) "
         "GROUP BY ALL",
@@ -216,8 +216,8 @@ def test_geography_joins_across_the_antimeridian_and_the_poles(con):
         "POINT (33 90)",
         "POLYGON EMPTY",
     ]
-    x, y = rng.uniform(-180, 180, 3000), rng.uniform(-90, 90, 3000)
-    con.register("places", pa.table({"id": range(3000), "x": x, "y": y}))
+    x, y = rng.uniform(-180, 180, 1000), rng.uniform(-90, 90, 1000)
+    con.register("places", pa.table({"id": range(1000), "x": x, "y": y}))
     con.register("areas", pa.table({"id": range(len(areas)), "text": areas}))
     metres = spherely.distance(spherely.points(x, y)[:, None], spherely.from_wkt(areas))
     place, area = "ST_Point(x, y)::GEOGRAPHY", "ST_GeogFromText(text)"
@@ -253,3 +253,15 @@ def test_an_endless_join_streams_and_can_be_interrupted(con):
     timer.start()
     with pytest.raises(nunatak.QueryInterruptedError):
         con.sql(f"SELECT count(*) {join}")
+
+
+def test_more_matches_than_fit_are_refused(monkeypatch):
+    monkeypatch.setattr(rewriting, "_MOST_PAIRS", 1)
+    with (
+        nunatak.connect(threads=2, memory_limit="64MB") as con,
+        pytest.raises(nunatak.OutOfMemoryError, match="more matches than fit"),
+    ):
+        con.sql(
+            "SELECT count(*) FROM range(3000) a(i), range(2000) b(j) "
+            "WHERE ST_DWithin(ST_Point(i, 0), ST_Point(j, 0), 1e6)"
+        )

@@ -71,7 +71,7 @@ def points(x: Floats, y: Floats, valid: NDArray[np.bool_] | None = None) -> pa.A
     rows = np.empty(len(x), [("order", "u1"), ("kind", "<u4"), ("x", "<f8"), ("y", "<f8")])
     rows["order"], rows["kind"], rows["x"], rows["y"] = 1, POINT, x, y
     is_large = rows.nbytes >= 2**31
-    offsets = np.arange(0, rows.nbytes + 1, _POINT_BYTES, np.int64 if is_large else np.int32)
+    offsets = np.arange(len(x) + 1, dtype=np.int64 if is_large else np.int32) * _POINT_BYTES
     bits = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
     buffers = [bits, pa.py_buffer(offsets), pa.py_buffer(rows.view(np.uint8))]
     return pa.Array.from_buffers(pa.large_binary() if is_large else pa.binary(), len(x), buffers)

@@ -56,11 +56,15 @@ class SpatialIndex:
             if self._exact is None:
                 yield rows, numbers
                 continue
-            sides = [Operand(b, r, Picked(b, r)) for b, r in [(held, numbers), (probing, rows)]]
-            limits = [values[numbers if distances is None else rows] for values in reach]
+            # Shape by shape, GEOS's indexes stay in the cache. NumPy sorts 16 bits in linear time.
+            order = np.argsort(numbers.astype(np.uint16), kind="stable")
+            picks = [(held, numbers[order]), (probing, rows[order])]
+            sides = [Operand(boxed, at, Picked(boxed, at)) for boxed, at in picks]
+            limits = [values[sides[distances is not None].rows] for values in reach]
+            first, second = sides[self._side], sides[1 - self._side]
+            kept = np.empty(len(rows), np.bool_)
             with translated(self._name):
-                first, second = sides[self._side], sides[1 - self._side]
-                kept = holds(self._name, self._exact, first, second, *limits)
+                kept[order] = holds(self._name, self._exact, first, second, *limits)
             yield rows[kept], numbers[kept]
         self._idle.append(held)
 

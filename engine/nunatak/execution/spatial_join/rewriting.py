@@ -61,7 +61,7 @@ def indexed(join: Join, close: Closeness, stage: Stage) -> Node | None:
         return where(probe, [found if join.kind is JoinKind.SEMI else predicate("not", found)])
     count = len(held[build.columns[0]])
     number, match = Column.new("number", INTEGER), Column.new("match", INTEGER)
-    columns = (*held, number)
+    columns = (*build.columns, number)
     arrays = [*held.values(), np.arange(count, dtype=np.int32)]
     rows = pa.table(arrays, [f"c{column.id}" for column in columns])
     build = Scan(_Numbered("index", columns, rows), tuple((c, i) for i, c in enumerate(columns)))

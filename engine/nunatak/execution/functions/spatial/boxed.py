@@ -33,6 +33,11 @@ class Boxed:
         self._has_only_points = bool(self._is_point.all())
         self._forget()
 
+    def _forget(self) -> None:
+        self._objects: Values | None = None
+        self._states = np.zeros(len(self.array), np.uint8)  # 1 is decoded, and 2 prepared
+        self._bytes = 0
+
     def twin(self) -> Boxed:
         """The same shapes for another thread."""
         twin = copy.copy(self)
@@ -80,11 +85,6 @@ class Boxed:
             self._states[new] = 1 + prepared
         return self._objects[rows]
 
-    def _forget(self) -> None:
-        self._objects: Values | None = None
-        self._states = np.zeros(len(self.array), np.uint8)  # 1 is decoded, and 2 prepared
-        self._bytes = 0
-
     def _decoded(self, rows: Values) -> Values:
         self._bytes += _OBJECT_BYTES * len(rows)
         if self.are_points(rows):
@@ -121,7 +121,7 @@ class Picked(Shapes):
         return len(self._rows)
 
     @cached_property
-    def wkb(self) -> pa.Array:  # type: ignore[override]
+    def wkb(self) -> pa.Array:
         return self._source.array.take(self._rows)
 
     @cached_property
