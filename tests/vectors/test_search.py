@@ -4,6 +4,7 @@ import random
 import threading
 from unittest import mock
 
+import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.orc
@@ -280,3 +281,22 @@ def test_queries_of_several_lengths(con, duck):
     check(con, f"SELECT q.id, n.id FROM t q, LATERAL ({inner}) n ORDER BY 1, 2", duck)
     check(con, f"SELECT n.id FROM (FROM t WHERE id % 2 = 5) q, LATERAL ({inner}) n", duck)
     check(con, "SELECT id FROM t ORDER BY v <-> NULL::FLOAT[], id LIMIT 2", duck)
+
+
+@pytest.mark.parametrize("cache_size", [0, 10**7])
+def test_remote_files(tmp_path, cache_size):
+    table, memory = table_in(tmp_path), fsspec.filesystem("memory")
+    location = f"memory://{tmp_path}/rows.parquet"
+    rows = rows_of([[41 - i, 2, 3] for i in range(41)])
+    path = table.add(rows, write={"row_group_size": 10}, file_path=location)
+    memory.pipe(location, path.read_bytes())
+    with table.connect() as con:
+        con.sql(f"SET cache_size = {cache_size}")
+        for _ in range(2):
+            assert tuples(con.sql(NEAREST)) == [(40,), (39,), (38,)]
+        memory.rm(location)
+        if cache_size:
+            assert len(con.sql(NEAREST)) == 3
+        else:
+            with pytest.raises(nunatak.StorageError, match=r"rows\.parquet"):
+                con.sql(NEAREST)
