@@ -6,6 +6,7 @@ and keeps the first k for each row of one side, which is what a LATERAL join has
 
 from collections.abc import Sequence
 
+from nunatak_sql.functions.families.vectors import MEASURES
 from nunatak_sql.optimize.estimates import Estimator
 from nunatak_sql.optimize.facts import equi_keys, has_one_row, is_unique
 from nunatak_sql.plan.expressions import (
@@ -37,15 +38,7 @@ from nunatak_sql.plan.nodes import (
 from nunatak_sql.records import record
 from nunatak_sql.types import BIGINT, DOUBLE, FLOAT, INTEGER
 
-_MEASURES = (
-    "distance",
-    "l1_distance",
-    "inner_product",
-    "negative_inner_product",
-    "cosine_similarity",
-    "cosine_distance",
-)
-_FUNCTIONS = {f"{prefix}_{name}": name for prefix in ("array", "list") for name in _MEASURES}
+_FUNCTIONS = {f"{prefix}_{name}": name for prefix in ("array", "list") for name in MEASURES}
 _MOST_WANTED = 100_000
 # A search looks at every pair, so a join whose keys leave a smaller share of them is quicker.
 _FEWEST_PAIRS = 1 / 2000
@@ -134,11 +127,12 @@ def _search(
         if (below := _input_with(node, columns_in(distance, *partition))) is None:
             break
         node = below
+    distance, is_reversed = _unwrapped(distance)
     if not isinstance(distance, Call) or distance.function not in _FUNCTIONS:
         return None
     if is_volatile(distance):
         return None
-    key = SortKey(distance, key.descending, key.nulls_first)
+    key = SortKey(distance, key.descending != is_reversed, key.nulls_first)
     for vector, query in (distance.args, distance.args[::-1]):
         if (found := _stored_vector(vector)) is None:
             continue
@@ -157,6 +151,29 @@ def _search(
             keys = [expr for expr in partition if isinstance(expr, Column)]
             return Search(*known, searched, node, queries, bool(keys) and is_unique(queries, keys))
     return None
+
+
+def _unwrapped(key: Expr) -> tuple[Expr, bool]:
+    """The key without a negation or a widening, and whether its order is then the reverse.
+
+    `1 - x` rounds, and so makes new ties. Only a cosine's bound on its error has room for that.
+    """
+    match key:
+        case Cast(inner, type) if (inner.type, type) == (FLOAT, DOUBLE):
+            return _unwrapped(inner)
+        case (
+            Call("negate", (inner,))
+            | Call("*", (inner, Literal(-1)))
+            | Call("*", (Literal(-1), inner))
+        ):
+            inner, is_reversed = _unwrapped(inner)
+            return inner, not is_reversed
+        case Call("-", (Literal(1), inner)):
+            if isinstance(inner, Cast) and inner.type == DOUBLE:
+                inner = inner.arg
+            if isinstance(inner, Call) and _FUNCTIONS.get(inner.function, "").startswith("cosine"):
+                return inner, True
+    return key, False
 
 
 def _input_with(node: Node, columns: set[Column]) -> Node | None:
