@@ -142,6 +142,35 @@ def test_other_spellings(messy, duck, sql):
     assert is_searched(messy, sql)
 
 
+@pytest.mark.parametrize(
+    "key",
+    [
+        "1 - list_cosine_similarity(v, {})",
+        "1e0 - (v <=> {})",
+        "-list_inner_product(v, {})",
+        "(v <-> {}) * -1",
+        "(v <-> {})::DOUBLE",
+    ],
+)
+def test_keys_that_keep_or_reverse_the_order(messy, key):
+    for order in ORDERS:
+        score = key.format("[1, -2, 3]::FLOAT[]")
+        sql = f"SELECT id, {score} AS d FROM t ORDER BY d {order}, id DESC LIMIT 20"
+        check(messy, sql)
+    assert is_searched(messy, sql)
+    inner = f"SELECT id FROM t ORDER BY {key.format('q.v')}, id LIMIT 2"
+    check(messy, f"SELECT q.id, n.id FROM q, LATERAL ({inner}) n ORDER BY 1, 2")
+
+
+def test_ties_that_a_subtraction_makes_are_kept(con):
+    con.sql("CREATE TABLE t AS SELECT i AS id, [i * 1e-12, 0]::FLOAT[2] AS v FROM range(99) r(i)")
+    sql = "SELECT id FROM t ORDER BY 1 - (v <-> [0, 0]::FLOAT[2]), id LIMIT 2"
+    assert tuples(con.sql(sql)) == [(0,), (1,)]
+    con.sql("UPDATE t SET v = [v[1], 1]")
+    sql = "SELECT id FROM t ORDER BY 1 - array_cosine_similarity(v, [1, 0]::FLOAT[2]), id LIMIT 2"
+    assert tuples(con.sql(sql)) == [(0,), (1,)]
+
+
 def test_too_many_ties_still_give_the_answer(messy, duck, monkeypatch):
     monkeypatch.setattr(search, "_MOST_BYTES", 1000)
     check(messy, "SELECT id FROM t ORDER BY list_inner_product(v, [0, 0, 0]), id LIMIT 3", duck)
@@ -297,6 +326,6 @@ def test_remote_files(tmp_path, cache_size):
         memory.rm(location)
         if cache_size:
             assert len(con.sql(NEAREST)) == 3
-        else:
-            with pytest.raises(nunatak.StorageError, match=r"rows\.parquet"):
-                con.sql(NEAREST)
+            con.sql("SET cache_size = 0")
+        with pytest.raises(nunatak.StorageError, match=r"rows\.parquet"):
+            con.sql(NEAREST)

@@ -33,6 +33,8 @@ class Memory:
         self._limit = limit = options.memory_limit
         metadata = min(int(limit * _METADATA_SHARE), _MOST_METADATA_BYTES)
         self._storage.resize_caches(metadata)
+        if store.capacity and not options.cache_size:
+            storage.encoded.clear()  # where small remote files are kept whole
         self._column_bytes = options.cache_size
         self._cached_bytes = min(max(options.cache_size, metadata), int(limit * _MOST_CACHED_SHARE))
         self._fit_columns()
