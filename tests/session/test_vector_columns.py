@@ -93,6 +93,28 @@ def test_a_bad_vector_is_refused_by_name_and_commits_nothing(con, write):
     assert [7, 8, 9] in vectors(con)
 
 
+@pytest.mark.parametrize("write", WRITES[:4])
+def test_text_that_is_no_vector_is_refused_by_name(con, write):
+    for value in ("oops", "[1, x, 3]", "[1, 2]", "[1, NULL, 3]", ["1", "x", "3"]):
+        with pytest.raises(DataError, match='column "v"'):
+            con.sql(write.format("?"), [value])
+    assert len(con.sql("FROM t.snapshots")) == 1
+    for value in ("[7, 8, 9]", ["7", "8", "9"]):
+        con.sql(write.format("?"), [value])
+        assert [7, 8, 9] in vectors(con)
+
+
+def test_columns_of_text_and_decimals_are_converted_or_refused_by_name(con):
+    con.sql("CREATE TABLE n (v INTEGER[2])")
+    given = "INSERT INTO n SELECT CASE WHEN i > 0 THEN {} END FROM range(3) r(i)"
+    for value in ("[i, i * 2000000000.5]", "[i, i::HUGEINT << 70]", "'[1, ' || i || 'x]'"):
+        with pytest.raises(DataError, match='column "v"'):
+            con.sql(given.format(value))
+    for value in ("[i, 2.5]", "'[' || i || ', 3]'"):
+        con.sql(given.format(value))
+    assert column(con, "FROM n ORDER BY v") == [[1, 3], [1, 3], [2, 3], [2, 3], None, None]
+
+
 @pytest.mark.parametrize("mode", ["append", "replace", "upsert"])
 def test_a_bad_frame_is_refused(con, mode):
     on = "id" if mode == "upsert" else None

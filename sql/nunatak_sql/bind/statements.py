@@ -19,7 +19,7 @@ from nunatak_sql.plan.statements import (
 )
 from nunatak_sql.records import record
 from nunatak_sql.tables import Table
-from nunatak_sql.types import SqlType, list_of
+from nunatak_sql.types import Kind, SqlType, list_of
 
 
 def bind_constant(syntax: Syntax, environment: Environment) -> Literal:
@@ -191,7 +191,7 @@ def convert(expr: Expr, type: SqlType, column: str) -> Expr:
     if isinstance(expr, Literal) and expr.value is None:
         return Literal(None, type)
     try:
-        if type.is_vector and not expr.type.is_nested:
+        if type.is_vector and not expr.type.is_nested and expr.type.kind is not Kind.VARCHAR:
             expr = cast(expr, list_of(type.element))
         value = cast(expr, type)
     except BindError as error:

@@ -24,7 +24,11 @@ from nunatak.execution.expressions.fragments import (
     sql,
     typed,
 )
-from nunatak.execution.expressions.nested_casts import between_nested, nested_to_text
+from nunatak.execution.expressions.nested_casts import (
+    between_nested,
+    nested_to_text,
+    to_stored_vector,
+)
 from nunatak_sql import types
 from nunatak_sql.errors import DataError
 from nunatak_sql.functions.coercion import raises
@@ -63,6 +67,8 @@ def lower_cast(context: Context, cast: Cast) -> Expr:
         return sql("{0}", target, value)
     if cast.column is not None and source.is_nested:
         return between_nested(cast)
+    if cast.column is not None and source.kind is Kind.VARCHAR and target.is_vector:
+        return to_stored_vector(cast)
     if isinstance(value, Literal):
         try:
             return Literal(_converter(context, cast)(value.value), target)

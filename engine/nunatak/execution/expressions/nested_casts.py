@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Callable
 from functools import cache, partial
 
@@ -67,11 +68,41 @@ def _between_lists(cast: Cast) -> Expr:
         narrow, type = partial(_narrowed, target, column), types.list_of(new)
         items = python(f"cast of a list to {type}", narrow, type, items, key=(target, column))
     elif not (old in (new, types.NULL) or widens):
+        if column is not None and target.is_vector:
+            return to_stored_vector(cast)
         items = _each(_varying(items), lambda item: _part(cast, item, new))
     if target.kind is Kind.LIST or items.type.kind is Kind.ARRAY:
         return arrow_cast(items, target)
     check = partial(_of_length, target, lenient, column)
     return python(f"cast of a list to {target}", check, target, items, key=(lenient, column))
+
+
+def to_stored_vector(cast: Cast) -> Expr:
+    """Text or a list, cast leniently and then checked, so that the error can name the column."""
+    type, key = types.list_of(cast.type.element), (cast.type, cast.column)
+
+    def convert(given: Expr) -> Expr:
+        name, tried = f"check of a cast to {type}", Cast(given, type, lenient=True)
+        return python(name, partial(_all_converted, *key), type, given, tried, key=key)
+
+    return Cast(shared(convert, type, cast.arg), cast.type, column=cast.column)
+
+
+def _all_converted(
+    target: SqlType, column: str | None, given: pa.Array, lists: pa.Array
+) -> pa.Array:
+    if lists.null_count > given.null_count:
+        fault = given.filter(lists.is_null()).drop_null()[0]
+    elif (elements := lists.flatten()).null_count:
+        fault = given[pc.list_parent_indices(lists).filter(elements.is_null())[0].as_py()]
+    else:
+        return lists
+    value = fault.as_py()
+    shown = value if isinstance(value, str) else f"[{', '.join(map(str, value))}]"
+    raise DataError(
+        f'Cannot convert {reprlib.repr(shown)} to {target} for column "{column}": '
+        f"it must be a list of numbers that fit {target.element}."
+    )
 
 
 def _narrowed(target: SqlType, column: str | None, lists: pa.Array) -> pa.Array:
