@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import nunatak
-from nunatak.execution.vectors import as_matrix
+from nunatak.execution.vectors import numbers_of
 from nunatak_sql.parameters import parameter_literal
 
 
@@ -76,8 +76,8 @@ def test_a_numpy_parameter_keeps_its_values(dtype):
     assert parameter_literal(vector).value == (0, 2, 4, 6, 8, 10)
 
 
-def test_a_matrix_is_a_view():
+def test_the_kernels_are_given_a_view():
     numbers = np.arange(12, dtype="f4")
-    matrix = as_matrix(pa.FixedSizeListArray.from_arrays(numbers, 3).slice(1, 2))
-    assert matrix.tolist() == [[3, 4, 5], [6, 7, 8]]
-    assert np.shares_memory(matrix, numbers)
+    given = numbers_of(pa.array(numbers).slice(3, 2))
+    assert given.tolist() == [3, 4]
+    assert np.shares_memory(given, numbers)

@@ -26,13 +26,6 @@ class _Vectors(NamedTuple):
     valid: NDArray[np.bool_]
 
 
-def as_matrix(vectors: pa.Array) -> NDArray[Any]:
-    """A fixed-size list array's own memory, read-only. The row of a NULL may hold anything."""
-    length = vectors.type.list_size
-    values = vectors.values.slice(vectors.offset * length, len(vectors) * length)
-    return _numbers(values).reshape(len(vectors), length)
-
-
 def measure_vectors(
     name: str, measure: Measure, left: pa.Array, right: pa.Array, type: pa.DataType = None
 ) -> pa.Array:
@@ -59,7 +52,7 @@ def measure_vectors(
         kernel = kernels.inner_product
     else:
         kernel = kernels.distance if measure == "distance" else kernels.l1_distance
-    kernel(_numbers(a.values), a.starts, _numbers(b.values), b.starts, lengths, out)
+    kernel(numbers_of(a.values), a.starts, numbers_of(b.values), b.starts, lengths, out)
     if measure == "cosine_distance":
         out = 1 - out
     elif measure == "negative_inner_product":
@@ -67,11 +60,16 @@ def measure_vectors(
     return pa.array(out, mask=None if valid.all() else ~valid)
 
 
-def _unpack(lists: pa.Array, rows: int) -> _Vectors:
+def offsets_of(lists: pa.Array) -> NDArray[np.int64]:
+    """Where each list starts in `lists.values`, and where the last one ends."""
     if pa.types.is_fixed_size_list(lists.type):
-        offsets = (np.arange(len(lists) + 1, dtype=np.int64) + lists.offset) * lists.type.list_size
-    else:
-        offsets = lists.offsets.to_numpy().astype(np.int64)
+        size: int = lists.type.list_size
+        return np.arange(lists.offset, lists.offset + len(lists) + 1, dtype=np.int64) * size
+    return np.array(lists.offsets.to_numpy(), np.int64)
+
+
+def _unpack(lists: pa.Array, rows: int) -> _Vectors:
+    offsets = offsets_of(lists)
     valid = np.ones(len(lists), np.bool_)
     if lists.null_count:
         valid = lists.is_valid().to_numpy(zero_copy_only=False)
@@ -98,7 +96,7 @@ def _check(name: str, left: _Vectors, right: _Vectors, valid: NDArray[np.bool_])
                 raise DataError(f"{name}: the {side} vector cannot contain NULL values.")
 
 
-def _numbers(values: pa.Array) -> NDArray[Any]:
+def numbers_of(values: pa.Array) -> NDArray[Any]:
     """The buffer as it is: `to_numpy` would copy it to fill in the slots under NULL vectors."""
     dtype = _DTYPES[values.type]
     numbers = np.frombuffer(values.buffers()[1] or b"", dtype, values.offset + len(values))

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from nunatak.execution.vectors import numbers_of, offsets_of
 from nunatak.kernels import nearest as kernels
 from nunatak.kernels.nearest import Bits, Doubles, Integers
 from nunatak.scan.blocks import Block
@@ -42,20 +43,14 @@ class Vectors(NamedTuple):
 
     @staticmethod
     def of(lists: pa.Array) -> Vectors:
-        if pa.types.is_fixed_size_list(lists.type):
-            offsets = np.arange(lists.offset, lists.offset + len(lists) + 1) * lists.type.list_size
-        else:
-            offsets = lists.offsets.to_numpy().astype(np.int64)
+        offsets = offsets_of(lists)
         items, lengths = lists.values, np.diff(offsets)
         if items.null_count:
             nulls = np.flatnonzero(items.is_null().to_numpy(zero_copy_only=False))
             lengths[np.diff(np.searchsorted(nulls, offsets)) > 0] = kernels.HOLDS_NULL
         if lists.null_count:
             lengths[lists.is_null().to_numpy(zero_copy_only=False)] = kernels.NULL
-        dtype = f"{'f' if pa.types.is_floating(items.type) else 'i'}{items.type.byte_width}"
-        values = np.frombuffer(items.buffers()[1] or b"", dtype, items.offset + len(items))
-        values.flags.writeable = False  # so that Numba compiles one variant
-        return Vectors(values[items.offset :], offsets[:-1], lengths)
+        return Vectors(numbers_of(items), offsets[:-1], lengths)
 
 
 class Queries(NamedTuple):
