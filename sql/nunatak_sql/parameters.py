@@ -33,9 +33,32 @@ def parameter_literal(value: Any) -> Literal:
     return _literal(value, 0)
 
 
-def _literal(value: Any, depth: int) -> Literal:
+def variant_literal(value: Any) -> Literal:
+    """A parameter that is cast to VARIANT, whose lists need not be of one type."""
+    from nunatak_sql.functions.variant_casts import tree_of
+    from nunatak_sql.functions.variant_values import encode
+
+    def tree(part: Any, depth: int) -> Any:
+        _check_depth(depth)
+        if isinstance(part, Mapping) and all(isinstance(key, str) for key in part):
+            return {_text_literal(key).value: tree(item, depth + 1) for key, item in part.items()}
+        if isinstance(part, list | tuple):
+            return [tree(item, depth + 1) for item in part]
+        literal = _literal(part, depth)
+        return tree_of(literal.value, literal.type)
+
+    if not isinstance(value, Mapping | list | tuple):
+        return parameter_literal(value)
+    return Literal(encode(tree(value, 0)), types.VARIANT)
+
+
+def _check_depth(depth: int) -> None:
     if depth > MAX_DEPTH:
         raise LimitExceededError(f"A parameter is nested more than {MAX_DEPTH} deep.")
+
+
+def _literal(value: Any, depth: int) -> Literal:
+    _check_depth(depth)
     if value is None or type(value).__name__ in ("NaTType", "NAType"):
         return Literal(None, types.NULL)
     if type(value).__module__.partition(".")[0] == "numpy":

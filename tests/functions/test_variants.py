@@ -28,7 +28,7 @@ NUMBERS = [
 ]
 TEXTS = ["'a'", "'é \"b\"'", "''", "repeat('long', 30)", "'12'", "' 1'", "'+1'", "'01'", "'1.25'"]
 TEXTS += ["'yes'", "'1'", "'2020-01-01'", "'2020-01-01 10:00'", "'[1,2]'"]
-TEXTS += ["'2020-01-01T10:00:00.5'"]
+TEXTS += ["'2020-01-01T10:00:00.5'", "'2020-01-01T23:00:00Z'", "'-007.5'", "'1.255'"]
 MOMENTS = [
     *("DATE '1957-11-07'", "TIMESTAMP '1969-12-31 23:59:59.999999'", "TIMESTAMP '2020-01-10'"),
     *("TIMESTAMPTZ '2024-11-07 12:33:54.12+00'", "TIMESTAMP_NS '2024-11-07 12:33:54.123456789'"),
@@ -70,6 +70,8 @@ def test_the_time_zone_inside_a_variant_is_utc(both, con, duck):
         engine.sql("SET TimeZone = 'America/New_York'")
     query = "SELECT v, v::TIMESTAMP, v::TIMESTAMPTZ, v = TIMESTAMP '2020-01-10' FROM t"
     both.check(as_text(table_of(MOMENTS[:4]), query), names=False)
+    texts = table_of(["'2020-01-01T23:00:00.25Z'", "'2020-01-01 23:00:00'"])
+    both.check(as_text(texts, "SELECT i, v::TIMESTAMP, v::TIMESTAMPTZ FROM t"), names=False)
 
 
 def test_columns_become_variants_as_constants_do(con, duck):
@@ -109,6 +111,7 @@ def test_comparisons_with_constants(both, values, constants):
         "SELECT coalesce(v.a, 0), [v.a, v.s], {'x': v.a}.x, upper(v.s), v.s || '!' FROM t",
         "SELECT v::INT[2], TRY_CAST(v AS INT[3]) FROM t WHERE i > 3",
         "SELECT unnest(v.b::VARIANT[]) FROM t",
+        "SELECT TRY(v.s::INT), TRY(v.b[1]::INT + 1) FROM t",
         "SELECT v::STRUCT(a DOUBLE, b JSON[], s VARCHAR) FROM t WHERE i <> 5",
         "SELECT {'i': i, 'l': [v.a, NULL], 'm': map {'k': v}}::VARIANT::JSON FROM t",
         "SELECT i FROM t WHERE EXISTS (FROM t u WHERE u.i > t.v.a::INT + t.i)",
@@ -155,6 +158,10 @@ def test_equal_values_group_together_whatever_their_metadata(con):
         ("SELECT v.b = 1 FROM t", DataError, "an object or an array"),
         ("SELECT v.s::INT FROM t", DataError, "'[pq]' to INTEGER"),
         ("SELECT v.b::INT[] FROM t", DataError, r"to INTEGER\[\]"),
+        ("SELECT len(v.b) FROM t", BindError, "text or a list"),
+        ("SELECT 'x' IN v.b FROM t", BindError, "text or a list"),
+        ("SELECT list_extract(v.b, 1) FROM t", BindError, "text or a list"),
+        ("SELECT repeat(v.b, 2) FROM t", BindError, "text or a list"),
         ("SELECT v[0] FROM t", BindError, "from 1"),
         ("SELECT v[i] FROM t", BindError, "constant"),
         ("SELECT to_days(i)::VARIANT FROM t", NotSupportedError, "INTERVAL"),
@@ -192,6 +199,42 @@ def test_parameters_and_nested_results(con):
         {"t": "DATE", "s": {"l": ["1.50", None]}, "m": [(1, text)], "a": [text]}
     ]
     assert found["s"].type == pa.struct({"l": pa.list_(pa.json_())})
+
+
+@pytest.mark.parametrize("cast", ["?::VARIANT", "cast($1 AS variant)"])
+def test_a_parameter_may_be_any_document(con, cast):
+    documents = [{}, [1, 2.5], [1.0, 2.5], {"a": [1, "x", None, {}, []]}, [{"a": 1}, {"b": True}]]
+    for document in [*documents, None, "text"]:
+        (found,) = con.sql(f"SELECT {cast} AS v", [document])["v"].to_pylist()
+        assert (found or "null") == json.dumps(document, separators=(",", ":"))
+    con.sql("CREATE TABLE p (v VARIANT)")
+    for document in documents[:3]:
+        con.sql(f"INSERT INTO p VALUES ({cast})", [document])
+    stored = con.sql("FROM p")["v"].to_pylist()
+    assert sorted(stored) == ["[1,2.5]", "[1.0,2.5]", "{}"]
+
+
+def test_other_parameters_keep_their_sql_types(con):
+    query = "SELECT $1::VARIANT AS a, typeof($1) AS b, $2::VARIANT[] AS c, $3 AS variant"
+    assert con.sql(query, [[1], [2], [3]]).to_pylist() == [
+        {"a": "[1]", "b": "INTEGER[]", "c": ["2"], "variant": [3]}
+    ]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        """INSERT INTO p (doc) VALUES ('{"a":1,"a":2}'::JSON)""",
+        """INSERT INTO p (doc) VALUES (1), ('{"a":1,"a":2}'::JSON)""",
+        """INSERT INTO p (doc) SELECT format('{{"a":{},"a":2}}', range)::JSON FROM range(2)""",
+        """UPDATE p SET doc = format('{{"a":{},"a":2}}', id)::JSON""",
+    ],
+)
+def test_a_bad_document_names_its_column_and_commits_nothing(con, statement):
+    con.sql("CREATE TABLE p AS SELECT 1 AS id, 7::VARIANT AS doc")
+    with pytest.raises(DataError, match=r'"doc".*same key'):
+        con.sql(statement)
+    assert con.sql("FROM p").to_pylist() == [{"id": 1, "doc": "7"}]
 
 
 def test_python_functions_see_json(con):

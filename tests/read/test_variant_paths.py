@@ -40,6 +40,7 @@ def events(con):
         "v.user.id::INT = 450",
         "TRY_CAST(v.user.id AS DOUBLE) BETWEEN 449.5 AND 450.5",
         "v.user.id = 450",
+        "v.user.id BETWEEN 449.99 AND 450.01",
         "450 IN (v.user.id::BIGINT) OR v.name::VARCHAR = 'zzz'",
         "v.name = 'n0450'",
     ],
@@ -162,7 +163,9 @@ def test_pruning_changes_no_answer(con, tmp_path, seed):
             ["INT", "TINYINT", "DOUBLE", "DECIMAL(9,2)", "DECIMAL(5,0)", "VARCHAR", "", ""]
         )
         path = f"TRY_CAST(v.{dice.choice(['any', 'n'])} AS {type})" if type else "v.n"
-        constant = f"{dice.randint(-6, 24)}{dice.choice(['', '', '.5'])}"
+        constant = (
+            f"{dice.randint(-6, 24)}{dice.choice(['', '', '.5', '.49', '.99999999999999999'])}"
+        )
         constant = f"'{constant}'" if type == "VARCHAR" else constant
         test = f"{path} {dice.choice(['=', '=', '<', '<=', '>', '>=', '<>'])} {constant}"
         return dice.choice(

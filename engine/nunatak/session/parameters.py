@@ -3,16 +3,17 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from nunatak_sql.errors import ProgrammingError
-from nunatak_sql.parameters import parameter_literal
+from nunatak_sql.parameters import parameter_literal, variant_literal
+from nunatak_sql.parse.statements import Script
 from nunatak_sql.plan.expressions import Literal
 
 Arguments = Mapping[int | str, Literal]
 
 
-def match_parameters(keys: Collection[int | str], given: object) -> Arguments:
+def match_parameters(script: Script, given: object) -> Arguments:
     """A constant for each parameter. A value too few or too many is an error."""
     values = _by_key(given)
-    wanted = {_folded(key) for key in keys}
+    wanted = {_folded(key) for key in script.parameters}
     if missing := wanted - values.keys():
         raise ProgrammingError(
             f"No value was given for {_spell(missing)}. "
@@ -20,7 +21,11 @@ def match_parameters(keys: Collection[int | str], given: object) -> Arguments:
         )
     if unused := values.keys() - wanted:
         raise ProgrammingError(f"A value was given for {_spell(unused)}, which the SQL lacks.")
-    return {key: parameter_literal(values[_folded(key)]) for key in keys}
+    arguments = {}
+    for key in script.parameters:
+        to_literal = variant_literal if key in script.variants else parameter_literal
+        arguments[key] = to_literal(values[_folded(key)])
+    return arguments
 
 
 def _by_key(given: object) -> dict[int | str, object]:

@@ -44,7 +44,7 @@ class Session:
         """Run a script. Its last result is left to be read."""
         with self._call() as activity:
             script, parse_seconds = self._parse(sql)
-            arguments = match_parameters(script.parameters, parameters)
+            arguments = match_parameters(script, parameters)
             outcome = None
             for statement in script.statements:
                 for _ in outcome or ():  # an earlier query's error stops the script
@@ -68,7 +68,7 @@ class Session:
                 )
             if not isinstance(parameter_sets, Iterable):
                 raise ProgrammingError("executemany needs a sequence of parameter sets.")
-            argument_sets = [match_parameters(script.parameters, one) for one in parameter_sets]
+            argument_sets = [match_parameters(script, one) for one in parameter_sets]
             with self._context(statement, activity, {}) as context:
                 if isinstance(statement, Insert):
                     outcome = insert_many(context, statement, argument_sets)
@@ -88,7 +88,7 @@ class Session:
             if isinstance(statement, Explain):
                 analyze |= statement.analyze
                 statement = statement.statement
-            arguments = match_parameters(script.parameters, parameters)
+            arguments = match_parameters(script, parameters)
             outcome = self._execute(Explain(statement, analyze), activity, arguments)
             outcome.metrics.planning_seconds += parse_seconds
             return outcome

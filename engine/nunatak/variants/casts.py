@@ -23,13 +23,15 @@ from nunatak_sql.types import Kind, SqlType
 
 _EXACT = pa.decimal256(76, 38)
 _DAY = r"[1-9]\d{3}-\d\d-\d\d"
+_MOMENT = _DAY + r"[ T]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?Z?"
 # Text that Arrow reads as DuckDB does.
 _PLAIN = {
     Kind.INTEGER: r"0|-?[1-9]\d{0,8}",
     Kind.BIGINT: r"0|-?[1-9]\d{0,17}",
     Kind.DOUBLE: r"-?(0|[1-9]\d{0,17})(\.\d+)?",
     Kind.DATE: _DAY,
-    Kind.TIMESTAMP: _DAY + r"[ T]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?",
+    Kind.TIMESTAMP: _MOMENT,
+    Kind.TIMESTAMPTZ: _MOMENT,
 }
 
 
@@ -74,6 +76,9 @@ def _by_arrow(values: pa.Array, source: SqlType, target: SqlType) -> pa.Array | 
         if target == types.DOUBLE and source.is_numeric:
             exact = values.cast(pa.string()) if source.kind is Kind.DECIMAL else values
             return exact.cast(physical, safe=False)
+        if target == types.FLOAT and (source.is_integer or source.is_floating):
+            narrow = values.cast(physical, safe=False)
+            return pc.if_else(pc.is_finite(narrow), narrow, None)
         if source.is_floating and target.is_integer and target != types.HUGEINT:
             return pc.round(values, round_mode="half_to_even").cast(physical)
         if is_exact_number(source) and is_exact_number(target):
@@ -81,12 +86,20 @@ def _by_arrow(values: pa.Array, source: SqlType, target: SqlType) -> pa.Array | 
             return (values if is_plain else values.cast(_EXACT)).cast(physical)
         if target == types.VARCHAR:
             return usual_text(values)
-        if source == types.VARCHAR and target.kind in _PLAIN:
-            is_plain = pc.match_substring_regex(values, f"^(?:{_PLAIN[target.kind]})$")
-            return pc.if_else(is_plain, values, None).cast(physical)
+        if source == types.VARCHAR and (pattern := _plain_text(target)):
+            plain = pc.if_else(pc.match_substring_regex(values, f"^(?:{pattern})$"), values, None)
+            if target.is_timestamp:
+                plain = pc.ascii_rtrim(plain, "Z").cast(pa.timestamp("us"))
+            return plain.cast(physical)
     except pa.ArrowInvalid:
         pass
     return None
+
+
+def _plain_text(target: SqlType) -> str | None:
+    if target.kind is Kind.DECIMAL and target.precision > target.scale > 0:
+        return rf"-?\d{{1,{target.precision - target.scale}}}(\.\d{{1,{target.scale}}})?"
+    return _PLAIN.get(target.kind)
 
 
 def _to_nested(variants: pa.Array, target: SqlType) -> pa.Array | None:

@@ -196,9 +196,8 @@ def convert(expr: Expr, type: SqlType, column: str) -> Expr:
         value = cast(expr, type)
     except BindError as error:
         raise BindError(f'Column "{column}" cannot take this value. {error}') from None
-    is_checked = (
-        value is not expr and isinstance(value, Cast) and (type.is_spatial or _has_vectors(type))
-    )
+    names_column = type.is_spatial or type.holds_variant or _has_vectors(type)
+    is_checked = value is not expr and isinstance(value, Cast) and names_column
     return Cast(expr, type, column=column) if is_checked else value
 
 

@@ -25,6 +25,8 @@ from nunatak_sql.types import SqlType
 ORDERLESS = frozenset({"count", "sum", "avg", "min", "max", "bool_and", "bool_or"})
 
 _TEST_FOR_NULL = frozenset({"is_null", "is_not_null", "count", "coalesce", "ifnull", "any_value"})
+# These take text or a list. A variant would become text, even if it holds an array.
+_TEXT_OR_LIST = frozenset({"length", "contains", "repeat", "list_extract"})
 
 _FAMILIES: Families[Function] = Families(
     families, lambda family: ((name, f) for f in family.FUNCTIONS for name in (f.name, *f.aliases))
@@ -70,6 +72,11 @@ def _bind(function: Function, args: Sequence[Expr]) -> Expr:
         from nunatak_sql.functions.families.variants import null_as_null
 
         args = list(map(null_as_null, args))
+    if function.name in _TEXT_OR_LIST and args and args[0].type == types.VARIANT:
+        raise BindError(
+            f'"{function.name}" cannot tell whether a VARIANT holds text or a list. '
+            "Cast it first, as in v.a::VARCHAR or v.a::VARCHAR[]."
+        )
     if function.bind:
         check_count(function.name, function.forms, tuple(args))
         return function.bind(tuple(args))

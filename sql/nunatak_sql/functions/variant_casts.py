@@ -27,11 +27,11 @@ _PLAIN_DATE = re.compile(r"[^:]*")
 
 
 def to_variant(value: Any, type: SqlType) -> bytes | None:
-    tree = _tree(value, type)
+    tree = tree_of(value, type)
     return None if tree is None else encode(tree)
 
 
-def _tree(value: Any, type: SqlType) -> Any:
+def tree_of(value: Any, type: SqlType) -> Any:
     if value is None:
         return None
     match type.kind:
@@ -40,11 +40,11 @@ def _tree(value: Any, type: SqlType) -> Any:
         case Kind.JSON:
             return _json_tree(json_values.parse(value))
         case Kind.LIST | Kind.ARRAY:
-            return [_tree(item, type.element) for item in value]
+            return [tree_of(item, type.element) for item in value]
         case Kind.STRUCT:
-            return members(list(zip(type.names, map(_tree, value, type.children), strict=True)))
+            return members(list(zip(type.names, map(tree_of, value, type.children), strict=True)))
         case Kind.MAP:
-            pairs = (map(_tree, pair, type.children) for pair in value)
+            pairs = (map(tree_of, pair, type.children) for pair in value)
             return [{"key": key, "value": item} for key, item in pairs]
     if type.kind is Kind.DECIMAL or type in IDS or type in WIDENED:
         return Scalar(type, value)

@@ -67,6 +67,28 @@ def parameter_keys(tokens: Sequence[Token]) -> set[int | str]:
     return {parameter_key(t.text) for t in tokens if t.token_type is TokenType.PLACEHOLDER}
 
 
+def variant_keys(tokens: Sequence[Token]) -> set[int | str]:
+    """Those of the parameters that are cast to VARIANT wherever they appear."""
+
+    def words(start: int, stop: int) -> list[str]:
+        near = tokens[max(start, 0) : stop]
+        return ["" if t.token_type is TokenType.STRING else t.text.upper() for t in near]
+
+    def is_cast(at: int) -> bool:
+        after = words(at + 1, at + 4)
+        if after[:2] == ["::", "VARIANT"]:
+            return after[2:] not in (["["], ["ARRAY"])
+        is_call = words(at - 2, at) in (["CAST", "("], ["TRY_CAST", "("])
+        return is_call and after == ["AS", "VARIANT", ")"]
+
+    found: dict[int | str, bool] = {}
+    for at, token in enumerate(tokens):
+        if token.token_type is TokenType.PLACEHOLDER:
+            key = parameter_key(token.text)
+            found[key] = found.get(key, True) and is_cast(at)
+    return {key for key, is_variant in found.items() if is_variant}
+
+
 def is_query(tokens: Sequence[Token]) -> bool:
     first = next(dropwhile(lambda t: t.token_type is TokenType.L_PAREN, tokens), None)
     if first is None or first.token_type in (TokenType.STRING, TokenType.IDENTIFIER):

@@ -39,6 +39,7 @@ _OBJECT_WORDS = (
 class Script:
     statements: tuple[Statement, ...]
     parameters: frozenset[int | str]  # positions from 1, or names
+    variants: frozenset[int | str]  # those of them that are only ever cast to VARIANT
 
 
 def parse_script(text: str, dialect: str = "duckdb") -> Script:
@@ -60,7 +61,8 @@ def parse_script(text: str, dialect: str = "duckdb") -> Script:
             "Changing the dialect in the middle of a script is not supported: a script is parsed "
             "before it runs. Run that statement by itself."
         )
-    return Script(tuple(statements), frozenset(script.parameter_keys(tokens)))
+    keys = frozenset(script.parameter_keys(tokens))
+    return Script(tuple(statements), keys, frozenset(script.variant_keys(tokens) if keys else ()))
 
 
 def parse_type_name(text: str) -> Syntax:

@@ -55,7 +55,8 @@ def lower_cast(context: Context, cast: Cast) -> Expr:
         return Python((value,), target, None, _nulls_for, None, volatile=True)
     if source.kind is Kind.NULL or target.kind is Kind.NULL:
         return null(target)
-    if source != target and types.VARIANT in (source, target) and not isinstance(value, Literal):
+    is_constant = isinstance(value, Literal) and cast.column is None
+    if source != target and types.VARIANT in (source, target) and not is_constant:
         from nunatak.execution.expressions.variants import lower_variant_cast
 
         return lower_variant_cast(cast)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from nunatak.execution.expressions.fragments import python
 from nunatak.variants.nesting import map_variants
 from nunatak_sql import types
-from nunatak_sql.errors import NotSupportedError
+from nunatak_sql.errors import DataError, NotSupportedError
 from nunatak_sql.functions.families.variants import path_of
 from nunatak_sql.plan.expressions import Cast, Expr, Literal
 
@@ -59,7 +59,7 @@ def split_path(expr: Expr) -> tuple[Expr, tuple[str | int, ...]]:
 def lower_variant_cast(cast: Cast) -> Expr:
     value, target, lenient = cast.arg, cast.type, cast.lenient
     if target == types.VARIANT:
-        return _to_variant(value, lenient)
+        return _to_variant(value, lenient, cast.column)
     if isinstance(value, Cast) and _is_detour(value.arg.type, target):
         return Cast(value.arg, target, lenient)
     variant, path = split_path(value)
@@ -80,11 +80,17 @@ def _is_detour(source: types.SqlType, target: types.SqlType) -> bool:
     return source == target and not source.is_nested and source != types.JSON
 
 
-def _to_variant(value: Expr, lenient: bool) -> Expr:
+def _to_variant(value: Expr, lenient: bool, column: str | None) -> Expr:
     def run(values: pa.Array) -> pa.Array:
         from nunatak.variants.arrays import from_json, from_typed
 
         is_json = value.type == types.JSON
-        return from_json(values, lenient) if is_json else from_typed(values, value.type)
+        try:
+            return from_json(values, lenient) if is_json else from_typed(values, value.type)
+        except DataError as error:
+            if column is None:
+                raise
+            raise DataError(f'Column "{column}" cannot take this value. {error}') from error
 
-    return python(f"cast of {value.type} to VARIANT", run, types.VARIANT, value, key=lenient)
+    name = f"cast of {value.type} to VARIANT"
+    return python(name, run, types.VARIANT, value, key=(lenient, column))

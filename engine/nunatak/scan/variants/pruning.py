@@ -131,7 +131,7 @@ def _has_bounds(type: SqlType) -> bool:
 
 
 def _constant(expr: Expr) -> Literal | None:
-    """Numbers compare by value, so they are doubles where that loses nothing."""
+    """Numbers compare by value, so they are doubles where that changes no verdict."""
     if not isinstance(expr, Literal) or expr.value is None:
         return None
     held = decode(expr.value) if expr.type.kind is Kind.VARIANT else Scalar(expr.type, expr.value)
@@ -140,7 +140,8 @@ def _constant(expr: Expr) -> Literal | None:
     type, value = held
     if not type.is_numeric:
         return Literal(value, type)
-    if abs(value) < _EXACT_IN_A_DOUBLE and float(value) == value:
+    # A rounded fraction stays between the same integers, and the bounds of decimals have slack.
+    if abs(value) < _EXACT_IN_A_DOUBLE and (float(value) == value or float(value) % 1):
         return Literal(float(value), types.DOUBLE)
     return Literal(value, type) if type.kind is Kind.BIGINT else None
 

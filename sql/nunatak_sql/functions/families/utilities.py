@@ -15,7 +15,7 @@ _SAFE = (
     "floor ceil degrees radians isnan isinf isfinite signbit lower upper length trim ltrim rtrim "
     "replace reverse contains starts_with || struct_extract list_extract quarter month day hour "
     "minute second week dayofweek dayofyear dayname monthname epoch strftime try_strptime "
-    "year"
+    "year variant_extract"
 )
 # These never fail, but would hide a NULL that stands for a failure.
 _HIDE_NULL = (
