@@ -110,6 +110,9 @@ def test_columns_of_text_and_decimals_are_converted_or_refused_by_name(con):
     for value in ("[i, i * 2000000000.5]", "[i, i::HUGEINT << 70]", "'[1, ' || i || 'x]'"):
         with pytest.raises(DataError, match='column "v"'):
             con.sql(given.format(value))
+    con.register("texts", pa.table([pa.array([None, ["1", "x"]], pa.list_(pa.string(), 2))], ["v"]))
+    with pytest.raises(DataError, match=r'\[1, x\].* column "v"'):
+        con.sql("INSERT INTO n FROM texts")
     for value in ("[i, 2.5]", "'[' || i || ', 3]'"):
         con.sql(given.format(value))
     assert column(con, "FROM n ORDER BY v") == [[1, 3], [1, 3], [2, 3], [2, 3], None, None]

@@ -94,7 +94,9 @@ def _all_converted(
     if lists.null_count > given.null_count:
         fault = given.filter(lists.is_null()).drop_null()[0]
     elif (elements := lists.flatten()).null_count:
-        fault = given[pc.list_parent_indices(lists).filter(elements.is_null())[0].as_py()]
+        # A NULL list may have slots, which `flatten` skips and `list_parent_indices` does not.
+        rows = pc.list_parent_indices(lists.drop_null()).filter(elements.is_null())
+        fault = given.drop_null()[rows[0].as_py()]
     else:
         return lists
     value = fault.as_py()
