@@ -1,6 +1,7 @@
 """Stopping a query, and carrying errors out of Python code that DataFusion calls."""
 
 import atexit
+import ctypes
 import math
 import threading
 import time
@@ -82,6 +83,8 @@ class Control:
         """Wraps Python code on one of DataFusion's threads, which would flatten errors to text."""
         if self.error is not None:
             raise QueryInterruptedError("The query was stopped.")
+        if not hasattr(_thread, "in_callback"):
+            _keep_thread_state()
         self.uses_python = _thread.in_callback = True
         self._callbacks.add(threading.get_ident())
         try:
@@ -97,6 +100,14 @@ class Control:
     @property
     def busy(self) -> bool:
         return bool(self._callbacks)
+
+
+def _keep_thread_state() -> None:
+    """Python would drop a foreign thread's state, and its `threading.local`s, after each call.
+
+    Libraries such as pyproj keep pointers into those, and crash. This hold is never released.
+    """
+    ctypes.pythonapi.PyGILState_Ensure()
 
 
 def refuse_reentry() -> None:

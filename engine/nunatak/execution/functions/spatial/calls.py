@@ -87,7 +87,6 @@ class _Runner:
         self._types = [arg.type for arg in args]
         self._constants = constants
         self._first = [type] if typed else []
-        # Not `threading.local`, which forgets DataFusion's threads between calls.
         self._by_thread: dict[int, dict[int, Any]] = {}
 
     def __call__(self, *arrays: pa.Array) -> pa.Array:

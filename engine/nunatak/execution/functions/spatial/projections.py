@@ -16,7 +16,7 @@ def project(source: str, target: str, always_xy: bool, *axes: Values) -> Any:
 
 @cache
 def _thread(process: int) -> ThreadPoolExecutor:
-    """pyproj crashes on DataFusion's threads: it keeps a pointer into their short-lived state."""
+    """One thread, so that no two race for PROJ's network switch."""
     return ThreadPoolExecutor(1, "nunatak-proj")
 
 
