@@ -81,6 +81,19 @@ def same(left: str | None, right: str | None) -> bool:
         return False
 
 
+@lru_cache(maxsize=256)
+def is_projected(crs: str | None) -> bool:
+    """Whether it is known to have eastings and northings, which no geography has."""
+    if canonical(crs) in (NO_CRS, canonical(None)):
+        return False
+    try:
+        from pyproj import CRS
+
+        return bool(CRS(canonical(crs)).is_projected)
+    except (ImportError, RuntimeError):
+        return False
+
+
 def may_relabel(source: SqlType, target: SqlType) -> bool:
     """Whether a cast between spatial types leaves each place where it was."""
     return is_unknown(source) or is_unknown(target) or same(source.crs, target.crs)

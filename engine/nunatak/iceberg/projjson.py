@@ -3,19 +3,35 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from nunatak.extras import require
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.types import Field, ListType, MapType, Primitive, StructType
+from nunatak_sql.crs import is_projected, spelt
+from nunatak_sql.errors import BindError
 
 _PREFIX = "projjson:"
 
 
 def spatial_type(name: str, crs: str | None, edges: str | None) -> Primitive:
+    if name == "geography" and is_projected(crs):
+        raise BindError("A GEOGRAPHY column cannot have a projected system. Use GEOMETRY.")
+    if crs and not crs.startswith("{") and any(mark in crs for mark in "(),'\"="):
+        crs = spelt(_as_projjson(crs))
     if not crs or not crs.startswith("{"):
         return Primitive(name, crs=crs or None, edges=edges)
     import hashlib
 
     key = f"nunatak.crs.{hashlib.sha256(crs.encode()).hexdigest()[:16]}"
     return Primitive(name, crs=_PREFIX + key, edges=edges, projjson=crs)
+
+
+def _as_projjson(definition: str) -> str:
+    """For WKT or a PROJ string, whose punctuation other engines cannot parse inside a type."""
+    pyproj = require("pyproj", "spatial")
+    try:
+        return str(pyproj.CRS(definition).to_json())
+    except pyproj.exceptions.CRSError as error:
+        raise BindError(f"{definition[:80]!r} is not a reference system.") from error
 
 
 def projjson_properties(schema: Schema) -> dict[str, str]:

@@ -185,7 +185,9 @@ def _parse_primitive(text: str) -> Primitive:
             return decimal(precision, scale)
     if found := re.fullmatch(r"(?i)fixed\s*\[\s*(\d{1,9})\s*\]", text):
         return fixed(int(found[1]))
-    if found := re.fullmatch(rf"(?is)(geometry|geography)\s*\((.*?)(?:,\s*({_EDGES})\s*)?\)", text):
+    # PyIceberg puts the parameters in quotes; the specification and Java do not.
+    algorithm = rf"""(?:,\s*['"]?({_EDGES})['"]?\s*)?"""
+    if found := re.fullmatch(rf"(?is)(geometry|geography)\s*\((.*?){algorithm}\)", text):
         crs, edges = found[2].strip().strip("'\""), (found[3] or _DEFAULT_EDGES).lower()
         return Primitive(
             found[1].lower(),

@@ -86,6 +86,8 @@ def _check_geography(name: str, type: SqlType, treatment: str) -> None:
             f'"{name}" is not supported for GEOGRAPHY. To compute on the plane, cast to GEOMETRY '
             "and project with ST_Transform."
         )
+    if treatment == "sphere" and crs.is_projected(type.crs):
+        raise BindError(f'"{name}" needs longitudes and latitudes, but {type} is projected.')
     if treatment == "sphere" and type.edges:
         raise NotSupportedError(
             f'"{name}" follows only spherical edges, not {type.edges}. '
