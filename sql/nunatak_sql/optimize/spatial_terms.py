@@ -6,21 +6,11 @@ from nunatak_sql.plan.expressions import Call, Expr, columns_in, conjuncts, is_v
 from nunatak_sql.plan.nodes import Join
 from nunatak_sql.records import record
 
-_MEETING = frozenset(
-    {
-        "st_intersects",
-        "st_intersects_extent",
-        "st_contains",
-        "st_containsproperly",
-        "st_within",
-        "st_covers",
-        "st_coveredby",
-        "st_touches",
-        "st_crosses",
-        "st_overlaps",
-        "st_equals",
-        "st_dwithin",
-    }
+# Each holds only for shapes that have a point in common, or for two empty ones.
+MEETING = frozenset(
+    {"st_intersects", "st_contains", "st_containsproperly", "st_within", "st_covers"}
+    | {"st_coveredby", "st_touches", "st_crosses", "st_overlaps", "st_equals"}
+    | {"st_intersects_extent"}  # or whose boxes have, and only on the plane
 )
 
 
@@ -37,7 +27,7 @@ class Closeness:
 
 def closeness(term: Expr) -> Closeness | None:
     match term:
-        case Call(function, (a, b, *rest)) if function in _MEETING:
+        case Call(function, (a, b, *rest)) if function in MEETING or function == "st_dwithin":
             found = Closeness(term, function, (a, b), rest[0] if rest else None, True)
         case Call("<" | "<=", (Call("st_distance", (a, b)), distance)) | Call(
             ">" | ">=", (distance, Call("st_distance", (a, b)))

@@ -4,24 +4,16 @@ from functools import lru_cache
 
 from nunatak.iceberg.boxes import Box
 from nunatak.iceberg.types import Primitive
+from nunatak_sql.optimize.spatial_terms import MEETING
 from nunatak_sql.plan.expressions import MIRRORED, Call, Expr, Literal
-
-# Each holds only for shapes that have a point in common, or for two empty ones.
-_MEETING = frozenset(
-    {"st_intersects", "st_contains", "st_containsproperly", "st_within", "st_covers"}
-    | {"st_coveredby", "st_touches", "st_crosses", "st_overlaps", "st_equals"}
-)
 
 
 def nearness(expr: Expr, outcome: bool) -> tuple[Expr, bytes, float] | None:
     """An operand, a constant shape, and the farthest apart that the outcome lets them be."""
     match expr:
-        case Call(function, (a, b)) if function in _MEETING and outcome:
+        case Call(function, (a, b)) if function in MEETING and outcome:
             return _against_constant(a, b, 0)
         case Call("st_disjoint", (a, b)) if not outcome:
-            return _against_constant(a, b, 0)
-        # On a sphere, boxes that hold their shapes need not hold each other's loose boxes.
-        case Call("st_intersects_extent", (a, b)) if outcome and a.type.kind.name == "GEOMETRY":
             return _against_constant(a, b, 0)
         case Call("st_dwithin", (a, b, Literal(float(distance)))) if outcome:
             return _against_constant(a, b, distance)
