@@ -397,3 +397,29 @@ def test_a_missing_library_names_the_extra(con, monkeypatch):
     assert row(con, "?::GEOMETRY::BLOB", [blob]) == [blob]
     with pytest.raises(nunatak.NotSupportedError, match=r"nunatak\[spatial\]"):
         row(con, "st_area(?::GEOMETRY)", [blob])
+
+
+def test_points_take_a_short_cut_to_the_same_text_and_distance(con):
+    random = np.random.default_rng(5)
+    xy = random.normal(size=(2, 4000, 2)) * 10.0 ** random.integers(-6, 18, (2, 4000, 1))
+    xy[:, ::3] = xy[:, ::3].round(2)
+    xy[0, :3] = [(0.0, -0.0), (0.001, 1e8), (0, 999_999_999)]
+    a, b = shapely.points(xy)
+    load(con, a=a, b=b)
+    texts, distances = columns_of(con, ["st_astext(a)", "st_distance(a, b)"]).values()
+    assert texts == shapely.to_wkt(a, rounding_precision=330).tolist()
+    assert distances == shapely.distance(a, b).tolist()
+
+
+@pytest.mark.parametrize("text", ["MULTIPOINT (EMPTY, (1 2))", "MULTIPOINT ((1 2), (Infinity 2))"])
+def test_odd_multipoints_read_back(con, text):
+    assert row(con, "?::GEOMETRY::VARCHAR::GEOMETRY::VARCHAR", [text]) == [text]
+
+
+@pytest.mark.parametrize("name", ["EPSG:3857", "urn:ogc:def:crs:EPSG::3857"])
+def test_the_system_that_geojson_names_must_be_the_one_read(con, name):
+    member = {"type": "name", "properties": {"name": name}}
+    text = json.dumps({"type": "Point", "crs": member, "coordinates": [1, 2]})
+    assert row(con, "st_astext(st_geomfromgeojson(?, 3857))", [text]) == ["POINT (1 2)"]
+    with pytest.raises(nunatak.DataError, match="SRID 3857"):
+        row(con, "st_geomfromgeojson(?, 4326)", [text])

@@ -46,8 +46,7 @@ def test_points_go_both_ways():
     x, y = np.array([1.5, 0, -2]), np.array([3.0, 0, 4])
     array = wkb.points(x, y, np.array([True, False, True]))
     assert array.to_pylist() == [shapely.Point(1.5, 3).wkb, None, shapely.Point(-2, 4).wkb]
-    np.testing.assert_array_equal(wkb.point_coordinates(array[1:]), [[np.nan, -2], [np.nan, 4]])
-    assert wkb.point_coordinates(pa.array([SHAPES[6].wkb])) is None
+    np.testing.assert_array_equal(wkb.survey(array[1:]).boxes[:, :2], [[np.nan, np.nan], [-2, 4]])
     assert len(wkb.survey(wkb.points(x[:0], y[:0])).kinds) == 0
 
 

@@ -24,8 +24,7 @@ def extents(shapes: pa.Array, type: Primitive) -> Boxes:
     """A box of four dimensions for each row, which is NaN for NULL and for empty shapes."""
     kinds, flags, boxes = wkb.survey(shapes, with_zm=True)
     if type.name == "geography":
-        is_unknown = (abs(boxes[:, :4]) > np.abs(_WORLD)).any(axis=1)
-        is_unknown |= flags & wkb.NOT_FINITE != 0
+        is_unknown = wkb.off_the_globe(flags, boxes)
         has_edges = (kinds > wkb.POINT) & (kinds != wkb.MULTIPOINT) & ~np.isnan(boxes[:, 0])
         if type.edges not in (None, "spherical"):
             is_unknown |= has_edges

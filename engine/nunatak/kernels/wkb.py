@@ -58,12 +58,10 @@ def survey(array: pa.Array, with_zm: bool = False) -> Survey:
     return found
 
 
-def point_coordinates(array: pa.Array) -> tuple[Floats, Floats] | None:
-    """x and y, which are NaN for NULL and empty points; None unless every value is a point."""
-    kinds, _, boxes = survey(array)
-    if ((kinds != POINT) & (kinds != NULL)).any():
-        return None
-    return boxes[:, 0], boxes[:, 1]
+def off_the_globe(flags: Bytes, boxes: Floats) -> NDArray[np.bool_]:
+    """The rows of a survey that have other than longitudes and latitudes."""
+    is_outside = (abs(boxes[:, :4]) > (180, 90, 180, 90)).any(axis=1)
+    return np.asarray(is_outside | (flags & NOT_FINITE > 0))
 
 
 def points(x: Floats, y: Floats, valid: NDArray[np.bool_] | None = None) -> pa.Array:

@@ -22,8 +22,8 @@ def check_shapes(shapes: pa.Array, column: str, type: Primitive) -> None:
         "is extended WKB, where Iceberg takes only ISO WKB": flags & wkb.EXTENDED,
     }
     if type.name == "geography":
-        off_the_map = (abs(corners) > (180, 90, 180, 90)).any(axis=1)
-        faults["has a longitude past 180 or a latitude past 90"] = off_the_map
+        fault = "has a longitude past 180 or a latitude past 90, or NaN"
+        faults[fault] = wkb.off_the_globe(flags, corners)
     for fault, rows in faults.items():
         if rows.any():
             value = arrays.whole(shapes)[int(np.flatnonzero(rows)[0])].as_py()

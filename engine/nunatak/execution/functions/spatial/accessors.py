@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from nunatak.execution.functions.spatial.calls import Operation, planar
 from nunatak.execution.functions.spatial.shapes import (
-    COLLECTION,
     LINE,
     MULTILINE,
     POINT,
     POLYGON,
     Shapes,
     Values,
+    leaves,
     only_where,
     require_types,
     shapely,
@@ -67,16 +67,6 @@ def _is_closed(shapes: Shapes) -> Values:
     return np.asarray(shapely.is_closed(require_types(shapes.plane, (LINE, MULTILINE), "lines")))
 
 
-def _leaves(values: Values) -> tuple[Values, Values]:
-    """All that is in collections, however deep, and the row of each."""
-    rows = np.arange(len(values))
-    while (nested := shapely.get_type_id(values) == COLLECTION).any():
-        parts, owners = shapely.get_parts(values[nested], return_index=True)
-        values = np.concatenate([values[~nested], parts])
-        rows = np.concatenate([rows[~nested], rows[nested][owners]])
-    return values, rows
-
-
 def _dump(shapes: Shapes) -> pa.Array:
     values = shapes.plane
     rows, paths = np.arange(len(values)), np.zeros((len(values), 0), np.int32)
@@ -93,19 +83,26 @@ def _dump(shapes: Shapes) -> pa.Array:
 
 def _length(dimension: int, shapes: Shapes) -> Values:
     """Of the lines alone, or of the polygons' rings alone."""
-    parts, rows = _leaves(shapes.plane)
+    parts, rows = leaves(shapes.plane)
     lengths = np.where(shapely.get_dimensions(parts) == dimension, shapely.length(parts), 0.0)
     return np.bincount(rows, lengths, len(shapes))
 
 
 def _on_sphere(measure: str, dimension: int, shapes: Shapes) -> Values:
     # spherely measures a collection as if all its parts had one dimension.
-    parts, rows = _leaves(shapes.plane)
+    parts, rows = leaves(shapes.plane)
     wanted = shapely.get_dimensions(parts) == dimension
     if not wanted.any():
         return np.zeros(len(shapes))
     sizes = getattr(spherely, measure)(Shapes.of(parts[wanted]).sphere)
     return np.bincount(rows[wanted], sizes, len(shapes))
+
+
+def _distance(left: Shapes, right: Shapes) -> Values:
+    if (a := left.flat_points()) and (b := right.flat_points()):
+        dx, dy = a[0] - b[0], a[1] - b[1]
+        return np.asarray(np.sqrt(dx * dx + dy * dy))  # to the bit as GEOS has it
+    return np.asarray(shapely.distance(left.plane, right.plane))
 
 
 def _distance_on_sphere(left: Shapes, right: Shapes) -> Values:
@@ -139,7 +136,7 @@ ACCESSORS = {
     "st_isring": Operation(planar("is_ring")),
     "st_isvalid": Operation(planar("is_valid")),
     "st_isvalidreason": Operation(planar("is_valid_reason")),
-    "st_distance": Operation(planar("distance"), _distance_on_sphere),
+    "st_distance": Operation(_distance, _distance_on_sphere),
     "st_length": Operation(partial(_length, 1), partial(_on_sphere, "length", 1)),
     "st_perimeter": Operation(partial(_length, 2), partial(_on_sphere, "perimeter", 2)),
     "st_area": Operation(planar("area"), partial(_on_sphere, "area", 2)),

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from nunatak.execution.functions.spatial.shapes import Shapes, Values, shapely
+from nunatak.execution.functions.spatial.shapes import Shapes, Values, on_unit_sphere, shapely
 from nunatak.kernels import wkb
 
 _LEAST_RADIUS = 6_300_000.0  # metres; less than the Earth's, by any model and anywhere
@@ -27,7 +27,7 @@ class Boxed:
         # No box vouches for these, so the exact test must answer or raise its error.
         self.is_odd = (self._kinds == wkb.BROKEN) | (flags & (wkb.DEGENERATE | wkb.NOT_FINITE) > 0)
         if is_spherical:
-            self.is_odd |= (abs(self.bounds) > (180, 90, 180, 90)).any(axis=1)
+            self.is_odd |= wkb.off_the_globe(flags, self.bounds)
         self._is_empty = np.isnan(self.bounds[:, 0]) & (self._kinds > 0) & ~self.is_odd
         self._is_point = (self._kinds == wkb.POINT) & ~self._is_empty & ~self.is_odd
         self._has_only_points = bool(self._is_point.all())
@@ -95,13 +95,13 @@ class Boxed:
 
     def _boxes_in_space(self) -> Values:
         with np.errstate(invalid="ignore"):
-            lows = _on_unit_sphere(self.bounds[:, :2])
+            lows = on_unit_sphere(self.bounds[:, :2])
         highs = lows.copy()
         rows = np.flatnonzero((self._kinds > wkb.POINT) & ~self._is_empty & ~self.is_odd)
         if len(rows):
             flat = Shapes(self.array.take(rows)).plane
             degrees, owners = shapely.get_coordinates(flat, return_index=True)
-            vertices, starts = _on_unit_sphere(degrees), np.flatnonzero(np.diff(owners, prepend=-1))
+            vertices, starts = on_unit_sphere(degrees), np.flatnonzero(np.diff(owners, prepend=-1))
             low, high = np.minimum.reduceat(vertices, starts), np.maximum.reduceat(vertices, starts)
             # Edges, and the smaller side of a ring, lie over the vertices' convex hull. If those
             # are within h < 1 of one point, the hull is at most 1 - sqrt(1 - h²) below the surface.
@@ -132,9 +132,3 @@ class Picked(Shapes):
     @cached_property
     def prepared(self) -> Values:
         return self._source.objects(self._rows, prepared=True)
-
-
-def _on_unit_sphere(degrees: Values) -> Values:
-    longitude, latitude = np.radians(degrees).T
-    across = np.cos(latitude)
-    return np.stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)], 1)

@@ -13,6 +13,7 @@ from nunatak.execution.expressions.text_arrays import buffers
 from nunatak.execution.functions.spatial.calls import Operation, planar, relabelled, to_arrow
 from nunatak.execution.functions.spatial.shapes import (
     COLLECTION,
+    MULTIPOINT,
     Shapes,
     Values,
     off_the_globe,
@@ -28,6 +29,8 @@ Parser = Callable[[Values, str], Values]
 
 _ALL_DIGITS = 330  # GEOS then writes the fewest that read back the same
 _MAX_COLLECTIONS = 1000  # GEOS recurses into each
+# The member of GeoJSON's first edition, which PostGIS and GDAL still write and GEOS skips.
+_GEOJSON_CRS = r'"crs"\s*:\s*\{[^}]*EPSG:(?:[\d.]*:)?(?P<srid>\d{1,9})"'
 
 
 def _parse_text(texts: Values, on_invalid: str) -> Values:
@@ -40,7 +43,7 @@ def _parse_text(texts: Values, on_invalid: str) -> Values:
     wkt = pc.replace_substring(parts.field("text"), "\0", "?").to_numpy(zero_copy_only=False)
     values = np.empty(len(texts), object)
     values[~is_hex] = shapely.from_wkt(wkt[~is_hex], on_invalid=on_invalid)
-    srids = np.asarray(pc.utf8_lpad(parts.field("srid"), 1, "0").cast(pa.int32()))
+    srids = _numbers(parts.field("srid"))
     values[srids > 0] = shapely.set_srid(values[srids > 0], srids[srids > 0])
     if is_hex.any():
         values[is_hex] = shapely.from_wkb(_unhexed(array.filter(is_hex)), on_invalid=on_invalid)
@@ -65,8 +68,17 @@ def _check_nesting(texts: pa.Array) -> None:
 
 
 def _parse_geojson(texts: Values, on_invalid: str) -> Values:
-    _check_nesting(pa.array(texts, pa.string()))
-    return np.asarray(shapely.from_geojson(texts, on_invalid=on_invalid))
+    array = pa.array(texts, pa.string())
+    _check_nesting(array)
+    values = shapely.from_geojson(texts, on_invalid=on_invalid)
+    srids = _numbers(pc.extract_regex(array, _GEOJSON_CRS).field("srid"))
+    named = (srids > 0) & (srids != 4326)  # which is also what no member means
+    values[named] = shapely.set_srid(values[named], srids[named])
+    return np.asarray(values)
+
+
+def _numbers(digits: pa.Array) -> Values:
+    return np.asarray(pc.utf8_lpad(digits, 1, "0").cast(pa.int32()))
 
 
 def _parse_wkb(blobs: Values, on_invalid: str) -> Values:
@@ -94,7 +106,7 @@ def _read(
         if not lenient:
             raise DataError(
                 f"A value{place} has SRID {srid}, but is read as {crs.name(type) or 'no system'}. "
-                f"Cast it to {type.kind.name}('EPSG:{srid}')."
+                f"Cast it to {type.kind.name}('EPSG:{srid}'), or give the function that SRID."
             )
         values[srids == srid] = None
     if type.kind is Kind.GEOGRAPHY and lenient:
@@ -128,7 +140,7 @@ def _read_wkb(
             shown = blobs.filter(broken)[0].as_py()[:30].hex()
             raise DataError(f"The bytes '{shown}'{_place(column)} are not valid WKB.")
         blobs = pc.if_else(broken, None, blobs)
-    is_off = type.kind is Kind.GEOGRAPHY and (np.abs(boxes) > (180, 90, 180, 90)).any()
+    is_off = type.kind is Kind.GEOGRAPHY and wkb.off_the_globe(flags, boxes).any()
     if not is_off and not (flags & wkb.EXTENDED).any():
         return blobs
     return _read(_parse_wkb, "WKB", lenient, type, blobs.to_numpy(zero_copy_only=False), column)
@@ -139,9 +151,26 @@ def _place(column: Values | None) -> str:
 
 
 def as_wkt(shapes: Shapes) -> pa.Array:
+    if not (axes := shapes.flat_points()):
+        return _wkt_by_geos(shapes)
+    x, y = (pa.array(axis).cast(pa.string()) for axis in axes)
+    texts = pc.binary_join_element_wise("POINT (", x, " ", y, ")", "")
+    # Arrow and GEOS write the same digits, but differ on when to use an exponent.
+    sizes = np.abs(axes)
+    is_plain = ((sizes >= 1e-3) & (sizes < 1e9)) | ((sizes == 0) & ~np.signbit(axes))
+    if (rest := ~is_plain.all(axis=0)).any():
+        texts = pc.replace_with_mask(texts, rest, _wkt_by_geos(Shapes(shapes.wkb.filter(rest))))
+    return texts
+
+
+def _wkt_by_geos(shapes: Shapes) -> pa.Array:
     texts = pa.array(shapely.to_wkt(shapes.plane, rounding_precision=_ALL_DIGITS), pa.string())
-    # As in DuckDB and PostGIS, the points of a MULTIPOINT have no brackets of their own.
-    return pc.replace_substring_regex(texts, r"(\(|, )\(([-+.e\d ]+)\)", r"\1\2")
+    if not np.isin(shapely.get_type_id(shapes.plane), (MULTIPOINT, COLLECTION)).any():
+        return texts
+    # As in DuckDB and PostGIS, the points of a MULTIPOINT have no brackets of their own. Beside an
+    # empty one, GEOS could not read that back.
+    bare = pc.replace_substring_regex(texts, r"(\(|, )\(([-+.e\d ]+)\)", r"\1\2")
+    return pc.if_else(pc.match_substring_regex(texts, r"(\(|, )EMPTY|NaN|Inf"), texts, bare)
 
 
 def lower_spatial_cast(context: Context, cast: Cast) -> Expr:

@@ -103,6 +103,7 @@ class Shapes:
     def sphere(self) -> Values:
         values, rows = self._distinct
         check_degrees(values)
+        _check_edges(values)
         # S2 refuses an edge of no length, which changes no shape.
         values = shapely.force_2d(values)
         lines = shapely.get_dimensions(values) > 0
@@ -114,8 +115,48 @@ class Shapes:
         return decoded[rows]
 
 
+def leaves(values: Values, least: int = COLLECTION) -> tuple[Values, Values]:
+    """The parts, however deep, of the kinds from `least` up, and the row of each."""
+    rows = np.arange(len(values))
+    while (nested := shapely.get_type_id(values) >= least).any():
+        parts, owners = shapely.get_parts(values[nested], return_index=True)
+        values = np.concatenate([values[~nested], parts])
+        rows = np.concatenate([rows[~nested], rows[nested][owners]])
+    return values, rows
+
+
+def outlines(values: Values) -> tuple[Values, Values]:
+    """Every point, line and ring, and the row of each."""
+    parts, rows = leaves(values, MULTIPOINT)
+    rings, owners = shapely.get_rings(parts, return_index=True)
+    kept = shapely.get_type_id(parts) != POLYGON
+    return np.concatenate([parts[kept], rings]), np.concatenate([rows[kept], rows[owners]])
+
+
+def on_unit_sphere(degrees: Values) -> Values:
+    longitude, latitude = np.radians(degrees).T
+    across = np.cos(latitude)
+    return np.stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)], 1)
+
+
+def _check_edges(values: Values) -> None:
+    west, south, east, north = shapely.bounds(values).T
+    wide = values[np.maximum(east - west, north - south) > 179]
+    degrees, owners = shapely.get_coordinates(outlines(wide)[0], return_index=True)
+    vertices = on_unit_sphere(degrees)
+    is_opposite = abs(vertices[:-1] + vertices[1:]).max(axis=1) < 1e-12
+    if len(at := np.flatnonzero(is_opposite & (np.diff(owners) == 0))):
+        start, end = (f"({x:g} {y:g})" for x, y in degrees[at[0] : at[0] + 2])
+        raise DataError(
+            f"A geography's edge from {start} to {end} joins opposite points of the globe, so it "
+            "has no shortest way. Add a vertex between them."
+        )
+
+
 def off_the_globe(values: Values) -> Values:
-    return np.asarray((np.abs(shapely.bounds(values)) > (180, 90, 180, 90)).any(axis=1))
+    degrees, rows = shapely.get_coordinates(values, return_index=True)
+    is_off = ~(abs(degrees) <= (180, 90)).all(axis=1)  # or NaN
+    return np.bincount(rows[is_off], minlength=len(values)) > 0
 
 
 def check_degrees(values: Values) -> None:
