@@ -44,7 +44,7 @@ class Vectors(NamedTuple):
     @staticmethod
     def of(lists: pa.Array) -> Vectors:
         offsets = offsets_of(lists)
-        items, lengths = lists.values, np.diff(offsets)
+        items, lengths = lists.values, offsets[1:] - offsets[:-1]
         if items.null_count:
             nulls = np.flatnonzero(items.is_null().to_numpy(zero_copy_only=False))
             lengths[np.diff(np.searchsorted(nulls, offsets)) > 0] = kernels.HOLDS_NULL
@@ -117,7 +117,8 @@ class Gatherer:
 
     def _keep(self, block: Block, queries: Integers, rows: Integers, lows: Doubles) -> None:
         alive = lows <= self.heaps[queries, 0]
-        rows, distinct = rows[alive], np.unique(rows[alive])
+        rows = rows[alive]
+        distinct = rows if len(self.heaps) == 1 else np.unique(rows)  # one query's come in order
         pairs = queries[alive], rows + block.address, lows[alive]
         self.found.append(Candidates(*pairs, distinct + block.address, block.values.take(distinct)))
         self._nbytes += self.found[-1].nbytes
