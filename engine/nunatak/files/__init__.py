@@ -1,0 +1,1 @@
+"""Reading and writing files that belong to no table: Parquet, CSV and JSON."""
