@@ -11,7 +11,7 @@ import shapely
 from geopandas.testing import assert_geodataframe_equal
 
 import nunatak
-from nunatak.cli.text import as_text
+from nunatak.files.text import as_text
 
 WIDE = "+proj=laea +lat_0=-20"
 SHAPES = [

@@ -5,11 +5,11 @@ from itertools import chain
 from typing import BinaryIO
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from nunatak.cli.text import as_text, json_objects
+from nunatak.files import text_writers
+from nunatak.files.text import as_text, is_number
 from nunatak.terminal import printable
-from nunatak_sql.errors import NotSupportedError, ProgrammingError
+from nunatak_sql.errors import NotSupportedError
 
 _MEASURED_ROWS = 1000  # a table's widths come from its first rows, so that the rest can stream
 _MAX_PADDED_WIDTH = 80  # a longer value is shown whole, but does not widen its column
@@ -26,7 +26,7 @@ def write_table(reader: pa.RecordBatchReader, output: BinaryIO) -> None:
         min(max(map(cell_len, cells)), _MAX_PADDED_WIDTH)
         for cells in zip(header, *first, strict=True)
     ]
-    numeric = [_is_number(type) for type in reader.schema.types]
+    numeric = [is_number(type) for type in reader.schema.types]
 
     def write_line(cells: Sequence[str]) -> None:
         padded = []
@@ -44,12 +44,6 @@ def write_table(reader: pa.RecordBatchReader, output: BinaryIO) -> None:
     output.write(f"({count:,} row{'s' * (count != 1)})\n".encode())
 
 
-def _is_number(type: pa.DataType) -> bool:
-    return any(
-        test(type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
-    )
-
-
 def _display_rows(reader: pa.RecordBatchReader) -> Iterator[list[str]]:
     for batch in reader:
         columns = [as_text(column).fill_null("NULL").to_pylist() for column in batch.columns]
@@ -57,40 +51,23 @@ def _display_rows(reader: pa.RecordBatchReader) -> Iterator[list[str]]:
             yield [printable(cell) for cell in row]
 
 
-def write_csv(reader: pa.RecordBatchReader, output: BinaryIO) -> None:
+def write_csv(
+    reader: pa.RecordBatchReader, output: BinaryIO, escape_formulas: bool = False
+) -> None:
     """NULL is an empty field, and the empty string is `""`."""
-    header = [pa.array([name]) for name in reader.schema.names]
-    to_terminal = output.isatty()
-    for columns in chain([header], (batch.columns for batch in reader if batch.num_rows)):
-        lines = pc.binary_join_element_wise(*map(_csv_field, columns), ",").to_pylist()
-        text = "\n".join(map(printable, lines) if to_terminal else lines)
-        output.write(f"{text}\n".encode())
-
-
-def _csv_field(column: pa.Array) -> pa.Array:
-    text = as_text(column)
-    if not _is_number(column.type):
-        quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-        text = pc.if_else(pc.match_substring_regex(text, '[",\r\n]|^$'), quoted, text)
-    return text.fill_null("")
+    style = text_writers.CsvStyle(escape_formulas=escape_formulas)
+    text_writers.write_csv(reader, output, style, to_terminal=output.isatty())
 
 
 def write_json(reader: pa.RecordBatchReader, output: BinaryIO) -> None:
     """An array of objects, one to a line."""
-    names = _distinct_names(reader.schema, "JSON")
-    separator = "[\n"
-    for batch in reader:
-        if batch.num_rows:
-            lines = json_objects(names, batch.columns).to_pylist()
-            output.write((separator + ",\n".join(lines)).encode())
-            separator = ",\n"
-    output.write(b"[]\n" if separator == "[\n" else b"\n]\n")
+    text_writers.write_json(reader, output, array=True)
 
 
 def write_parquet(reader: pa.RecordBatchReader, output: BinaryIO) -> None:
     import pyarrow.parquet as pq
 
-    _distinct_names(reader.schema, "Parquet")
+    text_writers.distinct_names(reader.schema, "Parquet")
     sink = _Sink(output)
     try:
         writer = pq.ParquetWriter(sink, reader.schema, compression="zstd")
@@ -128,16 +105,6 @@ def _row_groups(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
             batches, size = [], 0
     if batches:
         yield pa.Table.from_batches(batches)
-
-
-def _distinct_names(schema: pa.Schema, format_name: str) -> list[str]:
-    names: list[str] = schema.names
-    if len(set(names)) < len(names):
-        repeated = next(name for name in names if names.count(name) > 1)
-        raise ProgrammingError(
-            f'{format_name} cannot hold two columns named "{repeated}". Rename one with AS.'
-        )
-    return names
 
 
 WRITERS: dict[str, Callable[[pa.RecordBatchReader, BinaryIO], None]] = {

@@ -13,6 +13,7 @@ from nunatak_sql.arrow import WkbType
 from nunatak_sql.errors import DataError, NotSupportedError
 
 _MAX_DAYS = 30_000 * 365  # a little further on, Arrow prints a wrong year
+_SHORT_ESCAPES = str.maketrans({"\b": "\\b", "\f": "\\f"})
 _FLOAT_EDITS = ((r"^(-?\d+)$", r"\1.0"),)
 _TIME_EDITS = (
     (r"Z$", "+0000"),
@@ -47,6 +48,12 @@ def as_text(array: pa.Array) -> pa.Array:
     return text
 
 
+def is_number(type: pa.DataType) -> bool:
+    return any(
+        test(type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    )
+
+
 def _shape_text(wkb: pa.Array) -> pa.Array:
     from nunatak.execution.functions.spatial.formats import as_wkt
     from nunatak.execution.functions.spatial.shapes import Shapes
@@ -69,7 +76,9 @@ def as_json(array: pa.Array) -> pa.Array:
     """Each value as JSON text. Numbers keep every digit; NaN and infinities become strings."""
     type = array.type
     if isinstance(type, pa.JsonType):
-        text = _each(array.storage, _one_line)
+        text = array.storage.cast(pa.string())
+        if pc.match_substring_regex(text, UNPRINTABLE).true_count:
+            text = _each(text, _one_line)
     elif pa.types.is_struct(type):
         members = json_objects([field.name for field in type], array.flatten())
         text = pc.if_else(array.is_valid(), members, None)
@@ -111,8 +120,13 @@ def _one_line(document: str) -> str:
 
 
 def _quote(text: pa.Array) -> pa.Array:
-    if pc.any(pc.match_substring_regex(text, f'["\\\\]|{UNPRINTABLE}')).as_py():
-        return _each(text, json_string)
+    if (is_special := pc.match_substring_regex(text, f'["\\\\]|{UNPRINTABLE}')).true_count:
+        special = text.filter(is_special)
+        for character in '\\"\n\r\t':
+            special = pc.replace_substring(special, character, json.dumps(character)[1:-1])
+        if pc.match_substring_regex(special, UNPRINTABLE).true_count:
+            special = _each(special, lambda value: _escape(value.translate(_SHORT_ESCAPES)))
+        text = pc.replace_with_mask(text, is_special, special)
     return _concat('"', text, '"')
 
 
