@@ -219,6 +219,8 @@ class StatementContext:
         except TableNotFoundError as error:
             if temporary_name(name) and self.state.registry.table(name[-1:]):
                 return self._find(name[-1:])
+            if borrowed := self.state.registry.borrow(name):
+                return borrowed
             if len(name) > 1 or str(error).endswith("?"):
                 raise
             hint = suggestion(name[0], self.state.registry.table_names())

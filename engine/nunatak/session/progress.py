@@ -25,6 +25,19 @@ def showing_progress(running: Running) -> Iterator[None]:
         painter.join()
 
 
+def describe_progress(
+    activities: Sequence[Activity], seconds: float
+) -> tuple[str, int, int | None]:
+    """A phrase, the units of work that are done, and their total if it is known."""
+    text = f"{seconds:.0f} s"
+    if phase := next(filter(None, (activity.meter.phase for activity in activities)), None):
+        of = "" if phase.total is None else f" of {phase.total:,}"
+        return f"{text}, {phase.label}: {phase.done:,}{of}", phase.done, phase.total
+    if so_far := sum(activity.rows for activity in activities):
+        text += f", {so_far:,} rows"
+    return text, 0, None
+
+
 def _paint(running: Running, finished: threading.Event) -> None:
     started = time.monotonic()
     if finished.wait(DELAY_SECONDS):
@@ -43,17 +56,9 @@ def _paint(running: Running, finished: threading.Event) -> None:
     ) as display:
         task = display.add_task("", total=None)
         while True:
-            text = f"{time.monotonic() - started:.0f} s"
-            activities = running()
-            phase = next(filter(None, (activity.meter.phase for activity in activities)), None)
-            if phase:
-                of = "" if phase.total is None else f" of {phase.total:,}"
-                text += f", {phase.label}: {phase.done:,}{of}"
-            elif so_far := sum(activity.rows for activity in activities):
-                text += f", {so_far:,} rows"
+            text, done, total = describe_progress(running(), time.monotonic() - started)
             # A task cannot go back to having no total, so each picture has its own.
             display.remove_task(task)
-            done, total = (phase.done, phase.total) if phase else (0, None)
             task = display.add_task(text, completed=done, total=total)
             if finished.wait(_REFRESH_SECONDS):
                 return

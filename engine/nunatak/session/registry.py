@@ -1,6 +1,8 @@
 """Tables and functions that belong to one connection rather than to its catalog."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from nunatak.scan.frames import FrameTable
@@ -65,6 +67,20 @@ class Registry:
         self.tables: dict[str, Registered] = {}
         self.functions: dict[str, UserFunction] = {}
 
+    @contextmanager
+    def borrowing(self, find: Callable[[str], object | None]) -> Iterator[None]:
+        """In the block, and on this thread, `find` gives data for a name that no table has."""
+        token = _lender.set((self, find))
+        try:
+            yield
+        finally:
+            _lender.reset(token)
+
+    def borrow(self, name: Sequence[str]) -> FrameTable | None:
+        borrower, find = _lender.get() or (None, None)
+        data = find(name[0]) if find and borrower is self and len(name) == 1 else None
+        return None if data is None else _frame(name[0], data)
+
     def table(self, name: Sequence[str]) -> Registered | None:
         return self.tables.get(name[0].lower()) if len(name) == 1 else None
 
@@ -72,7 +88,7 @@ class Registry:
         return [table.name for table in list(self.tables.values())]
 
     def add_frame(self, name: str, data: object) -> None:
-        self.tables[_key(name)] = (OwnStream if is_own_stream(data) else FrameTable)(name, data)
+        self.tables[_key(name)] = _frame(name, data)
 
     def add_iceberg(self, name: str, location: object, moved_to: object, storage: Storage) -> None:
         self.tables[_key(name)] = OutsideTable(name, location, moved_to, storage)
@@ -90,6 +106,15 @@ class Registry:
         self.functions[key] = UserFunction(
             key, _guarded(name, function), tuple(map(_type, parameters)), _type(result)
         )
+
+
+_lender: ContextVar[tuple[Registry, Callable[[str], object | None]] | None] = ContextVar(
+    "lender", default=None
+)
+
+
+def _frame(name: str, data: object) -> FrameTable:
+    return (OwnStream if is_own_stream(data) else FrameTable)(name, data)
 
 
 def _key(name: object) -> str:
