@@ -135,9 +135,20 @@ class Session:
         with self._call() as activity:
             self._state.end_transaction(commit, activity.control)
 
+    def parameter_names(self, sql: str) -> frozenset[int | str]:
+        with self._call():
+            return self._parse(sql)[0].parameters if "$" in sql or "?" in sql else frozenset()
+
+    def borrowing(self, find: Callable[[str], object | None]) -> AbstractContextManager[None]:
+        return self._state.registry.borrowing(find)
+
+    @property
+    def shows_progress(self) -> bool:
+        return self._state.settings.progress
+
     def progress(self) -> AbstractContextManager[None]:
         """Shows, if the settings ask for it, that the block is still running."""
-        if not self._state.settings.progress:
+        if not self.shows_progress:
             return nullcontext()
         return showing_progress(self._running)
 
