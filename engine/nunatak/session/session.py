@@ -131,6 +131,15 @@ class Session:
     def in_transaction(self) -> bool:
         return self._state.in_transaction
 
+    @property
+    def autocommit(self) -> bool:
+        return self._state.autocommit
+
+    @autocommit.setter
+    def autocommit(self, value: bool) -> None:
+        self.check_usable()
+        self._state.autocommit = value
+
     def end_transaction(self, commit: bool) -> None:
         with self._call() as activity:
             self._state.end_transaction(commit, activity.control)

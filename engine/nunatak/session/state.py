@@ -124,6 +124,17 @@ class SessionState:
     def in_transaction(self) -> bool:
         return self._shared is not None
 
+    @property
+    def autocommit(self) -> bool:
+        return self._autocommit
+
+    @autocommit.setter
+    def autocommit(self, value: bool) -> None:
+        with self._lock:
+            if self._shared is not None and value != self._autocommit:
+                raise ProgrammingError("Commit or roll back before changing autocommit.")
+            self._autocommit = value
+
     def is_shared(self, scope: Scope) -> bool:
         return scope is self._shared
 
