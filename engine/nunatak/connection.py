@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from nunatak.drawing.health import Health
+    from nunatak.drawing.history import History
     from nunatak.execution.explain import Explanation
     from nunatak.execution.metrics import Metrics
     from nunatak.session.outcome import Outcome
@@ -143,6 +145,33 @@ class Connection:
         self._thread.metrics = outcome.metrics
         assert outcome.explanation is not None
         return outcome.explanation
+
+    def history(self, table: str) -> History:
+        """A table's snapshots, branches and tags, as a graph that prints or draws itself.
+
+        >>> con = connect()
+        >>> _ = con.sql("CREATE TABLE t AS SELECT 1 AS x")
+        >>> "[main] append: +1 row in 1 file" in str(con.history("t"))
+        True
+        """
+        from nunatak.session.drawings import history
+
+        return self._session.inspect(lambda context: history(context, table))
+
+    def health(self, table: str) -> Health:
+        """A table's file sizes, deletes and partition skew, and the upkeep that would help.
+
+        It prints as text and draws itself in a notebook. Only metadata is read.
+
+        >>> con = connect()
+        >>> _ = con.sql("CREATE TABLE t AS SELECT 1 AS x; INSERT INTO t VALUES (2)")
+        >>> "Run: OPTIMIZE t" in str(con.health("t"))
+        True
+        """
+        from nunatak.session.drawings import health
+
+        with self._session.progress():
+            return self._session.inspect(lambda context: health(context, table))
 
     def write(
         self,

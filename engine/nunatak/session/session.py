@@ -5,7 +5,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from typing import Any, TypeVar
 
 from nunatak.execution.control import refuse_reentry
 from nunatak.session.context import Activity, StatementContext
@@ -27,6 +27,8 @@ from nunatak_sql.limits import deep_recursion
 from nunatak_sql.parse.statements import Script, parse_name
 from nunatak_sql.plan.statements import DropTable, Explain, Insert, Statement
 from nunatak_sql.stopping import stoppable
+
+T = TypeVar("T")
 
 
 class Session:
@@ -112,6 +114,12 @@ class Session:
                 raise ProgrammingError("on names one or more keys, and only for mode='upsert'.")
             statement = WriteData(parse_name(name), data, str(mode), tuple(keys))
             return self._execute(statement, activity, {})
+
+    def inspect(self, look: Callable[[StatementContext], T]) -> T:
+        """Run a function that only reads, as a statement would be run."""
+        with self._call() as activity:
+            state = self._state
+            return look(StatementContext(state, state.reading(), activity, {}, writes=False))
 
     def register_frame(self, name: str, data: object) -> None:
         with self._call():

@@ -56,8 +56,8 @@ def partitions(table: IcebergTable) -> Content:
     columns = source.file_columns()
     groups = np.zeros(source.rows, np.int64)
     for field in source.partition_type.fields:
-        codes = _codes(source.partition_values(field).build())
-        groups = np.unique(groups * (source.rows + 1) + codes, return_inverse=True)[1]
+        coded = codes(source.partition_values(field).build())
+        groups = np.unique(groups * (source.rows + 1) + coded, return_inverse=True)[1]
     size = int(groups.max(initial=-1)) + 1
     # Each group's most recently added file. One whose snapshot has expired counts as the oldest.
     ids = arrays.integers(source.stored(_ENTRY.fields[1]).build(), -1)
@@ -85,7 +85,7 @@ def partitions(table: IcebergTable) -> Content:
     return Content(size, result)
 
 
-def _codes(values: pa.Array) -> arrays.Integers:
+def codes(values: pa.Array) -> arrays.Integers:
     """A small number for each distinct value, NULL among them."""
     if values.null_count == len(values):
         return np.zeros(len(values), np.int64)

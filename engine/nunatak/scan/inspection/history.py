@@ -136,10 +136,13 @@ def _manifest(table: IcebergTable, file: ManifestFile) -> Sequence[Any]:
 
 
 def _readable(transform: Transform, type: IcebergType, bound: bytes | None) -> str | None:
-    """A partition value as Java shows it, such as 2024-03 for a month."""
     if bound is None or type == UNKNOWN:
         return None
-    value = values.from_bytes(type, bound)
+    return readable(transform, type, values.from_bytes(type, bound))
+
+
+def readable(transform: Transform, type: IcebergType, value: Any) -> str:
+    """A partition value as Java shows it, such as 2024-03 for a month."""
     if transform.name in _TIME_UNITS:
         return str(np.array(value, f"datetime64[{_TIME_UNITS[transform.name]}]")).replace("T", "-")
     if type.name in ("binary", "fixed"):

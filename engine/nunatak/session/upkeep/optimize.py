@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nunatak.catalog.protocol import CatalogTable
+from nunatak.iceberg.metadata import TableMetadata
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome, listing
 from nunatak.session.upkeep.deleting import expire, remove_orphans
@@ -36,6 +37,10 @@ def optimize(context: StatementContext, statement: Optimize) -> Outcome:
     return listing({"step": VARCHAR, "result": VARCHAR}, rows)
 
 
+def selector_for(metadata: TableMetadata) -> Selector:
+    return replace(Selector.of(Options(_OPTIONS), metadata), any_equality_delete=True)
+
+
 class _Job:
     """Each step yields what it has to say. A dry run judges each by the table as it is."""
 
@@ -54,11 +59,8 @@ class _Job:
     def data(self) -> Iterator[str]:
         ordering = self._statement.ordering
         arrangement = arrangement_of(self._table, ordering)
-        selector = replace(
-            Selector.of(Options(_OPTIONS), self._table.metadata),
-            rewrite_all=bool(ordering.zorder or ordering.sort),
-            any_equality_delete=True,
-        )
+        is_ordered = bool(ordering.zorder or ordering.sort)
+        selector = replace(selector_for(self._table.metadata), rewrite_all=is_ordered)
         inventory, groups = self._rewriter.choose_data(selector)
         files = [file for group in groups for file in group]
         chosen = f"{_count(len(files), 'data file')} ({size_of(files):,} bytes)"
