@@ -1,0 +1,1 @@
+"""What the IPython magics need: showing results and progress, variables, and completion."""
