@@ -72,7 +72,7 @@ def test_mistake(pair: Both, sql: str, message: str) -> None:
         ("WITH RECURSIVE x(k) USING KEY (k) AS (SELECT 1) FROM x", "USING KEY"),
         ("SELECT sum(a) EXPORT_STATE FROM t", "EXPORT STATE"),
         ("SELECT a FROM t ORDER BY a FETCH FIRST 1 ROW WITH TIES", "WITH TIES"),
-        ("FROM read_csv('x.csv')", "read_csv"),
+        ("FROM read_xlsx('x.xlsx')", "read_xlsx"),
         ("SELECT e'\\u00e9'", "Unicode escape"),
         ("SELECT (SELECT 1 FROM (PIVOT (SELECT a AS k) ON k)) FROM t", "outer"),
         ("SELECT (WITH x AS (SELECT a) SELECT 1 LIMIT (FROM x)) FROM t", "outer"),

@@ -68,7 +68,7 @@ def lower_scan(scan: Scan, stage: Stage, wanted: Sequence[Column] | None = None)
     if isinstance(scan.table, FrameTable):
         return _lower_frame(scan, scan.table, stage)
     if not isinstance(scan.table, IcebergTable):
-        raise InternalError(f"A {type(scan.table).__name__} cannot be scanned.")
+        return _lower_files(scan, stage, scan.columns if wanted is None else wanted)
     plan = plan_scan(scan)
     table = scan.table.through(plan.storage) if plan.storage else scan.table
     keeps_data = stage.options.cache_size > 0
@@ -261,6 +261,23 @@ def _lower_frame(scan: Scan, frame: FrameTable, stage: Stage) -> LoweredScan:
         source = stage.add_stream(schema, [batches])
     sql = _filtered(stage, f"SELECT {', '.join(schema.names)} FROM {source}", scan.filter)
     return LoweredScan(sql, rows, ("read: a stream" if frame.is_stream else "read: memory",))
+
+
+def _lower_files(scan: Scan, stage: Stage, wanted: Sequence[Column]) -> LoweredScan:
+    from nunatak.execution.scans_files import FileScan  # which few queries need
+    from nunatak.files.table import FileTable
+
+    if not isinstance(scan.table, FileTable):
+        raise InternalError(f"A {type(scan.table).__name__} cannot be scanned.")
+    files = FileScan(scan, scan.table, stage)
+    counts = len(scan.table.parts), len(files.numbers)
+    described = LoweredScan("", files.max_rows, files.lines, 0, 0, *counts)
+    if stage.is_bare_scan and (batches := files.rows(wanted)):
+        return replace(described, batches=batches)
+    selects = [_filtered(stage, sql, scan.filter) for sql in files.selects()]
+    union = " UNION ALL ".join(selects) or _no_rows(scan, stage)
+    sql = f"SELECT * FROM ({union})" if selects[1:] else union
+    return replace(described, sql=sql, row_groups_pruned=files.row_groups_pruned)
 
 
 def _schema(scan: Scan) -> pa.Schema:

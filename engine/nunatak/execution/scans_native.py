@@ -1,8 +1,9 @@
 """Parquet files on DataFusion's own reader."""
 
 import math
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote, unquote
@@ -16,9 +17,10 @@ from nunatak.iceberg.faults import corrupt
 from nunatak.scan.groups import FileGroup
 from nunatak.scan.layouts import Layout, footer_of
 from nunatak.scan.projection import Reading, Rows, bare_type, is_physical
-from nunatak_sql.errors import InternalError
+from nunatak_sql.errors import InternalError, StorageError
 
 _GROUPS = "native groups"
+_LOOSE_FILES = "native files of no table"
 _SPLIT_SETTING = "optimizer.repartition_file_min_size"
 _MANY_FILES = 32
 _TRAILER_BYTES = 8
@@ -78,6 +80,44 @@ def native_select(stage: Stage, group: FileGroup, readings: Mapping[str, Reading
     return f"SELECT {', '.join(items) or 'true AS nothing'} FROM {table}"
 
 
+def reads_natively(layout: Layout, positions: Iterable[int]) -> bool:
+    """Whether `loose_select` can read these columns."""
+    declared, fields = _declared_columns(layout).types, layout.fields
+    return bool(declared) and all(
+        at < len(fields)
+        and fields[at].name in declared
+        and not isinstance(fields[at].type, pa.BaseExtensionType)
+        for at in positions
+    )
+
+
+def loose_select(
+    stage: Stage, layout: Layout, files: Mapping[str, int], positions: Mapping[str, int]
+) -> str:
+    """A SELECT of named columns from local files of no table, given with their row group counts."""
+    name, urls = stage.new_name("files"), [_url(path) for path in files]
+    declared = _declared_columns(layout)
+    stored = {alias: layout.fields[at].name for alias, at in positions.items()}
+    stage.memo.setdefault(_LOOSE_FILES, []).extend((p, [*stored.values()]) for p in files)
+    if "TIME ZONE" in declared.declaration:
+        stage.set_option("execution.time_zone", "UTC")
+    try:
+        stage.ctx.sql(_create(name, declared.declaration, urls))
+    except Exception as error:
+        blame_file(stage, str(error))
+        raise
+    stage.expect_files(urls)
+    if list(files.values()) == [1]:
+        _keep_whole(stage, os.path.getsize(*files))
+    items = []
+    for alias, column in stored.items():
+        sql = _identifier(column)
+        # Footers leave NaN out of their bounds, so skipping by them would lose it.
+        is_floating = pa.types.is_floating(declared.types[column])
+        items.append(f"nanvl({sql}, {sql}) AS {alias}" if is_floating else f"{sql} AS {alias}")
+    return f"SELECT {', '.join(items) or 'true AS nothing'} FROM {name}"
+
+
 def blame_file(stage: Stage, message: str) -> None:
     """Raise an error that names the file behind one of DataFusion's, which never does.
 
@@ -87,8 +127,16 @@ def blame_file(stage: Stage, message: str) -> None:
     for group, _ in groups:
         for file, path in zip(group.files, group.paths, strict=True):
             footer_of(group.table.storage, file, path)
+    loose: list[tuple[str, list[str]]] = stage.memo.get(_LOOSE_FILES, [])
+    for path, _ in loose:
+        if not os.path.isfile(path):
+            raise StorageError(f"Cannot read {path}: the file is missing.")
     if not _SOUNDS_LIKE_A_FILE.search(message):
         return
+    for path, stored in loose:
+        stage.control.check()
+        if cause := _failure(stage, path, stored):
+            raise corrupt("Parquet file", path, cause)
     for group, stored in groups:
         for path in group.paths:
             stage.control.check()

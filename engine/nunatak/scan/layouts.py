@@ -182,11 +182,11 @@ def _read_footer(storage: Storage, file: File, path: str) -> Footer:
             from pyarrow.orc import ORCFile
 
             orc = ORCFile(source)
-            return Footer(_shared_layout(orc.schema), orc.nrows)
+            return Footer(shared_layout(orc.schema), orc.nrows)
         if file.format == "avro":
             from nunatak.scan.avro_data import AvroData
 
-            return Footer(_shared_layout(AvroData(source).schema), None)
+            return Footer(shared_layout(AvroData(source).schema), None)
         raise NotSupportedError(f"the file format {file.format} is not supported.")
 
 
@@ -207,12 +207,12 @@ def _parquet_footer(source: Any, remote_size: int) -> Footer:
     floats = [i for i, type in enumerate(physical) if type in ("FLOAT", "DOUBLE")]
     # pyarrow reads ALP, but has no name for it.
     has_alp = any("UNKNOWN" in group.column(i).encodings for group in groups for i in floats)
-    layout = _shared_layout(reader.schema_arrow, "INT96" in physical, has_alp)
+    layout = shared_layout(reader.schema_arrow, "INT96" in physical, has_alp)
     rows, kept = tuple(group.num_rows for group in groups), metadata if remote_size else None
     return Footer(layout, metadata.num_rows, rows, metadata.created_by, kept, remote_size)
 
 
-def _shared_layout(schema: pa.Schema, has_int96: bool = False, has_alp: bool = False) -> Layout:
+def shared_layout(schema: pa.Schema, has_int96: bool = False, has_alp: bool = False) -> Layout:
     return _layout(schema.remove_metadata().serialize().to_pybytes(), has_int96, has_alp)
 
 

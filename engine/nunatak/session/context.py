@@ -4,6 +4,7 @@ import copy
 import time
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -46,6 +47,9 @@ from nunatak_sql.plan.nodes import Query
 from nunatak_sql.stopping import stoppable
 from nunatak_sql.tables import Table, temporary_name
 
+if TYPE_CHECKING:
+    from nunatak.files.locations import Found
+
 Readable = FrameTable | IcebergTable | TemporaryView | StoredView
 
 
@@ -84,6 +88,8 @@ class StatementContext:
         self._exact: dict[tuple[Attached, TableName], IcebergTable] = {}
         self._past: dict[tuple[IcebergTable, AsOf], IcebergTable] = {}
         self._changes: list[OwnStream] = []
+        self._file_tables: dict[str, Table] = {}
+        self.found_files: dict[tuple[str, str], Sequence[Found]] = {}  # by pattern and format
 
     @property
     def commits_alone(self) -> bool:
@@ -201,6 +207,14 @@ class StatementContext:
         last = (_travel(table, end) if end else table).snapshot
         self._changes.append(table_changes(table, first, last, self._run_over))
         return self._changes[-1]
+
+    def files(self, function: str, locations: Sequence[str], options: Mapping[str, Any]) -> Table:
+        from nunatak.session.file_tables import file_table
+
+        key = repr((function, locations, options))
+        if key not in self._file_tables:
+            self._file_tables[key] = file_table(self, function, locations, options)
+        return self._file_tables[key]
 
     def _run_over(self, sql: str, tables: Mapping[str, IcebergTable]) -> Outcome:
         inner = copy.copy(self)

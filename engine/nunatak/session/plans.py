@@ -6,8 +6,9 @@ kept.
 """
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from nunatak.catalog.protocol import CatalogView
 from nunatak.scan.table import IcebergTable
@@ -110,6 +111,10 @@ class _Recorder:
     def changes(self, name: Sequence[str], start: AsOf | None, end: AsOf | None) -> Table:
         self.answers.are_all = False
         return self._environment.changes(name, start, end)
+
+    def files(self, function: str, locations: Sequence[str], options: Mapping[str, Any]) -> Table:
+        self.answers.are_all = False
+        return self._environment.files(function, locations, options)
 
     def default_and_comment(self, table: Table, position: int) -> Sequence[str | None]:
         self.answers.are_all = False

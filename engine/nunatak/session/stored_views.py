@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
@@ -81,6 +81,12 @@ class ViewEnvironment:
         if len(name) == 1 or (is_unclear and not names.has_schema(name[:1])):
             return (*names.namespace, *name)
         return name
+
+    def files(self, function: str, locations: Sequence[str], options: Mapping[str, Any]) -> Table:
+        # Its author would choose what is read, with its reader's files and credentials.
+        raise BindError(
+            "A view of the catalog cannot read files. Use a temporary view, or load a table."
+        )
 
     def default_and_comment(self, table: Table, position: int) -> Sequence[str | None]:
         return self.context.default_and_comment(table, position)

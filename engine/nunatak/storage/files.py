@@ -23,6 +23,7 @@ from nunatak.storage.tree import FolderEntry, ListedTree, Tree
 from nunatak_sql.errors import StorageError
 
 Range = tuple[str, int, int | None]  # a location, an offset and a length, as for `read`
+UNFINISHED = ".nunatak-unfinished"  # ends the name of a file that is to replace another
 
 
 class Storage:
@@ -210,10 +211,42 @@ class Storage:
             file.write(data)
 
     @contextmanager
-    def create(self, location: str) -> Iterator[BinaryIO]:
+    def replace(self, location: str) -> Iterator[BinaryIO]:
+        """Like `create`. An old file stays until the new one is whole. A pipe is just written."""
+        path = self.local_path(location)
+        if path is None:
+            with self.create(location, replaces=True) as file:
+                yield file
+        elif paths.is_stream(path):
+            with self._translating("write", location), open(_stream_descriptor(path), "wb") as file:
+                yield file
+        else:
+            path = os.path.realpath(path)
+            draft = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}{UNFINISHED}")
+            try:
+                with self._translating("write", location):
+                    if os.path.isdir(path):
+                        raise OSError("it is a folder")
+                    if os.path.exists(path) and not os.access(path, os.W_OK):
+                        raise OSError("it is read-only")
+                    file = _create_local(draft)
+                with self._translating("write", location), file:
+                    with suppress(FileNotFoundError):
+                        os.chmod(draft, stat.S_IMODE(os.stat(path).st_mode))
+                    yield file
+                    file.flush()
+                    _sync(draft)
+                    os.replace(draft, path)
+                    _sync(os.path.dirname(path))
+            finally:
+                with suppress(OSError):
+                    os.remove(draft)
+
+    @contextmanager
+    def create(self, location: str, replaces: bool = False) -> Iterator[BinaryIO]:
         """A new file to write: durable when the block ends, and removed if the block fails."""
         with self._translating("write", location) as (remote, path):
-            file = Upload(remote, path) if remote else _create_local(path)
+            file = Upload(remote, path, replaces) if remote else _create_local(path)
         try:
             yield cast(BinaryIO, file)
             with self._translating("write", location):
@@ -282,6 +315,13 @@ def _reroot(location: str, recorded: str, moved_to: str) -> str:
         f"Cannot find {shown_location(location)} under {moved_to}: "
         f"it lies outside the table's recorded location, {recorded}."
     )
+
+
+def _stream_descriptor(path: str) -> int:
+    """Opened by its name, a standard stream would have its own position, or fail as a socket."""
+    if path in ("/dev/stdout", "/dev/stderr"):
+        return os.dup(1 if path == "/dev/stdout" else 2)
+    return os.open(path, os.O_WRONLY | os.O_APPEND)
 
 
 def _create_local(path: str) -> BinaryIO:

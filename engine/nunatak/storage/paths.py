@@ -1,5 +1,6 @@
 """Locations as tables record them. They are not URLs: `%3A` in one is `%3A` on disk."""
 
+import os
 import re
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):(?://([^/]*)|(?=/))")
@@ -65,6 +66,13 @@ def local_path(location: str) -> str | None:
     # Some writers put "file://" before a relative path, whose first step then looks like a host.
     host = "" if found[2] in (None, "localhost") else found[2]
     return host + location[found.end() :]
+
+
+def is_stream(path: str) -> bool:
+    """Whether a local path is a pipe, a device or a standard stream, whatever that leads to."""
+    if re.fullmatch(r"/dev/(stdin|stdout|stderr|fd/\d+)", path):
+        return True
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 
 
 def join(folder: str, *names: str) -> str:

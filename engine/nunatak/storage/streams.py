@@ -77,9 +77,10 @@ class Upload(io.RawIOBase):
     Nothing appears in the store before `finish`.
     """
 
-    def __init__(self, remote: Remote, location: str) -> None:
+    def __init__(self, remote: Remote, location: str, replaces: bool = False) -> None:
         self._remote = remote
         self._location = location
+        self._replaces = replaces  # so what is there after a failure may be the old file
         self._parts_at_once = remote.store(location).parts_at_once
         self._buffer = bytearray()
         self._sent = 0
@@ -140,6 +141,6 @@ class Upload(io.RawIOBase):
         if self._upload is not None:
             with suppress(Error):
                 remote.call("write", location, lambda store: store.abort(location, self._upload))
-        if self._may_exist:
+        if self._may_exist and not self._replaces:
             with suppress(Error):
                 remote.delete([location])

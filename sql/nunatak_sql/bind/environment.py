@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
 
 from nunatak_sql.parse.syntax import Syntax
 from nunatak_sql.plan.expressions import Expr, Literal
@@ -41,6 +41,9 @@ class Environment(Protocol):
 
     def changes(self, name: Sequence[str], start: AsOf | None, end: AsOf | None) -> Table:
         """The rows that changed after one version up to another; None is the first or the last."""
+
+    def files(self, function: str, locations: Sequence[str], options: Mapping[str, Any]) -> Table:
+        """What a function such as `read_csv` gives. The same call must give the same object."""
 
     def default_and_comment(self, table: Table, position: int) -> Sequence[str | None]:
         """A column's default, as SQL, and its comment."""

@@ -1,5 +1,6 @@
 """The items of FROM: tables, views, CTEs and subqueries, and the way to the other kinds."""
 
+import re
 from collections.abc import Sequence
 
 from sqlglot import exp
@@ -9,6 +10,7 @@ from nunatak_sql.bind.arguments import split_named
 from nunatak_sql.bind.constants import constant, evaluate
 from nunatak_sql.bind.context import Binder, Context, Cte
 from nunatak_sql.bind.environment import AsOf, View
+from nunatak_sql.bind.file_functions import BY_ENDING, FUNCTIONS, bind_file_function
 from nunatak_sql.bind.joins import joined
 from nunatak_sql.bind.pivots import pivot, unpivot
 from nunatak_sql.bind.samples import sampled
@@ -23,10 +25,13 @@ from nunatak_sql.plan.nodes import CteRef, Query, Scan
 from nunatak_sql.tables import Table
 
 _CHANGES = "table_changes"
+_FILE_NAME = re.compile(r"(?i)\.(parquet|[ct]sv|(nd)?json|jsonl)(\.(gz|zst|bz2|xz))?$")
 
 
 def bind_source(node: Syntax, outer: Context) -> Rows:
     match node:
+        case exp.Table() if node.args.get("is_path"):
+            return _file(parts(node, "parts", "is_path")[0][0], outer)
         case exp.Table():
             return _named(node, outer)
         case Relation():
@@ -39,6 +44,8 @@ def bind_source(node: Syntax, outer: Context) -> Rows:
             return Rows.of(outer.bind_query(parts(node, "this")[0]), "unnamed_subquery")
         case exp.TableFromRows() if node.this.lower() == _CHANGES:
             return _changes(node, outer)
+        case exp.TableFromRows() if (function := node.this.lower()) in FUNCTIONS:
+            return _scan(bind_file_function(function, node, outer), [function])
         case exp.TableFromRows():
             return bind_table_function(node, outer)
         case exp.TableSample():
@@ -71,7 +78,12 @@ def _joins(node: Syntax, outer: Context) -> Rows:
 def _named(node: Syntax, outer: Context) -> Rows:
     path, version = parts(node, "parts", "version")
     cte = outer.ctes.get(path[0].lower()) if len(path) == 1 else None
-    found = cte or _look_up(path, version and _as_of(version, outer), outer)
+    try:
+        found = cte or _look_up(path, version and _as_of(version, outer), outer)
+    except TableNotFoundError:
+        if version or len(path) > 1 or not _FILE_NAME.search(path[0]):
+            raise
+        return _file(path[0], outer)
     if not isinstance(found, Cte | View):
         return _scan(found, path)
     if version:
@@ -82,6 +94,12 @@ def _named(node: Syntax, outer: Context) -> Rows:
     limits.check_limit(outer.binder.view_uses, limits.MAX_VIEW_USES, "uses of views")
     rows = Rows.of(_expand(found, outer.binder), path[-1]).renamed(path[-1], found.names)
     return Rows(rows.plan, Scope.of(path, rows.scope.star))
+
+
+def _file(location: str, outer: Context) -> Rows:
+    """As in DuckDB, the file's name up to its first dot names the table."""
+    stem = location.partition("?")[0].rpartition("/")[2].lstrip(".").partition(".")[0]
+    return _scan(outer.environment.files(BY_ENDING, [location], {}), [stem or "file"])
 
 
 def _expand(view: View, binder: Binder) -> Query:

@@ -1,6 +1,7 @@
 """Binding the parts of statements: constants, column definitions and the rows to insert."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from nunatak_sql.bind.environment import AsOf, Environment, View
 from nunatak_sql.bind.query import bind_expression, bind_query
@@ -102,6 +103,9 @@ class _ConstantsOnly:
         raise self.refusal()
 
     def changes(self, name: Sequence[str], start: AsOf | None, end: AsOf | None) -> Table:
+        raise self.refusal()
+
+    def files(self, function: str, locations: Sequence[str], options: Mapping[str, Any]) -> Table:
         raise self.refusal()
 
     def default_and_comment(self, table: Table, position: int) -> Sequence[str | None]:

@@ -6,6 +6,7 @@ from nunatak_sql import types
 from nunatak_sql.bind.arguments import split_named
 from nunatak_sql.bind.constants import evaluate, folded
 from nunatak_sql.bind.context import Context
+from nunatak_sql.bind.file_functions import FUNCTIONS
 from nunatak_sql.bind.names import member
 from nunatak_sql.bind.plans import project
 from nunatak_sql.bind.scope import Rows, Scope
@@ -24,7 +25,7 @@ def bind_table_function(node: Syntax, outer: Context) -> Rows:
     written, syntax, ordinality = parts(node, "this", "expressions", "ordinality")
     name = written.lower().removeprefix("main.")
     if name not in _FUNCTIONS:
-        hint = suggestion(name, _FUNCTIONS)
+        hint = suggestion(name, (*_FUNCTIONS, *FUNCTIONS))
         raise NotSupportedError(f'The table function "{written}" is not supported.{hint}')
     context = outer.inner(Scope(), f"the arguments of {name}")
     args = [context.bind(arg) for arg in split_named(name, syntax)[0]]

@@ -8,7 +8,7 @@ from sqlglot import exp
 from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.parse.cursor import QUERY_STARTS
 from nunatak_sql.parse.statement_reader import StatementReader
-from nunatak_sql.parse.syntax import Syntax, whole_table
+from nunatak_sql.parse.syntax import Syntax, select_all, whole_table
 from nunatak_sql.plan.statements import (
     DescribeQuery,
     DescribeTable,
@@ -70,6 +70,8 @@ def _subject(reader: StatementReader, verb: str) -> Name | Syntax:
     reader.accept("TABLE", "QUERY" if reader.word(1) in QUERY_STARTS else "TABLE")
     if reader.at_query():
         return reader.query()
+    if reader.at_string():
+        return select_all(reader.sources())
     name = reader.name()
     if not reader.done and len(name) == 1 and (reader.at_identifier() or reader.word().isalpha()):
         words = [verb, name[0].upper(), reader.word()]

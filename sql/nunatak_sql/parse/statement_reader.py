@@ -239,6 +239,15 @@ class StatementReader:
         part.position, part._ctes = start, self._ctes
         return part
 
+    def bracket_contents(self) -> "StatementReader":
+        """Split off all up to the closing bracket."""
+        start = self.position
+        for _ in self._outermost():
+            pass
+        part = StatementReader(self._tokens[: self.position], self._text, self.dialect)
+        part.position = start
+        return part
+
     def sources(self) -> Syntax:
         """Tables as FROM takes them, to the end of the statement."""
         if self.done:

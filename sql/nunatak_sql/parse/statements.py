@@ -19,11 +19,11 @@ from nunatak_sql.plan.statements import Explain, Name, Reset, Select, Set, State
 from nunatak_sql.records import record
 
 # Imported at the first statement that is not a query. SHOW, in `session`, follows longer openings.
-_FAMILIES = ("table", "row", "call", "alter", "view", "session", "maintenance", "catalog")
+_FAMILIES = ("table", "row", "call", "alter", "view", "session", "maintenance", "catalog", "copy")
 _ONLY_QUERIES = ("SELECT", "WITH", "FROM", "VALUES", "(")  # start with these
 # Statements of DuckDB and Spark, which deserve a refusal by name rather than a syntax error.
 _UNSUPPORTED = frozenset(
-    {"ALTER", "CACHE", "CHECKPOINT", "COMMENT", "COPY", "CREATE"}
+    {"ALTER", "CACHE", "CHECKPOINT", "COMMENT", "CREATE"}
     | {"DEALLOCATE", "DROP", "EXECUTE", "EXPORT", "FORCE", "GRANT", "IMPORT"}
     | {"INSTALL", "LOAD", "MSCK", "PRAGMA", "PREPARE", "REFRESH", "RELEASE"}
     | {"REPLACE", "REVOKE", "SAVEPOINT", "UNCACHE", "VACUUM"}

@@ -81,7 +81,7 @@ class TableGrammar(OperatorGrammar):
         if self._starts_query() and self._peek() == "VALUES":
             return exp.Subquery(this=self._values())
         if self._is_string():
-            self._refuse("Reading a file by its path in FROM")
+            return exp.Table(parts=[self._text()], is_path=True)
         names = [self._label()] if self._peek(1) == "(" else self._dotted_name()
         if self._take("("):
             args = self._list_until(")", self._argument)
@@ -98,7 +98,7 @@ class TableGrammar(OperatorGrammar):
         if not (self._take("AS") or self._is_name()):
             return source
         aliased = Relation(this=source, alias=self._table_alias())
-        if isinstance(source, exp.Table) and not source.args["version"]:
+        if isinstance(source, exp.Table) and not source.args.get("version"):
             source.set("version", self._version())
         return aliased
 

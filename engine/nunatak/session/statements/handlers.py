@@ -25,6 +25,7 @@ _FAMILIES = (
     "rows",
     "frames",
     "attaching",
+    "copying",
 )
 _HANDLERS: dict[type[Statement], Callable[[StatementContext, Any], Outcome]] = {}
 

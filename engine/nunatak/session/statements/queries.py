@@ -16,11 +16,15 @@ def select(context: StatementContext, statement: Select) -> Outcome:
         for catalog in context.names.catalogs.values():
             cleanup.callback(context.scope.transaction(catalog).hold_files())
         query = context.state.queries.bind(statement, context, context.settings)
-        outcome = context.stream(query)
-        if any(type.holds_variant for type in outcome.types):
-            outcome = _with_json(outcome, context.settings.time_zone)
+        outcome = as_shown(context, context.stream(query))
         outcome.afterwards(cleanup.pop_all().close)
     return outcome
+
+
+def as_shown(context: StatementContext, carried: Outcome) -> Outcome:
+    if any(type.holds_variant for type in carried.types):
+        return _with_json(carried, context.settings.time_zone)
+    return carried
 
 
 def _with_json(carried: Outcome, time_zone: str) -> Outcome:
