@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    csv_load,
     deletes,
     latency,
     metadata,
@@ -26,6 +27,7 @@ _BENCHMARKS: dict[str, Benchmark] = {
     **vectors.BENCHMARKS,
     **latency.BENCHMARKS,
     **writes.BENCHMARKS,
+    **csv_load.BENCHMARKS,
     **variant.BENCHMARKS,
     **spatial_join.BENCHMARKS,
     **spatial_window.BENCHMARKS,
