@@ -77,7 +77,7 @@ class FileScan:
         return files, *(f"read: {self._table.format}, {way}" for way in sorted(ways))
 
     def rows(self, wanted: Sequence[Column]) -> Callable[[], Iterator[pa.RecordBatch]] | None:
-        """Text needs nothing of DataFusion if nothing is to be tested or cast, and stays in order."""
+        """Text with nothing to test or cast needs no DataFusion, and so stays in order."""
         scan, exact = self._scan, _Shape(tuple(column.type for column in self._scan.columns))
         if scan.filter != TRUE or list(self._groups) != [exact] or self._table.format == "parquet":
             return None

@@ -60,6 +60,8 @@ class Activity:
         self.control = Control()
         self.rows = 0  # that its queries have produced so far
         self.meter = Meter(self.control.check)
+        # What came through each, for a statement that names it twice or has to start over.
+        self.pipes: dict[str, Found] = {}
 
 
 class StatementContext:
@@ -89,7 +91,7 @@ class StatementContext:
         self._past: dict[tuple[IcebergTable, AsOf], IcebergTable] = {}
         self._changes: list[OwnStream] = []
         self._file_tables: dict[str, Table] = {}
-        self.found_files: dict[tuple[str, str], Sequence[Found]] = {}  # by pattern and format
+        self.pipes = activity.pipes
 
     @property
     def commits_alone(self) -> bool:

@@ -62,11 +62,11 @@ def open_files(
 ) -> FileTable:
     settings, storage = context.settings, context.state.storage
     found = []
-    for location in locations:  # a pipe that a statement names twice is read once
-        if (location, format) not in context.found_files:
-            files = find(location, format, storage, settings.temp_directory)
-            context.found_files[location, format] = files
-        found += context.found_files[location, format]
+    for location in locations:
+        piped = context.pipes.get(location)
+        found += [piped] if piped else find(location, format, storage, settings.temp_directory)
+        if found[-1].spool:
+            context.pipes[location] = found[-1]
     threads = context.state.engine.options.threads
     request = Request((), options, target, threads, settings.time_zone, context.control.check)
     return open_table(function, format, found, request, storage, partial(_cast_texts, context))

@@ -1,7 +1,7 @@
 """COPY."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from typing import Any
 
 import pyarrow as pa
@@ -9,6 +9,7 @@ import pyarrow as pa
 from nunatak.files.locations import checked, format_of
 from nunatak.files.options import Options
 from nunatak.files.partitioned import PartitionedFolder
+from nunatak.files.sampling import sampling_everything
 from nunatak.files.table import FileTable
 from nunatak.files.writing import choose_style
 from nunatak.session.context import StatementContext
@@ -17,6 +18,7 @@ from nunatak.session.outcome import Outcome, count
 from nunatak.session.rows.target import find_destination
 from nunatak.session.statements.queries import as_shown
 from nunatak.session.statements.tables import insert
+from nunatak.storage import paths
 from nunatak_sql import types
 from nunatak_sql.bind.file_functions import bind_options
 from nunatak_sql.bind.plans import project
@@ -79,7 +81,9 @@ def copy_to(context: StatementContext, statement: CopyTo) -> Outcome:
     with ExitStack() as cleanup:
         for catalog in context.names.catalogs.values():
             cleanup.callback(context.scope.transaction(catalog).hold_files())
-        query = bind_query(statement.query, context)
+        # A statement cannot start over with wider types once rows have gone into a pipe.
+        with sampling_everything() if paths.is_stream(location) else nullcontext():
+            query = bind_query(statement.query, context)
         columns = dict(zip(made_unique(query.names), query.plan.columns, strict=True))
         keys = [_column_named(name, columns) for name in options.names("partition_by")]
         stored = _stored_columns(columns, keys, format, options)
