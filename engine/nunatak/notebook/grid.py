@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from html import escape
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from nunatak.files.text import as_text
+from nunatak.files.text import as_text, is_number
 from nunatak.terminal import printable
 from nunatak_sql.errors import Error
-from nunatak_sql.types import Kind, SqlType
+from nunatak_sql.types import VARCHAR, SqlType
 
 SHOWN_ROWS = 25
 _SHOWN_COLUMNS = 100
 _CELL_CHARACTERS = 100
+_LONE_CHARACTERS = 10_000  # for a result that is one string, such as SHOW CREATE TABLE's
 _TYPE_CHARACTERS = 40
 
 # Styles are inline, and greys translucent, so that the table suits any theme and restyles nothing.
@@ -40,7 +42,7 @@ class Grid:
     def __init__(self, rows: pa.Table, types: Sequence[SqlType], notes: Sequence[str]) -> None:
         head = rows.slice(0, SHOWN_ROWS)
         parts = zip(head.column_names[:_SHOWN_COLUMNS], types, head.columns, strict=False)
-        self._columns = [_column(*each) for each in parts]
+        self._columns = [_column(*each, is_lone=rows.shape == (1, 1)) for each in parts]
         if rows.num_columns > _SHOWN_COLUMNS:
             notes = [*notes, f"first {_SHOWN_COLUMNS} of {rows.num_columns:,} columns"]
         self._footer = " · ".join(notes)
@@ -67,7 +69,7 @@ class Grid:
         padded = []
         for column in self._columns:
             cells = [column.name, column.type, *("NULL" if c is None else c for c in column.cells)]
-            width = max(map(cell_len, cells))
+            width = max(cell_len(line) for cell in cells for line in cell.split("\n"))
             gaps = ((cell, " " * (width - cell_len(cell))) for cell in cells)
             padded.append([gap + cell if column.is_number else cell + gap for cell, gap in gaps])
             padded[-1].insert(2, "─" * width)
@@ -75,28 +77,39 @@ class Grid:
         return "\n".join([*lines, self._footer])
 
 
-def _column(name: str, type: SqlType, values: pa.ChunkedArray) -> _Column:
-    is_number = type.kind is Kind.HUGEINT or any(
-        test(values.type)
-        for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
-    )
+def _column(name: str, type: SqlType, values: pa.ChunkedArray, is_lone: bool) -> _Column:
     texts = [text for chunk in values.chunks for text in _texts(chunk)]
-    cells = [None if text is None else _cut(text, _CELL_CHARACTERS) for text in texts]
+    is_document = is_lone and type == VARCHAR
+    most = _LONE_CHARACTERS if is_document else _CELL_CHARACTERS
+    cells = [None if text is None else _cut(text, most, lines=is_document) for text in texts]
     shown_type = _cut(str(type), _TYPE_CHARACTERS)
-    return _Column(_cut(name, _CELL_CHARACTERS), shown_type, is_number, cells)
+    return _Column(_cut(name, _CELL_CHARACTERS), shown_type, is_number(values.type), cells)
 
 
 def _texts(values: pa.Array) -> list[str | None]:
     try:
-        return list(as_text(values).to_pylist())
-    except (Error, pa.ArrowException):  # one such value should not hide the whole result
+        return list(as_text(_shortened(values)).to_pylist())
+    except (
+        Error,
+        ValueError,
+        pa.ArrowException,
+    ):  # one such value should not hide the whole result
         if len(values) == 1:
             return ["(cannot be shown; cast it to VARCHAR)"]
         return [text for at in range(len(values)) for text in _texts(values.slice(at, 1))]
 
 
-def _cut(text: str, most: int) -> str:
-    return printable(text if len(text) <= most else f"{text[: most - 1]}…")
+def _shortened(values: pa.Array) -> pa.Array:
+    """Spelling a long blob or list takes time, and its end would be cut anyway."""
+    if pa.types.is_binary(values.type) or pa.types.is_large_binary(values.type):
+        return pc.binary_slice(values, 0, _CELL_CHARACTERS + 1)
+    if pa.types.is_list(values.type) and is_number(values.type.value_type):
+        return pc.list_slice(values, 0, _CELL_CHARACTERS)
+    return values
+
+
+def _cut(text: str, most: int, lines: bool = False) -> str:
+    return printable(text if len(text) <= most else f"{text[: most - 1]}…", lines)
 
 
 def _alignment(column: _Column) -> str:

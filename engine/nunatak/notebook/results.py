@@ -44,11 +44,13 @@ class LargeResult:
         if self._table is None:
             if self._outcome is None:
                 raise ProgrammingError(
-                    "Only the first rows of this result were read, and another statement has run "
-                    "since. To keep all its rows, run it as `%%nunatak name <<`."
+                    "Only the first rows of this result were read, and its query has ended. "
+                    "To keep all its rows, run it as `%%nunatak name <<`."
                 )
-            self._table = pa.Table.from_batches([*self._batches, *self._outcome], self.schema)
-            self._release()
+            try:
+                self._table = pa.Table.from_batches([*self._batches, *self._outcome], self.schema)
+            finally:
+                self._release()  # or a second try, after an interrupt, would lack rows
         return self._table
 
     def __getattr__(self, name: str) -> Any:
@@ -64,7 +66,7 @@ class LargeResult:
         return self._whole()[key]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._whole())
+        yield from self._whole()
 
     def __len__(self) -> int:
         return len(self._whole())

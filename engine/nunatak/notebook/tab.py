@@ -45,7 +45,6 @@ def matcher(magics: Collection[str], complete: Callable[[str, int], Sequence[Com
     """A matcher for IPython's completer. In SQL it silences the others, which offer Python."""
     from IPython.core.completer import SimpleCompletion, context_matcher
 
-    @context_matcher(identifier="nunatak", priority=100)
     def match(context: Any) -> Any:
         earlier = context.full_text.split("\n")[: context.cursor_line]
         cursor = sum(len(line) + 1 for line in earlier) + context.cursor_position
@@ -60,4 +59,4 @@ def matcher(magics: Collection[str], complete: Callable[[str, int], Sequence[Com
             "ordered": True,
         }
 
-    return match
+    return context_matcher(identifier="nunatak", priority=100)(match)

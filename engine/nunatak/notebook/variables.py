@@ -36,9 +36,10 @@ def frame_names(variables: Variables) -> list[str]:
 
 
 def _is_frame(value: object) -> bool:
-    pandas = sys.modules.get("pandas")
-    is_pandas = pandas is not None and isinstance(value, pandas.DataFrame)
-    return is_pandas or hasattr(type(value), "__arrow_c_stream__")
+    others = (("pandas", "DataFrame"), ("polars", "LazyFrame"))
+    return hasattr(type(value), "__arrow_c_stream__") or any(
+        isinstance(value, getattr(sys.modules.get(module), name, ())) for module, name in others
+    )
 
 
 def _spelling(name: str, variables: Variables, fits: Callable[[object], bool]) -> str | None:
