@@ -26,6 +26,7 @@ class CsvStyle:
     newline: str = "\n"
     force_quote: Collection[str] = ()  # names of columns
     escape_formulas: bool = False
+    quote_spaces: bool = False  # at the ends of a value, where a reader may trim them
 
     def __post_init__(self) -> None:
         if not self.delimiter or len(self.quote) != 1 or len(self.escape or self.quote) != 1:
@@ -84,6 +85,8 @@ def _csv_field(column: pa.Array, style: CsvStyle, is_forced: bool) -> pa.Array:
     for mark in marks:
         if mark.encode() in content:  # far quicker than a search of each value
             needs_quotes = pc.or_(needs_quotes, pc.match_substring(text, mark))
+    if style.quote_spaces and (b" " in content or b"\t" in content):
+        needs_quotes = pc.or_(needs_quotes, pc.not_equal(text, pc.ascii_trim(text, " \t")))
     if needs_quotes.true_count:
         escape, inner = style.escape or style.quote, text.filter(needs_quotes)
         for mark in dict.fromkeys((escape, style.quote)):
