@@ -56,13 +56,11 @@ class Block:
         is_empty = np.ones(len(columns[0]), bool)
         for index, column in enumerate(columns):
             if _is_padded(column, dialect.padding):
-                if self._may_quote_padding():
+                has_usual_nulls = self.options.nullstr == ("",) and self.options.allow_quoted_nulls
+                if not has_usual_nulls or self._may_quote_padding():
                     return None
                 column = pc.ascii_trim(column, dialect.padding.decode())
-                is_null = pc.is_in(column, pa.array(self.options.nullstr, pa.string()))
-                if self.options.nullstr != ("",) or not self.options.allow_quoted_nulls:
-                    return None
-                column = columns[index] = pc.if_else(is_null, None, column)
+                column = columns[index] = pc.if_else(pc.equal(column, ""), None, column)
             if index >= len(places) and column.null_count < len(column):
                 return None
             if is_empty.any():
@@ -92,7 +90,6 @@ class Block:
         dialect, names = self.layout.dialect, [str(place) for place in range(fields)]
         if not text:
             return [pa.array([], pa.string()) for _ in places]
-        # pyarrow reads an empty line as a row of NULLs, and drops a leading byte-order mark.
         table = arrow_csv.read_csv(
             pa.BufferReader(text),
             arrow_csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from nunatak.files.csv.moments import Clocks, Moments, format_like, moment_notations
 from nunatak.files.csv.numbers import Numbers, number_notations
 from nunatak.files.csv.options import Options
-from nunatak.files.csv.strings import Notation, Truths, parts
+from nunatak.files.csv.strings import Notation, Truths, Uuids, parts
 from nunatak_sql import types
 from nunatak_sql.arrow import physical_type, to_values
 from nunatak_sql.types import Kind, SqlType
@@ -45,7 +45,12 @@ class Notations:
             return self._numbers
         if type.is_timestamp or type.kind is Kind.DATE:
             return self._moments
-        return {Kind.BOOLEAN: self._truths, Kind.TIME: self._clocks}.get(type.kind, [])
+        others: dict[Kind, Sequence[Notation]] = {
+            Kind.BOOLEAN: self._truths,
+            Kind.TIME: self._clocks,
+            Kind.UUID: [Uuids()],
+        }
+        return others.get(type.kind, [])
 
 
 class Column:
@@ -109,9 +114,9 @@ class Column:
         if len(shared) != 1 or not self._has_values:
             return
         # Between commas, a quoted "1,2" may be a list, and says nothing of 1.234.
-        if self._has_commas and isinstance(shared[0], Numbers) and shared[0].decimal == ",":
-            if self._disputed is None or not self.is_in_doubt:
-                return
+        is_comma = isinstance(shared[0], Numbers) and shared[0].decimal == ","
+        if self._has_commas and is_comma and not self.is_in_doubt:
+            return
         self._fits = {shared[0]: self._fits[shared[0]]}
 
     def read(self, texts: pa.Array) -> pa.Array:

@@ -78,7 +78,9 @@ def _decoded(name: str, stream: BinaryIO, encoding: str | None) -> Iterator[byte
     elif encoding in ("utf-16", "utf-32"):
         encoding += "-le"
     if encoding == "utf-8-sig":
-        encoding, chunk = "utf-8", chunk.removeprefix(codecs.BOM_UTF8)
+        encoding = "utf-8"
+    if encoding and re.fullmatch(r"utf-(8|\d\d-.e)", encoding):
+        chunk = chunk.removeprefix("\ufeff".encode(encoding))
     # Until a byte outside ASCII appears, it does not matter whether this is UTF-8.
     while encoding is None and chunk and chunk.isascii():
         yield chunk

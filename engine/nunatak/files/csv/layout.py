@@ -121,14 +121,15 @@ def _best_reading(
         dialect = max(dialects, key=lambda d: d.whole_rows(text)[0]) if escapes[1:] else dialects[0]
         readings.append((dialect, *_first_rows(text, dialect)))
 
-    def merit(reading: tuple[Dialect, list[_Row], bytes]) -> tuple[bool, float, int, bool]:
+    def merit(reading: tuple[Dialect, list[_Row], bytes]) -> tuple[bool, float, float, bool]:
         dialect, rows, _ = reading
         filled = [row for row in rows if row.filled]
         width = _usual_width(filled)
         share = sum(len(row.cells) == width for row in filled) / max(1, len(filled))
         is_wanted = expected is not None and width == len(expected) and share > 0.5
         if width > 1 and (share >= 0.5 or len(filled[0].cells) > 1):
-            return is_wanted, share, 0, False
+            values = sum(len(row.values) / len(row.cells) for row in filled[:10])
+            return is_wanted, share, values, False
         # One column, unless some delimiter does better.
         has_table = width > 2 and share * len(filled) > 1
         return is_wanted, share * has_table, (width == 1) * len(filled), dialect.delim == b","
@@ -161,45 +162,51 @@ def _title_rows(
     """How many of the rows stand above the table. Dropping one takes evidence."""
     for index, row in enumerate(rows[:_MAX_TITLE_ROWS] if expected else ()):
         if _folded(row.cells[: row.used]) == _folded(expected or ()):
-            if not any(above.used == row.used and above.values for above in rows[:index]):
-                return index
-    width = max(row.used for row in rows if len(row.cells) <= _usual_width(rows))
-    first = rows[0]
-    if width < 2 or options.header is False or options.null_padding:
+            return index
+        if row.used == len(expected or ()) and row.values:
+            break
+    if options.header is False or options.null_padding:
         return 0
-
-    def is_sparse(row: _Row) -> bool:
-        return row.filled <= max(1, (width + 1) // 2) or (len(row.cells) < width and row.filled < 3)
-
-    index = next((i for i, row in enumerate(rows[:_MAX_TITLE_ROWS]) if not is_sparse(row)), 0)
-    if first.filled == 1 and width == 2:  # details such as "Exported,2024-01-31" fill such a row
-        gaps = (i + 1 for i, (a, b) in enumerate(pairwise(rows[:10])) if b.line > a.line + 1)
-        if first.used == 1 and " " in first.cells[0]:
-            index = next((i for i in gaps if not rows[i].values and not is_sparse(rows[i])), index)
+    width = max(row.used for row in rows if len(row.cells) <= _usual_width(rows))
+    first, index = rows[0], _first_full_row(rows[:_MAX_TITLE_ROWS], width)
     if index == 0 or (first.values and len(first.cells) >= width):
         return 0
-    top, body = rows[index], rows[index + 1 :]
-    is_apart = top.line > rows[index - 1].line + 1
-    is_title = first.used == 1 and " " in first.cells[0]
+    above, top, body = rows[:index], rows[index], rows[index + 1 :]
     is_narrow = len(first.cells) < width
-    if top.values and not _are_years(top):
-        if is_apart and (is_narrow or is_title):
-            return index
-        if not is_title or is_narrow:
-            return 0
-    elif any(row.values for row in body) and not any(
-        row.values and len(row.cells) >= width and row.used > 2 for row in rows[:index]
-    ):
+    is_title = first.used == 1 and " " in first.cells[0]
+    is_apart = top.line > above[-1].line + 1 or all(row.cells[0][:1] == "#" for row in above)
+    has_names = not top.values or _are_years(top)
+    heads_values = has_names and any(row.values for row in body)
+    if width == 1:
+        return index if is_title and is_apart and heads_values else 0
+    if is_apart and (is_narrow or is_title):
         return index
-    elif (is_apart and (is_narrow or is_title)) or (is_narrow and first.used == 1 and width > 2):
+    # Rows that start with a value, or fill the cells of a header, may belong to the table.
+    may_be_table = 1 < first.used == first.filled and not is_apart and ":" not in first.cells[0]
+    may_be_table |= width <= 3 and first.used == 1 and not (is_narrow or is_title or is_apart)
+    may_be_table |= any(row.values and (0 in row.values or row.used > 2) for row in above)
+    if not may_be_table and (heads_values or (has_names and is_narrow and width > 2)):
         return index
-    elif first.used > 1 and is_narrow is False and first.filled == first.used:
+    if not has_names and (is_narrow or not is_title):
         return 0
     raise DataError(
         f"It is ambiguous whether the table in {name} starts on line {skipped + first.line + 1} "
         f"or, below a title, on line {skipped + top.line + 1}. Pass skip={skipped + first.line} "
         f"or skip={skipped + top.line}; for a file of one column, pass a delim that it lacks."
     )
+
+
+def _first_full_row(rows: list[_Row], width: int) -> int:
+    def is_full(row: _Row) -> bool:
+        return row.filled > (width + 1) // 2 and (len(row.cells) >= width or row.filled > 2)
+
+    if width <= 2 and rows[0].used == 1 and " " in rows[0].cells[0]:
+        # In so narrow a table, a detail such as "Exported,2024-01-31" fills its row.
+        for index, (above, row) in enumerate(pairwise(rows[:10]), 1):
+            is_apart = row.line > above.line + 1 or above.cells[0][:1] == "#" != row.cells[0][:1]
+            if is_apart and row.filled == width and not row.values:
+                return index
+    return next((index for index, row in enumerate(rows) if is_full(row)), 0)
 
 
 def _is_header(name: str, top: _Row, body: list[_Row], expected: Sequence[str] | None) -> bool:

@@ -1,6 +1,7 @@
 """Numbers, with either decimal mark and with thousands marks."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -50,9 +51,9 @@ class Numbers:
                 return values
             if not is_declared and any_match(texts, f"[{self.decimal}eE]"):
                 raise ValueError
-        elif self.decimal == "." and type.is_floating:
-            if (values := _plain_floats(texts, arrow, is_declared)) is not None:
-                return values
+        may_be_plain = self.decimal == "." and type.is_floating
+        if may_be_plain and (values := _plain_floats(texts, arrow, is_declared)) is not None:
+            return values
         texts = self._standard(texts, is_declared)
         if type.is_floating:
             values = texts.cast(arrow)
@@ -133,19 +134,20 @@ def _are_grouped_codes(texts: pa.Array) -> bool:
 
 
 def _decimals(texts: pa.Array, arrow: pa.DataType, may_round: bool = True) -> pa.Array:
-    # Arrow's parser wraps around, rather than fails, on too many digits.
-    if len(texts) > texts.null_count and pc.max(pc.abs(texts.cast(pa.float64()))).as_py() > 1e38:
+    # Arrow's casts wrap around, rather than fail, on far too many digits.
+    sizes = pc.abs(texts.cast(pa.float64()))
+    if not pc.all(pc.less_equal(sizes, float(10 ** (arrow.precision - arrow.scale)))).as_py():
         raise ValueError
-    if (pc.max(pc.binary_length(texts)).as_py() or 0) <= 18 and parts(texts)[1].max(initial=0) < 58:
-        try:
-            return texts.cast(pa.decimal128(38, min(arrow.scale, 20))).cast(arrow)
-        except pa.ArrowInvalid:
-            pass
-    if any_match(texts, r"[eE]-0*([2-9]\d|\d{3})|[eE]\+?0*([4-9]\d|\d{3})"):
-        raise ValueError
-    # Only the first digit that is dropped decides which way a number rounds.
+    if (pc.max(pc.binary_length(texts)).as_py() or 0) <= 38 and parts(texts)[1].max() <= ord("9"):
+        with suppress(pa.ArrowInvalid):
+            texts[:8].cast(arrow)  # Arrow words an error for every value that fails
+            return texts.cast(arrow)
     if may_round:
+        # Only the first digit that is dropped decides which way a number rounds.
         texts = pc.replace_substring_regex(texts, rf"(\.\d{{{arrow.scale + 1}}})\d+$", r"\1")
+        texts = pc.if_else(pc.less(sizes, 10.0 ** -(arrow.scale + 1)), "0", texts)
+    if any_match(texts, r"[eE][-+]?0*([4-9]\d|[1-9]\d\d)|[1-9][\d.]{70}"):
+        raise ValueError
     wide = texts.cast(pa.decimal256(76, 38))
     if may_round:
         wide = pc.round(wide, arrow.scale, round_mode="half_towards_infinity")

@@ -1,7 +1,10 @@
 """Names the columns of CSV files, samples them for their types, and streams their rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from itertools import islice
 
 import pyarrow as pa
 
@@ -12,11 +15,12 @@ from nunatak.files.csv.options import Options, read_options
 from nunatak.files.format import InputFile, Reader, Request
 from nunatak.files.sampling import SampleTooSmallError, samples_everything
 from nunatak_sql import types
-from nunatak_sql.errors import BindError, DataError, suggestion
+from nunatak_sql.errors import BindError, DataError, NotSupportedError, suggestion
 from nunatak_sql.tables import TableColumn
 from nunatak_sql.types import SqlType
 
 _SAMPLED_FILES = 10
+_MAX_THREADS = 8  # one thread cannot cut blocks for more
 
 
 def open_reader(request: Request) -> Reader:
@@ -43,6 +47,11 @@ class _CsvReader:
         self._names = self._given or _renamed(self._header, options.names)
         declared = list(given.values()) if given else _declared_types(self._names, options)
         notations = Notations(options, request.time_zone)
+        for type in filter(None, declared if request.target is None else ()):
+            if type != types.VARCHAR and not notations.of(type):
+                raise NotSupportedError(
+                    f"read_csv cannot give a {type}. Read the column as VARCHAR, and cast it."
+                )
         self._columns = [Column(type, notations, layout.dialect.delim == b",") for type in declared]
         self._is_sampled = options.sample_size != -1 and not samples_everything()
         self._survey()
@@ -53,28 +62,32 @@ class _CsvReader:
 
     def batches(self, file: InputFile, positions: Sequence[int]) -> Iterator[pa.RecordBatch]:
         places = self._places(file)
+
+        def convert(block: Block) -> pa.RecordBatch:
+            self._request.check_interrupt()
+            texts = block.columns([places[position] for position in positions] or [0])
+            if not positions:
+                return pa.record_batch(texts, names=["any"]).select([])
+            arrays = [
+                self._values(block, position, places[position], text)
+                for position, text in zip(positions, texts, strict=True)
+            ]
+            return pa.record_batch(arrays, names=[self._names[p] for p in positions])
+
+        threads = min(self._request.threads // len(self._request.files), _MAX_THREADS)
         with closing(blocks_of(file, self._layout(file), self._options)) as blocks:
-            for block in blocks:
-                self._request.check_interrupt()
-                texts = block.columns([places[position] for position in positions] or [0])
-                if not positions:
-                    yield pa.record_batch(texts, names=["any"]).select([])
-                    continue
-                arrays = [
-                    self._values(block, position, places[position], text)
-                    for position, text in zip(positions, texts, strict=True)
-                ]
-                yield pa.record_batch(arrays, names=[self._names[p] for p in positions])
+            yield from _in_order(convert, blocks, threads)
 
     def _values(self, block: Block, position: int, place: int, texts: pa.Array) -> pa.Array:
         try:
             return self._columns[position].read(texts)
         except MisfitError as misfit:
             text = texts[misfit.row].as_py()
+            shown = text[:60] + "..." * (len(text) > 60)
             may_help = misfit.more_rows_may_help and self._is_sampled
             raise (SampleTooSmallError if may_help else DataError)(
                 f"Line {block.line_of(misfit.row, place):,} of {block.name}, column "
-                f"{self._names[position]!r}: {text[:60] + '...' * (len(text) > 60)!r} {misfit.fault}"
+                f"{self._names[position]!r}: {shown!r} {misfit.fault}"
             ) from None
 
     def _survey(self) -> None:
@@ -132,6 +145,21 @@ class _CsvReader:
                 "Pass union_by_name=true to combine them."
             )
         return range(count)
+
+
+def _in_order(
+    convert: Callable[[Block], pa.RecordBatch], blocks: Iterator[Block], threads: int
+) -> Iterator[pa.RecordBatch]:
+    """Convert a few blocks ahead. A small file starts no threads."""
+    yield from map(convert, islice(blocks, 1 if threads > 1 else None))
+    pending: deque[Future[pa.RecordBatch]] = deque()
+    with ThreadPoolExecutor(max(threads, 1), "nunatak-csv") as pool:
+        for block in blocks:
+            pending.append(pool.submit(convert, block))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        for future in pending:
+            yield future.result()
 
 
 def _unique_names(header: Sequence[str]) -> list[str]:

@@ -55,3 +55,18 @@ class Truths:
         if places.null_count > texts.null_count:
             raise ValueError
         return pc.less(places, count)
+
+
+class Uuids:
+    option = ""
+
+    def narrowest(self, texts: pa.Array) -> SqlType:
+        raise ValueError  # only ever declared
+
+    def read(self, texts: pa.Array, type: SqlType, is_declared: bool) -> pa.Array:
+        digits = pc.replace_substring(pc.ascii_trim(texts, "{}"), "-", "")
+        if not all_match(digits, "[[:xdigit:]]{32}"):
+            raise ValueError
+        data = bytes.fromhex(parts(digits.fill_null("0" * 32))[1].tobytes().decode())
+        buffers = [texts.is_valid().buffers()[1], pa.py_buffer(data)]
+        return pa.Array.from_buffers(pa.binary(16), len(texts), buffers)
