@@ -7,8 +7,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
-from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cache, partial
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from nunatak.terminal import UNPRINTABLE
 from nunatak.typed_sql import Piece, pieces
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from nunatak.session.browsing import Found
 
 Name = tuple[str, ...]
+T = TypeVar("T")
 
 _FRESH_SECONDS = 30.0  # how soon other writers' tables appear
 _NEVER_NAMES = RESERVED | (FUNCTION_NAMES - {"COLUMNS", "MAP", "STRUCT"})
@@ -30,6 +31,7 @@ _COMMON = """FROM WHERE GROUP ORDER BY LIMIT JOIN SELECT TABLE TABLES VIEW VALUE
     REPLACE PARTITIONED MATCHED INSERT UPDATE DELETE BETWEEN EXISTS INTERVAL OVER PARTITION
     TBLPROPERTIES BRANCH TAG VERSION SYSTEM_TIME OVERWRITE BIGINT INTEGER DOUBLE DECIMAL VARCHAR
     BOOLEAN DATE TIMESTAMP TIMESTAMPTZ""".split()  # noqa: SIM905
+KNOWN_KEYWORDS = frozenset({*_NEVER_NAMES, *_STATEMENTS, *_COMMON})  # seldom anything else
 _BEFORE_TABLE = frozenset(
     {"FROM", "JOIN", "INTO", "UPDATE", "TABLE", "VIEW", "USING", "OVERWRITE"}
     | {"DESCRIBE", "SUMMARIZE", "TRUNCATE", "COPY", "USE", "SCHEMA", "PIVOT", "UNPIVOT"}
@@ -75,6 +77,7 @@ class Completer:
             if name is None:  # in a string, a comment or a number
                 return []
             start, typed = last.start, name
+            statement.remove(last)  # or it might pass for an alias, and be offered
         before = [piece for piece in before if piece.kind != "comment"]
         parent: Name = ()
         while len(before) > 1 and before[-1].text == "." and before[-2].name is not None:
@@ -120,24 +123,32 @@ class Completer:
         return [*found, *keywords, *_functions(), *rare]
 
     def _ask(self, questions: Sequence[tuple[Callable[..., Found], Name]], wait: float) -> Found:
+        if self._session.closed:
+            return []
         asked, now = self._asked, time.monotonic()
         for question in questions:
             when, answer = asked.get(question, (now, None))
             if answer is None or (answer.done() and now - when > _FRESH_SECONDS):
-                asked[question] = now, self._start(*question)
+                look, name = question
+                asked[question] = now, in_background(partial(look, self._session, name))
         answers = [asked[question][1] for question in questions]
         futures.wait(answers, wait)
         return [one for answer in answers if answer.done() for one in answer.result()]
 
-    def _start(self, look: Callable[..., Found], name: Name) -> futures.Future[Found]:
-        answer: futures.Future[Found] = futures.Future()
 
-        def run() -> None:
-            answer.set_result([] if self._session.closed else look(self._session, name))
+def in_background(work: Callable[[], T]) -> futures.Future[T]:
+    """Not in a pool, whose threads would hold up the exit until a silent server answers."""
+    answer: futures.Future[T] = futures.Future()
+    answer.set_running_or_notify_cancel()
 
-        # Not a pool, whose threads would hold up the exit until a silent server answers.
-        threading.Thread(target=run, daemon=True).start()
-        return answer
+    def run() -> None:
+        try:
+            answer.set_result(work())
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return answer
 
 
 @cache

@@ -20,6 +20,9 @@ _PIECE = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _COMMENT_MARK = re.compile(r"/\*|\*/")
+_MISSING = re.compile(
+    r'(?i)\bno (?:table )?\w+ "([^"]+)"|^(?:Table|Schema|View) (.+?) does not exist'
+)
 _EXCERPT = 36  # characters on either side of an error's place
 
 
@@ -120,10 +123,11 @@ def _place(error: Error, sql: str) -> Piece | None:
             return None
         start = sum(len(line) + 1 for line in lines[: error.line - 1]) + error.column - 1
         return Piece("sign", start, next((piece.text for piece in pieces(sql[start:])), ""))
-    named = re.search(r'"([^"]+)"', str(error).partition(" Did you mean")[0])
+    named = _MISSING.search(str(error))
     if not isinstance(error, BindError) or named is None:
         return None
-    wanted = named[1].lower(), named[1].lower().rpartition(".")[2]
+    name = (named[1] or named[2]).lower()
+    wanted = name, name.rpartition(".")[2].strip('"')
     found = [piece for piece in pieces(sql) if (piece.name or "").lower() in wanted]
     selects = sum(piece.text.upper() == "SELECT" for piece in pieces(sql))
     # In one of several queries the name may be right, and a mark there would mislead.

@@ -87,7 +87,13 @@ _by_query = click.option("--by-query", is_flag=True, help="Also print each query
 
 @click.group(cls=_Commands, context_settings={"show_default": True})
 def main() -> None:
-    """TPC-DS and TPC-H on Iceberg tables: Nunatak's answers and times beside DuckDB's."""
+    """TPC-DS and TPC-H on Iceberg tables: Nunatak's answers and times beside DuckDB's.
+
+    \b
+    Examples:
+      nunatak-tpcds load bench --scale 1
+      nunatak-tpcds run bench
+    """
 
 
 @main.command("load")
@@ -100,7 +106,13 @@ def main() -> None:
 def load_command(
     target: Path, suite: str, scale: float, layout: str, writer: str, memory_limit: int
 ) -> None:
-    """Generate the tables in the embedded catalog of the folder TARGET."""
+    """Generate the tables in the embedded catalog of the folder TARGET.
+
+    \b
+    Examples:
+      nunatak-tpcds load bench --scale 1
+      nunatak-tpcds load bench --suite tpch --scale 0.1
+    """
     with _progress() as progress:
         rows = load(
             target,
@@ -149,7 +161,12 @@ def run_command(
     output: Path | None,
     by_query: bool,
 ) -> None:
-    """Check and time the queries on the tables in TARGET. A wrong answer is exit status 1."""
+    """Check and time the queries on the tables in TARGET. A wrong answer is exit status 1.
+
+    \b
+    Example:
+      nunatak-tpcds run bench --queries 3,7,40-45 --output results.json
+    """
     warehouse = Warehouse.open(target, SUITES[suite])
     texts = warehouse.suite.queries()
     if queries is not None:
@@ -171,7 +188,12 @@ def run_command(
 @click.option("--chart", "chart_path", type=_FILE, help="Draw the times by query, as SVG.")
 @_by_query
 def report_command(file: Path, chart_path: Path | None, by_query: bool) -> None:
-    """Print the results that `run --output` saved in FILE."""
+    """Print the results that `run --output` saved in FILE.
+
+    \b
+    Example:
+      nunatak-tpcds report results.json --by-query --chart times.svg
+    """
     results = Results.read(file)
     if chart_path:
         chart_path.parent.mkdir(parents=True, exist_ok=True)

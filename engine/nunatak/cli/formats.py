@@ -51,6 +51,18 @@ def _display_rows(reader: pa.RecordBatchReader) -> Iterator[list[str]]:
             yield [printable(cell) for cell in row]
 
 
+def write_lines(reader: pa.RecordBatchReader, output: BinaryIO) -> None:
+    """Each value on a line of its own, for rows that are wider than a screen."""
+    from rich.cells import cell_len
+
+    names = [printable(name) for name in reader.schema.names]
+    width = max(map(cell_len, names))
+    labels = [f"{' ' * (width - cell_len(name))}{name} = " for name in names]
+    for number, row in enumerate(_display_rows(reader)):
+        lines = "".join(f"{label}{cell}\n" for label, cell in zip(labels, row, strict=True))
+        output.write(("\n" * (number > 0) + lines).encode())
+
+
 def write_csv(
     reader: pa.RecordBatchReader, output: BinaryIO, escape_formulas: bool = False
 ) -> None:

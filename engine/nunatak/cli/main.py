@@ -1,15 +1,16 @@
 """The `nunatak` command."""
 
+import io
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO
 
 import click
 
-from nunatak.connection import connect
+from nunatak.connection import Connection, connect
 from nunatak.terminal import printable
 from nunatak_sql.errors import Error
 
@@ -25,15 +26,54 @@ class _SqlCommand(click.Command):
         return super().parse_args(ctx, [re.sub(r"^(?=--(\s|.*\n))", " ", arg) for arg in args])
 
 
+_CONNECTION_OPTIONS = (
+    click.option("--catalog", metavar="NAME", help="A configured catalog, in place of TARGET."),
+    click.option(
+        "-p",
+        "--property",
+        "pairs",
+        metavar="KEY=VALUE",
+        multiple=True,
+        help="A catalog or storage property, such as warehouse=w. May be repeated.",
+    ),
+    click.option(
+        "--external-access/--no-external-access",
+        "enable_external_access",
+        default=True,
+        help="Whether SQL may name files and URLs outside the catalog.",
+    ),
+    click.option("--read-only", is_flag=True, help="Refuse every write."),
+    click.option("--threads", type=int, help="How many threads a query aims to use."),
+    click.option("--memory-limit", metavar="SIZE", help="For example, 4GB."),
+    click.option("--dialect", metavar="NAME", help="The dialect of queries.  [default: duckdb]"),
+)
+_escape_formulas = click.option(
+    "--escape-formulas",
+    is_flag=True,
+    help="In CSV, put ' before text that a spreadsheet would run as a formula.",
+)
+
+
+def _connection_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_CONNECTION_OPTIONS):
+        command = option(command)
+    return command
+
+
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="nunatak")
 def main() -> None:
     """SQL on Apache Iceberg tables.
 
     \b
-    Example:
+    Examples:
+      nunatak shell lake
       nunatak sql lake "SELECT count(*) FROM db.events"
     """
+    if sys.stdin is None:  # closed by whoever started us
+        sys.stdin = io.TextIOWrapper(io.BytesIO())
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @main.command(cls=_SqlCommand)
@@ -48,31 +88,15 @@ def main() -> None:
     show_default=True,
     help="How to write the result.",
 )
-@click.option("--catalog", metavar="NAME", help="A configured catalog, in place of TARGET.")
-@click.option(
-    "-p",
-    "--property",
-    "pairs",
-    metavar="KEY=VALUE",
-    multiple=True,
-    help="A catalog or storage property, such as warehouse=w. May be repeated.",
-)
-@click.option(
-    "--external-access/--no-external-access",
-    "enable_external_access",
-    default=True,
-    help="Whether SQL may name files and URLs outside the catalog.",
-)
-@click.option("--read-only", is_flag=True, help="Refuse every write.")
-@click.option("--threads", type=int, help="How many threads a query aims to use.")
-@click.option("--memory-limit", metavar="SIZE", help="For example, 4GB.")
-@click.option("--dialect", metavar="NAME", help="The dialect of queries.  [default: duckdb]")
+@_escape_formulas
+@_connection_options
 @click.option("--progress", is_flag=True, help="Show progress on standard error.")
 def sql(
     target: str | None,
     text: str | None,
     file: BinaryIO | None,
     format_name: str,
+    escape_formulas: bool,
     pairs: Sequence[str],
     **options: Any,
 ) -> None:
@@ -84,33 +108,91 @@ def sql(
     Examples:
       nunatak sql lake "CREATE TABLE t AS SELECT * FROM range(10)"
       nunatak sql lake -f report.sql --format csv > report.csv
+      echo "FROM t" | nunatak sql lake --format json
       nunatak sql --catalog prod "SHOW SCHEMAS"
     """
-    if not all("=" in pair for pair in pairs):
-        raise click.UsageError("--property takes KEY=VALUE.")
-    options["properties"] = properties = dict(pair.split("=", 1) for pair in pairs)
-    if options["catalog"] is None and not properties.keys() & {"type", "uri"}:
+    if escape_formulas and format_name != "csv":
+        raise click.UsageError("--escape-formulas goes with --format csv.")
+    options["properties"] = _properties(pairs)
+    if not _says_where(options):
         if target is None:
             raise click.UsageError("Missing argument 'TARGET'.")
-    elif text is None and not re.match(r"[\w+]+://", target or ""):  # the options say where
+    elif text is None and not re.match(r"[\w+]+://", target or ""):
         target, text = None, target
-    script = _read_script(text, file)
+    with _exit_codes():
+        script = _read_script(text, file)
     output = sys.stdout.buffer
     if format_name == "parquet" and output.isatty():
         raise click.UsageError("Parquet is binary: redirect it to a file, as in > result.parquet")
-    from nunatak.cli.formats import WRITERS
+    from nunatak.cli.formats import WRITERS, write_csv
 
     with _exit_codes(), connect(target, **options) as connection:
-        with connection._session.progress():
+        with _exit_codes(script), ExitStack() as progress:
+            progress.enter_context(connection._session.progress())
             outcome = connection._run(script, None)
             outcome.start()
-        if outcome.explanation is not None and format_name == "table":
-            output.write(printable(f"{outcome.explanation}\n", lines=True).encode())
-        elif outcome.is_shown or format_name == "parquet":
-            WRITERS[format_name](outcome.reader(), output)
-        output.flush()
-        if connection._session.in_transaction:
-            raise click.ClickException("BEGIN has no COMMIT, so its changes were rolled back.")
+            if output.isatty():  # where the bar and the rows would overwrite each other
+                progress.close()
+            if outcome.explanation is not None and format_name == "table":
+                output.write(printable(f"{outcome.explanation}\n", lines=True).encode())
+            elif outcome.is_shown and escape_formulas:
+                write_csv(outcome.reader(), output, escape_formulas=True)
+            elif outcome.is_shown or format_name == "parquet":
+                WRITERS[format_name](outcome.reader(), output)
+            output.flush()
+        _require_commit(connection)
+
+
+@main.command()
+@click.argument("target", required=False)
+@_escape_formulas
+@_connection_options
+@click.option(
+    "--progress/--no-progress", default=None, help="Show progress.  [default: on a terminal]"
+)
+def shell(target: str | None, escape_formulas: bool, pairs: Sequence[str], **options: Any) -> None:
+    """Type SQL for the catalog at TARGET, a folder or a URI. `.help` lists the commands.
+
+    With no TARGET, tables last until the shell ends. If standard input is not a terminal, its
+    statements and commands run in order until one fails.
+
+    \b
+    Examples:
+      nunatak shell lake
+      nunatak shell --catalog prod --read-only
+      nunatak shell lake < report.sql
+    """
+    from nunatak.cli.scripts import lines_of
+    from nunatak.cli.shell import Shell
+
+    options["properties"] = _properties(pairs)
+    is_typed = sys.stdin.isatty()
+    if options["progress"] is None:
+        options["progress"] = is_typed and sys.stderr.isatty()
+    with _exit_codes(), connect(target, **options) as connection:
+        runner = Shell(connection, is_typed, escape_formulas)
+        if is_typed:
+            from nunatak.cli.prompt import converse
+
+            converse(runner, is_temporary=target is None and not _says_where(options))
+        elif not runner.run(lines_of(sys.stdin.buffer)):
+            sys.exit(_EXIT_INTERRUPTED if runner.was_interrupted else 1)
+        _require_commit(connection)
+
+
+def _properties(pairs: Sequence[str]) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs):
+        raise click.UsageError("--property takes KEY=VALUE.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def _says_where(options: dict[str, Any]) -> bool:
+    return options["catalog"] is not None or bool(options["properties"].keys() & {"type", "uri"})
+
+
+def _require_commit(connection: Connection) -> None:
+    if connection._session.in_transaction:
+        raise click.ClickException("BEGIN has no COMMIT, so its changes were rolled back.")
 
 
 def _read_script(text: str | None, file: BinaryIO | None) -> str:
@@ -118,22 +200,23 @@ def _read_script(text: str | None, file: BinaryIO | None) -> str:
         if file is not None:
             raise click.UsageError("Give SQL or --file, not both.")
         return text
-    data = b"" if file is None and sys.stdin.isatty() else (file or sys.stdin.buffer).read()
-    if file is None and not data:  # most likely TARGET was left out, and the SQL took its place
+    from nunatak.cli.scripts import lines_of
+
+    is_missing = file is None and sys.stdin.isatty()
+    script = "" if is_missing else "".join(lines_of(file or sys.stdin.buffer))
+    if file is None and not script:  # most likely TARGET was left out, and the SQL took its place
         raise click.UsageError("After TARGET, give SQL, --file, or a script on standard input.")
-    encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        raise click.ClickException(f"The SQL is not UTF-8 text (at byte {error.start}).") from None
+    return script
 
 
 @contextmanager
-def _exit_codes() -> Iterator[None]:
+def _exit_codes(script: str = "") -> Iterator[None]:
     try:
         yield
     except Error as error:
-        click.echo(printable(f"{type(error).__name__}: {error}", lines=True), err=True)
+        from nunatak.typed_sql import marked
+
+        click.echo(str(marked(error, script)), err=True)
         sys.exit(1)
     except KeyboardInterrupt:
         click.echo("Interrupted.", err=True)

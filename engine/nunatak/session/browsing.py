@@ -1,4 +1,4 @@
-"""The names in a connection's catalogs, read beside its statements and outside its transaction."""
+"""The names in a connection's catalogs, for people who are looking for one."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from nunatak.catalog.lookup import find_namespace
 from nunatak.session.context import Activity, StatementContext
 from nunatak.session.faults import translating
+from nunatak.session.information_schema import namespaces_below
 from nunatak.session.scope import Scope
 from nunatak.session.session import Session
 from nunatak_sql.bind.inspection import description
@@ -41,6 +42,20 @@ def columns(session: Session, table: Sequence[str]) -> Found:
         rows = description(bind_query(whole_table(tuple(table)), context), context)
         return [(str(row[0]), "column", str(row[1])) for row in rows]
     return []
+
+
+def every_table(session: Session) -> list[tuple[str, ...]]:
+    """The current catalog's tables and views as a statement would see them, none of them loaded."""
+    with session._call():
+        state = session._state
+        names = state.names(state.reading())
+        listing = names.scope.transaction(names.current)
+        found: list[tuple[str, ...]] = [(name,) for name in state.registry.table_names()]
+        for namespace in namespaces_below(listing):
+            for each in (*listing.list_tables(namespace), *listing.list_views(namespace)):
+                is_near = namespace == names.namespace and not state.registry.table([each.name])
+                found.append((each.name,) if is_near else (*namespace, each.name))
+        return sorted(found, key=lambda name: (len(name), name))
 
 
 @contextmanager
