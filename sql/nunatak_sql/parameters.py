@@ -22,6 +22,7 @@ MAX_DEPTH = 64
 _VECTOR_ELEMENTS = {"f4": types.FLOAT, "f8": types.DOUBLE, "i4": types.INTEGER, "i8": types.BIGINT}
 _EPOCH = dt.datetime(1970, 1, 1)
 _MICROSECOND = dt.timedelta(microseconds=1)
+_FINER_THAN_INTERVAL = "A duration has nanoseconds, and an INTERVAL holds microseconds. Round it."
 
 
 def parameter_literal(value: Any) -> Literal:
@@ -68,6 +69,8 @@ def _literal(value: Any, depth: int) -> Literal:
         return Literal(
             shapely.to_wkb(value, flavor="iso"), SqlType(types.Kind.GEOMETRY, crs=system)
         )
+    if _is_column(value):
+        return _column_literal(value, depth)
     match value:
         case bool():
             return Literal(value, types.BOOLEAN)
@@ -86,8 +89,11 @@ def _literal(value: Any, depth: int) -> Literal:
         case dt.date() | dt.time() | dt.timedelta():
             return _temporal_literal(value)
         case pa.Scalar():
+            if pa.types.is_duration(value.type):
+                _check_durations(pa.repeat(value, 1))
             return arrow.to_literal(value)
         case pa.Array() | pa.ChunkedArray():
+            _check_durations(value)
             element = arrow.sql_type(value.type)
             return Literal(tuple(arrow.to_values(value, element)), types.list_of(element))
         case Mapping():
@@ -98,6 +104,26 @@ def _literal(value: Any, depth: int) -> Literal:
             items, element = _unified(value, depth)
             return Literal(items, types.list_of(element))
     raise ProgrammingError(f"A parameter of type {type(value).__name__} has no SQL type.")
+
+
+def _check_durations(values: pa.Array) -> None:
+    is_fine = values.type == pa.duration("ns")
+    if is_fine and any(n % 1000 for n in values.cast(pa.int64()).drop_null().to_pylist()):
+        raise DataError(_FINER_THAN_INTERVAL)
+
+
+def _is_column(value: Any) -> bool:
+    """A Series, an Index or an array of pandas or Polars."""
+    is_theirs = type(value).__module__.partition(".")[0] in ("pandas", "polars")
+    return is_theirs and hasattr(value, "dtype") and len(getattr(value, "shape", ())) == 1
+
+
+def _column_literal(column: Any, depth: int) -> Literal:
+    if hasattr(column, "isna"):  # pandas, where NaN means a missing value
+        pairs = zip(column, column.isna(), strict=True)
+        return _literal([None if is_missing else item for item, is_missing in pairs], depth)
+    # Polars' own Python values lack nanoseconds.
+    return _literal(column.to_arrow() if column.dtype.is_temporal() else column.to_list(), depth)
 
 
 def _text_literal(value: str) -> Literal:
@@ -125,6 +151,8 @@ def _temporal_literal(value: dt.date | dt.time | dt.timedelta) -> Literal:
             return Literal(
                 (dt.datetime.combine(_EPOCH, value) - _EPOCH) // _MICROSECOND, types.TIME
             )
+    if getattr(value, "nanoseconds", 0):
+        raise DataError(_FINER_THAN_INTERVAL)
     micros = value.seconds * 10**6 + value.microseconds
     return Literal(Interval(0, value.days, micros), types.INTERVAL)
 

@@ -75,7 +75,7 @@ def test_what_cannot_be_represented_is_refused(con):
         con.register("f", [1])
     with pytest.raises(nunatak.NotSupportedError, match='Column "a" of "f"'):
         con.register("f", pa.table({"a": pa.array([1], pa.decimal256(50, 0))}))
-    with pytest.raises(nunatak.DataError, match='Cannot read "f"'):
+    with pytest.raises(nunatak.DataError, match='Cannot read column "a" of "f"'):
         con.register("f", pd.DataFrame({"a": [1, "x"]}))
     con.register("f", pa.table({"a": pa.array([2**62], pa.timestamp("s"))}))
     with pytest.raises(nunatak.DataError, match='Column "a" of "f" does not fit TIMESTAMP'):

@@ -1,6 +1,5 @@
 """Registered Arrow, pandas and Polars data as tables."""
 
-import sys
 import tempfile
 import threading
 import weakref
@@ -12,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from nunatak.scan import geoarrow
+from nunatak.scan.data_frames import from_data_frame
 from nunatak.scan.projection import is_physical
 from nunatak_sql.arrow import conform, physical_type, sql_type, to_literal
 from nunatak_sql.errors import (
@@ -230,7 +230,8 @@ class _Replay:
 def _as_arrow(name: str, data: Any) -> pa.Table | pa.RecordBatchReader:
     if isinstance(data, pa.Table | pa.RecordBatchReader):
         return data
-    pandas = sys.modules.get("pandas")
+    if (table := from_data_frame(name, data)) is not None:
+        return table
     if isinstance(data, dict) and data and all(isinstance(c, np.ndarray) for c in data.values()):
         return _from_numpy(name, data)
     if not hasattr(data, "__arrow_c_stream__"):
@@ -240,20 +241,10 @@ def _as_arrow(name: str, data: Any) -> pa.Table | pa.RecordBatchReader:
             "__arrow_c_stream__."
         )
     try:
-        if pandas is not None and isinstance(data, pandas.DataFrame):
-            # Column by column, which leaves the index out and allows repeated names.
-            columns = [_from_pandas(series) for _, series in data.items()]
-            return pa.Table.from_arrays(columns, names=[str(label) for label in data.columns])
         reader = pa.RecordBatchReader.from_stream(data)
         return reader.read_all() if hasattr(data, "__len__") else reader
     except Exception as error:
         raise DataError(f'Cannot read "{name}" as an Arrow table: {error}') from error
-
-
-def _from_pandas(series: Any) -> pa.Array:
-    if series.dtype.name == "geometry":
-        return geoarrow.from_geopandas(series)
-    return pa.array(series, from_pandas=True)
 
 
 def _from_numpy(name: str, arrays: dict[Any, Any]) -> pa.Table:

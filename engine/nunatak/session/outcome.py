@@ -158,6 +158,8 @@ def _native(value: Any, type: SqlType) -> Any:
             return int(value)
         case Kind.INTERVAL:  # a month counts as 30 days, as in DuckDB
             days = value.months * 30 + value.days
+            if value.nanoseconds % 1000:  # as for timestamps: pandas' class, or else an error
+                return pa.scalar(days * 86_400 * 10**9 + value.nanoseconds, "duration[ns]").as_py()
             return datetime.timedelta(days, microseconds=value.nanoseconds // 1000)
         case Kind.STRUCT:
             return dict(zip(value, map(_native, value.values(), type.children), strict=True))

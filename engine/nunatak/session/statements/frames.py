@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pyarrow as pa
 
+from nunatak.scan.data_frames import index_width
 from nunatak.scan.frames import FrameTable
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome, count, is_own_stream
@@ -35,9 +36,16 @@ def write_data(context: StatementContext, statement: WriteData) -> Outcome:
         everything = frame.read_once(range(len(frame.columns)), context.control)
         name = context.qualify(statement.table)
         return count(context.transaction.create_table(name, definition, everything))
-    columns = tuple(Column.new(column.name, column.type) for column in frame.columns)
-    names = tuple(column.name for column in columns)
-    query = Query(Scan(frame, tuple((column, i) for i, column in enumerate(columns))), names)
+    # A pandas index is written only where the table has a column for it.
+    known = {column.name.lower() for column in destination.columns}
+    width = len(frame.columns) - index_width(statement.data)
+    scanned = tuple(
+        (Column.new(column.name, column.type), at)
+        for at, column in enumerate(frame.columns)
+        if at < width or column.name.lower() in known
+    )
+    names = tuple(column.name for column, _ in scanned)
+    query = Query(Scan(frame, scanned), names)
     insert = Insert(statement.table, select_all(Resolved(this=Rows.of(query, "data"))), names)
     if statement.mode == "upsert":
         return upsert(context, Upsert(insert, statement.keys, None, "target"))
