@@ -390,3 +390,25 @@ def test_two_azure_accounts_each_get_their_own_signature(azure, monkeypatch):
     assert [storage.read(file).decode() for file in files.values()] == list(files)
     assert not any("authorization" in request.headers for request in azure.proxy.requests)
     assert Storage().read(files["test"]) == b"test"
+
+
+def test_copy_and_the_file_functions(place):
+    rows = "SELECT range x, range % 3 k FROM range(3000)"
+    with nunatak.connect(properties=place.properties) as con:
+        for name in "f.parquet", "f.csv.gz", "f.json":
+            con.sql(f"COPY (SELECT 0 x) TO '{place.root}/{name}'")
+            con.sql(f"COPY ({rows}) TO '{place.root}/{name}'")
+            assert rows_of(con, f"SELECT max(x) FROM '{place.root}/{name}'") == [(2999,)]
+        for _ in range(2):
+            con.sql(
+                f"COPY ({rows}) TO '{place.root}/p' (FORMAT parquet, PARTITION_BY k, OVERWRITE)"
+            )
+        for pattern in "p", "p/*/*.parquet", "p/**/data_[0-9].parquet":
+            query = (
+                f"SELECT count(*), max(x) FROM read_parquet('{place.root}/{pattern}') WHERE k = 1"
+            )
+            assert (rows_of(con, query), con.last_metrics.files_read) == ([(1000, 2998)], 1)
+        place.proxy.choose = lambda request: Fault(400) if request.body else None
+        with pytest.raises(errors.StorageError):
+            con.sql(f"COPY (SELECT 0 x) TO '{place.root}/f.parquet'")
+        assert rows_of(con, f"SELECT count(*) FROM '{place.root}/f.parquet'") == [(3000,)]

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nunatak.files.locations import Found
+from nunatak.files.parquet_types import annotated, intervals
 from nunatak.iceberg.faults import decoding
 from nunatak.scan.frames import FrameTable
 from nunatak.scan.groups import is_native_path
@@ -20,7 +21,7 @@ from nunatak.scan.layouts import Layout, shared_layout
 from nunatak.scan.remote import REQUESTS_AT_ONCE, PartialFile
 from nunatak.scan.threads import in_threads
 from nunatak.storage import Storage
-from nunatak_sql.arrow import WkbType, conform, extension_of, physical_type
+from nunatak_sql.arrow import conform, physical_type
 from nunatak_sql.errors import BindError
 from nunatak_sql.plan.expressions import Literal
 from nunatak_sql.tables import TableColumn
@@ -79,14 +80,9 @@ class ParquetFile:
 
     @cached_property
     def schema(self) -> pa.Schema:
-        """With the types that pyarrow takes for plain bytes."""
-        fields = [
-            _with_logical_type(field, self._leaves[field.name][1])
-            if field.name in self._leaves
-            else field
-            for field in self.fetch_footer()[1]
-        ]
-        return pa.schema(fields)
+        metadata, stored = self.fetch_footer()
+        with decoding("Parquet file", self.name):
+            return annotated(stored, metadata, {n: leaf for n, (_, leaf) in self._leaves.items()})
 
     @cached_property
     def columns(self) -> Sequence[TableColumn]:
@@ -175,7 +171,7 @@ class ParquetFile:
     def _physical(self, values: pa.Array, position: int) -> pa.Array:
         type, field = self.columns[position].type, self.schema.field(position)
         if type.kind is Kind.INTERVAL and pa.types.is_fixed_size_binary(values.type):
-            return _intervals(values)
+            return intervals(values)
         if type.holds_variant or (type.is_spatial and pa.types.is_nested(values.type)):
             table = pa.table([values], pa.schema([field]))
             return FrameTable(self.name, table).column(0).combine_chunks()
@@ -201,18 +197,6 @@ class ParquetFile:
                 )
 
 
-def _with_logical_type(field: pa.Field, leaf: Any) -> pa.Field:
-    logical = json.loads(leaf.logical_type.to_json())
-    if logical["Type"] == "Interval":
-        return field.with_type(pa.month_day_nano_interval())
-    if logical["Type"] not in ("Geometry", "Geography") or extension_of(field)[0]:
-        return field
-    metadata = {"crs": logical.get("crs") or "OGC:CRS84"}
-    if logical["Type"] == "Geography":
-        metadata["edges"] = logical.get("algorithm") or "spherical"
-    return field.with_type(WkbType(json.dumps(metadata).encode()))
-
-
 def _leaf_count(type: pa.DataType) -> int:
     if isinstance(type, pa.BaseExtensionType):
         return _leaf_count(type.storage_type)
@@ -231,16 +215,6 @@ def _may_hold(chunk: Any, comparison: str, constants: Sequence[Literal]) -> bool
     values = (c.value.encode() if isinstance(c.value, str) else c.value for c in constants)
     test = _MAY_HOLD[comparison]
     return any(v is not None and test(known.min_raw, known.max_raw, v) for v in values)
-
-
-def _intervals(stored: pa.Array) -> pa.Array:
-    """Parquet's are months, days and milliseconds."""
-    given = np.frombuffer(stored.buffers()[1], "<u4", 3 * len(stored), 12 * stored.offset)
-    parts = np.zeros(len(stored), [("months", "i4"), ("days", "i4"), ("nanos", "i8")])
-    parts["months"], parts["days"] = given[0::3], given[1::3]
-    parts["nanos"] = given[2::3].astype(np.int64) * 10**6
-    buffers = [stored.is_valid().buffers()[1], pa.py_buffer(parts.tobytes())]
-    return pa.Array.from_buffers(pa.month_day_nano_interval(), len(stored), buffers)
 
 
 def read_footers(files: Sequence[ParquetFile]) -> None:

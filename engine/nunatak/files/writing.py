@@ -103,6 +103,7 @@ def _csv_encoder(options: Options, names: Sequence[str], usual_delimiter: str) -
         null=_one_of(options.text, "nullstr", "null") or "",
         newline="\n" if newline is None else _ESCAPES.get(newline, newline),
         force_quote=names if forced == ["*"] else forced,
+        quote_spaces=True,
         escape_formulas=bool(options.switch("escape_formulas")),
     )
     return partial(write_csv, style=style)

@@ -44,7 +44,7 @@ def file_table(
         if "ndjson" in function:
             options = {"format": "newline_delimited", **options}
         return open_files(context, function, FORMATS[function], locations, options)
-    if (format := format_of(locations[0])) is None:
+    if (format := format_of(checked(locations[0]))) is None:
         raise BindError(
             f"The name {shown_location(locations[0])} does not tell the file's format. "
             "Use read_csv, read_json, read_parquet or iceberg_scan."

@@ -149,7 +149,7 @@ def _arguments(context: StatementContext, statement: CopyFrom | CopyTo) -> tuple
     if not isinstance(location, str):
         raise BindError("COPY takes the name of a file as a string.")
     options = Options(bind_options(statement.options, root_context(context), "COPY"), "COPY")
-    format = options.choice("format", _FORMATS) or format_of(location) or "csv"
+    format = options.choice("format", _FORMATS) or format_of(checked(location)) or "csv"
     return location, "json" if "json" in format else format, options
 
 
