@@ -103,6 +103,7 @@ class Completer:
         self, statement: list[Piece], before: list[Piece], parent: Name, wait: float
     ) -> Found:
         from nunatak.session.browsing import columns, members
+        from nunatak_sql.bind.file_functions import FUNCTIONS
 
         if not before and not parent:
             return [(word, "keyword", "") for word in _STATEMENTS]
@@ -110,7 +111,12 @@ class Completer:
             found = self._ask([(members, parent)], wait)
             if not parent:
                 found += [(name, "table", "") for name in _own_queries(statement)]
-            return sorted(found, key=lambda one: (one[1] not in ("table", "view"), one[0]))
+            found.sort(key=lambda one: (one[1] not in ("table", "view"), one[0]))
+            return (
+                found
+                if parent
+                else [*found, *((name, "function", "") for name in sorted(FUNCTIONS))]
+            )
         tables = list(_tables(statement))
         if parent:
             alias = parent[-1].lower()

@@ -3,6 +3,8 @@
 import io
 import json
 import random
+import subprocess
+import sys
 
 import pytest
 from click.testing import CliRunner
@@ -141,3 +143,12 @@ def test_every_help_has_an_example(program, group):
     for words in [[], *([name] for name in group.commands)]:
         examples = CliRunner().invoke(group, [*words, "--help"]).stdout.partition("Example")[2]
         assert " ".join([program, *words]) in examples
+
+
+def test_data_may_come_through_a_pipe(tmp_path):
+    command = [sys.executable, "-c", "from nunatak.cli.main import main; main()", "sql", tmp_path]
+    sql = "SELECT sum(n) AS n FROM read_csv('/dev/stdin')"
+    done = subprocess.run(
+        [*command, sql, "--format", "csv"], input=b"n\n1\n2\n", capture_output=True, timeout=60
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"n\n3\n", b"")

@@ -40,6 +40,7 @@ def con():
         ("UPDATE trips SET fa|", ["fare"]),
         ("SELECT extract(year FROM fa|) FROM trips", ["fare"]),
         ("WITH recent AS (FROM trips) FROM re|", ["recent"]),
+        ("FROM read_c|", ["read_csv"]),
         ("SELECT regexp_repl|", ["regexp_replace"]),
         ("SELECT 'FROM tr|", []),
         ("SELECT x.| FROM missing x", []),

@@ -46,9 +46,9 @@ def columns(session: Session, table: Sequence[str]) -> Found:
 
 def every_table(session: Session) -> list[tuple[str, ...]]:
     """The current catalog's tables and views as a statement would see them, none of them loaded."""
-    with session._call():
-        state = session._state
-        names = state.names(state.reading())
+
+    def look(context: StatementContext) -> list[tuple[str, ...]]:
+        state, names = context.state, context.names
         listing = names.scope.transaction(names.current)
         found: list[tuple[str, ...]] = [(name,) for name in state.registry.table_names()]
         for namespace in namespaces_below(listing):
@@ -56,6 +56,8 @@ def every_table(session: Session) -> list[tuple[str, ...]]:
                 is_near = namespace == names.namespace and not state.registry.table([each.name])
                 found.append((each.name,) if is_near else (*namespace, each.name))
         return sorted(found, key=lambda name: (len(name), name))
+
+    return session.inspect(look)
 
 
 @contextmanager
