@@ -18,13 +18,14 @@ class Group:
     label: str
     files: int
     bytes: int
-    is_flagged: bool = False
+    flagged: int = 0  # the part of its bar that a finding is about
 
 
 @dataclass(frozen=True, slots=True)
 class Deletes:
     label: str
-    files: int
+    holder: str  # "file" or "vector"
+    holders: int
     records: int
 
 
@@ -89,13 +90,14 @@ class Health:
             parts.append(m.callout(m.ORANGE, problem, finding.detail, " ", m.faint(finding.remedy)))
         parts += [] if c.findings else [m.callout(m.GREEN, m.bold(self._verdict()))]
         if c.statement:
-            preview = m.faint(" Add DRY RUN to see first what it would do.")
+            preview = m.faint(" (with DRY RUN after it, it only says what it would do)")
             parts.append(m.callout(m.BLUE, "Run ", m.bold(m.fixed(c.statement)), preview))
         if c.files:
             most = max(group.files for group in c.sizes)
+            key = "; orange files are due for compaction" * any(g.flagged for g in c.sizes)
             bars = (_bar_row(group, group.files, most) for group in c.sizes)
             parts += [
-                m.heading("File sizes", self._target()),
+                m.heading("File sizes", self._target() + key),
                 m.table(("Size of a file", "How many", "", ""), bars),
             ]
         if c.deletes:
@@ -131,15 +133,17 @@ class Health:
     def _spread(self) -> str:
         c = self._checkup
         largest = percent(c.partitions[0].bytes, c.bytes)
-        return f"the largest holds {largest} of the data; the median is {size(c.median_partition_bytes)}"
+        median = size(c.median_partition_bytes)
+        return f"the largest holds {largest} of the data; the median is {median}"
 
     def _gap(self) -> str:
         hidden = self._checkup.partition_count - len(self._checkup.partitions)
         return f"… {hidden:,} more" if hidden else ""
 
     def _deleted(self, deletes: Deletes) -> tuple[str, str, str, str]:
-        share = f"{percent(deletes.records, self._checkup.rows)} as many as rows"
-        return deletes.label, count(deletes.files, "file"), count(deletes.records, "delete"), share
+        share = f"{percent(deletes.records, self._checkup.rows)} of the row count"
+        holders = count(deletes.holders, deletes.holder)
+        return deletes.label, holders, count(deletes.records, "delete"), share
 
     def _deletes_row(self, deletes: Deletes) -> Html:
         label, files, records, share = self._deleted(deletes)
@@ -158,6 +162,8 @@ def _indented(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
 
 def _bar_row(group: Group, amount: int, most: int) -> Html:
     label, files, bytes = _figures(group)
-    bar = m.bar(amount, most, m.ORANGE if group.is_flagged else m.BLUE, 280)
+    bar = m.bar(amount, most, m.BLUE, 280, group.flagged)
     named = m.cell(m.tag("span", "", label, title=group.label), style="width:190px")
-    return m.row(named, m.cell(bar), m.number(files), m.number(bytes))
+    return m.row(
+        named, m.cell(bar), *(m.number(text * bool(group.files)) for text in (files, bytes))
+    )

@@ -41,7 +41,7 @@ def figure(title: str, *content: str) -> Html:
 
 
 def heading(text: str, remark: str = "") -> Html:
-    return tag("div", "margin:16px 0 4px", bold(text), " ", faint(remark))
+    return tag("div", "margin:16px 0 4px", bold(text), faint(f" · {remark}" if remark else ""))
 
 
 def bold(*content: str) -> Html:
@@ -83,11 +83,22 @@ def tiles(figures: Iterable[tuple[str, str]]) -> Html:
     return tag("div", "", *boxes)
 
 
-def bar(part: float, whole: float, colour: str, width: int = 140) -> Html:
-    """Anything above zero shows."""
-    filled = max(1.0, width * min(1.0, part / whole)) if part > 0 and whole > 0 else 0
-    inner = tag("span", f"display:block;height:10px;width:{filled:.1f}px;background-color:{colour}")
-    return tag("span", f"display:inline-block;width:{width}px;background-color:{GREY}22", inner)
+def bar(part: float, whole: float, colour: str, width: int = 140, flagged: float = 0) -> Html:
+    """Anything above zero shows. So much of the part as is `flagged` is orange."""
+    pieces = []
+    for amount, fill in ((flagged, ORANGE), (part - flagged, colour)):
+        if amount > 0 and whole > 0:
+            length = max(1.0, (width - 1) * min(1.0, amount / whole))
+            box = f"float:left;height:10px;width:{length:.1f}px"
+            pieces.append(tag("span", f"{box};background-color:{fill}"))
+    track = f"display:inline-block;height:10px;width:{width}px;background-color:{GREY}22"
+    return tag("span", track, *pieces)
+
+
+def one_line(*content: str, title: str = "") -> Html:
+    """Cut where its cell ends. The title shows on hover."""
+    style = "white-space:nowrap;overflow:hidden;text-overflow:ellipsis"
+    return tag("div", style, *content, title=title)
 
 
 def cell(*content: str, style: str = "") -> Html:

@@ -14,6 +14,7 @@ _DEEPEST = 24
 _INDENT = 12
 _COSTLY = 0.1  # of the time of all steps, or of all stages
 _FAR_OFF = 10  # times an estimate
+_ELASTIC = "width:100%;max-width:0"  # a cell that takes the room that the others leave
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -64,6 +65,7 @@ def draw_run(stages: Sequence[Stage], totals: Totals) -> str:
         parts += [m.heading("Costliest steps"), m.table((), rows, wide=True)]
     whole = sum(stage.seconds for stage in stages)
     holders = {places[step] for step in costly} | set(stages[-1:])
+    holders.update(sorted(stages, key=lambda stage: stage.seconds)[-1:])
     drawn = set(sorted(stages, key=lambda s: (s not in holders, -s.seconds))[:_MOST_STAGES])
     parts.append(m.heading("Stages", "in the order they ran; click one to open or close it"))
     for is_drawn, alike in itertools.groupby(stages, drawn.__contains__):
@@ -95,14 +97,14 @@ def _costly(step: Step, place: str, work: float) -> Html:
         m.cell(m.bar(step.seconds, work, m.ORANGE), style="width:140px;padding-left:0"),
         m.number(m.bold(percent(step.seconds, work))),
         m.number(duration(step.seconds)),
-        m.cell(_label(step, 60), style="width:70%;word-break:break-all"),
-        m.number(m.faint(shown(place, 40))),
+        m.cell(_label(step), style=_ELASTIC),
+        m.number(m.faint(place.partition(" (")[0])),
     )
 
 
 def _summary(stage: Stage, whole: float) -> Html:
     runs = f" in the last of {stage.runs:,} runs" if stage.runs > 1 else ""
-    time = m.tag("span", "display:inline-block;width:48px;text-align:right")
+    time = m.tag("span", "display:inline-block;width:12px")
     figures = duration(stage.seconds), time, m.bar(stage.seconds, whole, m.GREY)
     return m.tag(
         "summary",
@@ -113,7 +115,7 @@ def _summary(stage: Stage, whole: float) -> Html:
     )
 
 
-def _label(step: Step, longest: int) -> Html:
+def _label(step: Step) -> Html:
     """What the step does in bold, with a scan's table, and then its particulars."""
     if step.text.startswith(("Scan ", "Read ")) and " columns=[" in step.text:
         name, _, rest = step.text.partition(" columns=[")
@@ -122,7 +124,7 @@ def _label(step: Step, longest: int) -> Html:
         rest = f"{conditions} columns=[{columns}]" if conditions else f"columns=[{rest}"
     else:
         name, _, rest = step.text.partition(" ")
-    return m.join([m.bold(shown(name, 70)), " ", m.faint(shown(rest, longest), title=step.text)])
+    return m.one_line(m.bold(shown(name, 100)), " ", m.faint(shown(rest, 200)), title=step.text)
 
 
 def _tree(stage: Stage, work: float | None, costly: set[Step]) -> Html:
@@ -132,11 +134,18 @@ def _tree(stage: Stage, work: float | None, costly: set[Step]) -> Html:
     if len(steps) > _MOST_STEPS:
         slowest = sorted(steps, key=lambda step: -step.seconds)[: _MOST_STEPS // 2]
         kept = {*steps[: _MOST_STEPS // 2], *slowest}
+    # What was not counted may follow from what was.
+    counts = {step: step.rows for step in steps}
+    if work is not None:
+        for source, step in itertools.pairwise(reversed(steps)):
+            if step.rows is None and step.text.startswith("Project"):
+                counts[step] = counts[source]
+        counts[steps[0]] = stage.rows
     rows = []
     guided = zip(steps, _guides(steps), strict=True)
     for is_kept, alike in itertools.groupby(guided, lambda pair: pair[0] in kept):
         if is_kept:
-            rows += [_step(step, guides, work, step in costly) for step, guides in alike]
+            rows += [_step(s, counts[s], guides, work, s in costly) for s, guides in alike]
         else:
             rows.append(m.row(m.cell(m.faint(f"… {count(len(list(alike)), 'more step')}"))))
     headers = ["Step", ">Rows"] + ([] if work is None else [">Time", "", ""])
@@ -154,44 +163,46 @@ def _guides(steps: Sequence[Step]) -> list[frozenset[int]]:
     return found[::-1]
 
 
-def _step(step: Step, guides: frozenset[int], work: float | None, is_costly: bool) -> Html:
+def _step(
+    step: Step, rows: int | None, guides: frozenset[int], work: float | None, is_costly: bool
+) -> Html:
     depth, line = min(step.depth, _DEEPEST), f"1px solid {m.GREY}"
     shapes = [m.shape(d * _INDENT, f"top:0;bottom:0;border-left:{line}") for d in sorted(guides)]
     if depth:
         elbow = f"top:0;height:13px;width:7px;border-left:{line};border-bottom:{line}"
         shapes.append(m.shape(depth * _INDENT, elbow))
-    indent = f"position:relative;padding-left:{depth * _INDENT + 9}px"
-    cells = [m.cell(*shapes, _label(step, 110), _remarks(step), style=indent), _rows(step)]
-    if work is not None:
-        is_timed = step.rows is not None or step.seconds > 0
-        share = m.bar(step.seconds, work, m.ORANGE if is_costly else m.BLUE)
-        right = "text-align:right;white-space:nowrap"
+    indent = f"position:relative;padding-left:{depth * _INDENT + 9}px;{_ELASTIC}"
+    cells = [m.cell(*shapes, _label(step), _remarks(step), style=indent), _rows(step, rows)]
+    if work is not None and (step.rows is not None or step.seconds):
         cells += [
-            m.cell(duration(step.seconds) * is_timed, style=f"{right};width:60px"),
-            m.cell(percent(step.seconds, work) * is_timed, style=f"{right};width:40px;padding:0"),
-            m.cell(share if is_timed else "", style="width:140px"),
+            m.number(duration(step.seconds)),
+            m.number(percent(step.seconds, work)),
+            m.cell(m.bar(step.seconds, work, m.ORANGE if is_costly else m.BLUE)),
         ]
+    elif work is not None:
+        cells += [m.cell()] * 3
     return m.row(*cells, colour=m.ORANGE if is_costly else "")
 
 
-def _rows(step: Step) -> Html:
+def _rows(step: Step, rows: int | None) -> Html:
     estimate = f"~{step.estimate:,.0f}" if step.estimate < 1e15 else f"~{step.estimate:.0e}"
-    if step.rows is None:
+    if rows is None:
         return m.number(m.faint(estimate))
-    low, high = sorted((step.rows, step.estimate))
-    is_off = high >= 1000 and high >= _FAR_OFF * low
+    low, high = sorted((rows, step.estimate))
+    # A projection only repeats its input's error, and a sort under a limit keeps few on purpose.
+    is_own = not step.text.startswith(("Project", "Sort"))
+    is_off = is_own and high >= 1000 and high >= _FAR_OFF * low
     expected = m.tag("div", "font-size:11px;opacity:0.7", f"expected {estimate}") if is_off else ""
-    return m.number(m.tag("span", "", f"{step.rows:,}", title=f"expected {estimate}"), expected)
+    return m.number(m.tag("span", "", f"{rows:,}", title=f"expected {estimate}"), expected)
 
 
 def _remarks(step: Step) -> Html:
     pills = []
-    if step.files_total:
-        skipped = step.files_total - step.files_read
-        text = f"{skipped:,} of {count(step.files_total, 'file')} skipped"
-        pills.append(m.pill(text, m.GREEN if skipped else m.GREY))
+    if skipped := step.files_total - step.files_read:
+        pills.append(m.pill(f"{skipped:,} of {count(step.files_total, 'file')} skipped", m.GREEN))
     if step.spilled_bytes:
         pills.append(m.pill(f"spilled {size(step.spilled_bytes)}", m.ORANGE))
     if not pills and not step.remarks:
         return Html()
-    return m.tag("div", "font-size:11px", *pills, m.faint(" · ".join(step.remarks)))
+    text = " · ".join(step.remarks)
+    return m.tag("div", "font-size:11px", m.one_line(*pills, m.faint(text), title=text))

@@ -93,26 +93,26 @@ class _Files:
                 label = f"{size(low)} to {size(high)} (ideal)"
             else:
                 label = f"{size(start)} to {size(end)}" if start else f"under {size(end)}"
-            is_due = bool((inside & (self._is_joinable | self._is_large)).any())
-            yield Group(label, int(inside.sum()), int(self.sizes[inside].sum()), is_due)
+            due = int((inside & (self._is_joinable | self._is_large)).sum())
+            yield Group(label, int(inside.sum()), int(self.sizes[inside].sum()), due)
 
     def deletes(self) -> Iterator[Deletes]:
         by_position = self._content == layouts.POSITION_DELETES
-        for label, chosen in (
-            ("Deletion vectors", by_position & self._is_vector),
-            ("Position deletes", by_position & ~self._is_vector),
-            ("Equality deletes", self._content == layouts.EQUALITY_DELETES),
+        for label, holder, chosen in (
+            ("Deletion vectors", "vector", by_position & self._is_vector),
+            ("Position deletes", "file", by_position & ~self._is_vector),
+            ("Equality deletes", "file", self._content == layouts.EQUALITY_DELETES),
         ):
             if chosen.any():
-                yield Deletes(label, int(chosen.sum()), int(self.records[chosen].sum()))
+                yield Deletes(label, holder, int(chosen.sum()), int(self.records[chosen].sum()))
 
     def partitions(self) -> list[Group]:
         chosen = self.ranked
         if len(chosen) > _PARTITIONS_SHOWN:
             chosen = np.append(chosen[: _PARTITIONS_SHOWN - 1], chosen[-1])
         return [
-            Group(self._label(at), int(self._files[at]), int(self._bytes[at]), self._is_skewed(at))
-            for at in chosen.tolist()
+            Group(self._label(at), int(self._files[at]), held, held * self._is_skewed(at))
+            for at, held in zip(chosen.tolist(), self._bytes[chosen].tolist(), strict=True)
         ]
 
     def chores(self) -> Iterator[Finding]:
@@ -184,7 +184,7 @@ def _metadata_chores(table: IcebergTable, now_ms: int) -> Iterator[Finding]:
             id for id, s in metadata.specs.items() if all(f.transform.is_known for f in s.fields)
         ]
         if manifests := sum(map(len, plan_manifests(stored, known, to_fewer=True))):
-            detail = f"{count(manifests, 'manifest')} would fit in half as many or fewer."
+            detail = f"{manifests:,} could be merged."
             yield Finding("Many manifests", detail, "Rewriting them makes planning quicker.")
     if may_delete_files(stored) and (old := len(Retention(now_ms).expired(metadata)[1])):
         detail = f"{old:,} of {len(metadata.snapshots):,} outlived the table's retention."
