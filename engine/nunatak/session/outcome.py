@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from nunatak.execution.control import refuse_reentry
 from nunatak.execution.metrics import Metrics
+from nunatak.files.sampling import SampleTooSmallError
 from nunatak.session.faults import translating
 from nunatak_sql import types
 from nunatak_sql.arrow import result_schema
@@ -47,6 +48,7 @@ class Outcome:
         self.has_rows = True  # as opposed to a count or an acknowledgement
         self.written: int | None = None
         self.explanation: Explanation | None = None
+        self.again: Callable[[], Outcome] | None = None  # with types from every row of its files
         self._batches = iter(batches)
         self._first: pa.RecordBatch | None = None
         self._failure: Error | None = None
@@ -91,7 +93,12 @@ class Outcome:
         self._first = next(self, None)
 
     def table(self) -> pa.Table:
-        batches = list(self)
+        try:
+            batches = list(self)
+        except SampleTooSmallError:
+            if self.again is None:
+                raise
+            return self.again().table()
         with translating():
             return pa.Table.from_batches(batches, self.schema)
 

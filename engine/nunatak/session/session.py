@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 from nunatak.execution.control import refuse_reentry
+from nunatak.files.sampling import SampleTooSmallError, samples_everything, sampling_everything
 from nunatak.session.context import Activity, StatementContext
 from nunatak.session.faults import hide_secrets, translating
 from nunatak.session.outcome import Outcome, count, success
@@ -233,11 +234,24 @@ class Session:
         try:
             with self._context(statement, activity, arguments) as context:
                 outcome = execute(context, statement)
+        except SampleTooSmallError:
+            if samples_everything():
+                raise
+            with sampling_everything():
+                return self._execute(statement, activity, arguments)
         except Error as error:  # out here, since another writer may win the name at commit
             if statement.excuses(error):
                 return count()
             raise
-        return _timed(outcome, context) if statement.writes else outcome
+        if statement.writes:
+            return _timed(outcome, context)
+        if not samples_everything():
+            outcome.again = lambda: self._execute_again(statement, arguments)
+        return outcome
+
+    def _execute_again(self, statement: Statement, arguments: Arguments) -> Outcome:
+        with self._call() as activity, sampling_everything():
+            return self._execute(statement, activity, arguments)
 
     @contextmanager
     def _context(
