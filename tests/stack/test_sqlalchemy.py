@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 import sqlalchemy as sa
 from sqlalchemy import orm
+from sqlalchemy.dialects import postgresql
 
 import nunatak
 
@@ -93,6 +94,7 @@ def test_expressions(engine):
         (document["a'"]["b"][1].as_string(), "x"),
         (document["a'", "b", 0].as_integer(), 5),
         (numbers[1], 4),
+        (postgresql.array([1, 2]), [1, 2]),
         (numbers[2:3], [5, 6]),
     ]
     with engine.connect() as con:

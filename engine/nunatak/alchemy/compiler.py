@@ -34,11 +34,11 @@ class QueryCompiler(compiler.SQLCompiler):
     def visit_now_func(self, function: Any, **options: Any) -> str:
         return "now()"
 
-    def visit_aggregate_strings_func(self, function: Any, **options: Any) -> str:
-        return f"string_agg{self.function_argspec(function, **options)}"
+    def visit_aggregate_strings_func(self, fn: Any, **options: Any) -> str:
+        return f"string_agg{self.function_argspec(fn, **options)}"
 
     def visit_array(self, array: Any, **options: Any) -> str:
-        return f"[{self.visit_clauselist(array, **options)}]"
+        return f"[{', '.join(self.process(item, **options) for item in array.clauses)}]"
 
     def visit_empty_set_expr(self, element_types: Any, **options: Any) -> str:
         return f"SELECT {', '.join('NULL' for _ in element_types or [None])} WHERE false"
@@ -102,7 +102,7 @@ class DefinitionCompiler(compiler.DDLCompiler):
         return self.sql_compiler.render_literal_value(value, types.String())
 
     def get_column_specification(self, column: Any, **options: Any) -> str:
-        text: str = super().get_column_specification(column, **options)  # type: ignore[no-untyped-call]
+        text: str = super().get_column_specification(column, **options)
         return text if column.comment is None else f"{text} COMMENT {self._text(column.comment)}"
 
     def post_create_table(self, table: Any) -> str:
