@@ -180,7 +180,7 @@ class _JsonReader:
 
 
 def _readable(type: SqlType) -> SqlType:
-    """Shapes are read as text, WKT or GeoJSON, which COPY then casts."""
+    """Shapes are read as WKT, which COPY then casts."""
     if type.is_spatial:
         return types.VARCHAR
     return replace(type, children=tuple(map(_readable, type.children)))
