@@ -55,8 +55,7 @@ def is_number(type: pa.DataType) -> bool:
 
 
 def _shape_text(wkb: pa.Array) -> pa.Array:
-    from nunatak.execution.functions.spatial.formats import as_wkt
-    from nunatak.execution.functions.spatial.shapes import Shapes
+    from nunatak.shapes import Shapes, as_wkt
 
     try:
         return as_wkt(Shapes(wkb))

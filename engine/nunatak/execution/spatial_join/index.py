@@ -9,8 +9,8 @@ from nunatak.execution.functions.spatial.box_tests import Operand, holds
 from nunatak.execution.functions.spatial.boxed import Boxed, Picked
 from nunatak.execution.functions.spatial.calls import translated
 from nunatak.execution.functions.spatial.predicates import EXACT_TESTS
-from nunatak.execution.functions.spatial.shapes import Values
 from nunatak.kernels.rtree import RTree
+from nunatak.shapes import Values
 from nunatak_sql.optimize.spatial_terms import Closeness
 from nunatak_sql.stopping import checkpoint
 

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from nunatak.execution.functions.spatial.calls import Operation, planar
-from nunatak.execution.functions.spatial.shapes import (
+from nunatak.execution.reductions.arrays import running_total
+from nunatak.shapes import (
     LINE,
     MULTILINE,
     POINT,
@@ -22,7 +23,6 @@ from nunatak.execution.functions.spatial.shapes import (
     spherely,
     to_wkb,
 )
-from nunatak.execution.reductions.arrays import running_total
 
 _TYPE_NAMES = np.array(
     [

@@ -12,7 +12,9 @@ from nunatak.execution.expressions.aggregation import AggregateImplementation, A
 from nunatak.execution.expressions.fragments import python
 from nunatak.execution.functions.spatial.calls import to_arrow, translated
 from nunatak.execution.functions.spatial.constructions import collected, lines_through, rectangles
-from nunatak.execution.functions.spatial.shapes import (
+from nunatak.execution.reductions.frames import Groups
+from nunatak.execution.reductions.reduction import Reduction
+from nunatak.shapes import (
     Shapes,
     Values,
     from_sphere,
@@ -21,8 +23,6 @@ from nunatak.execution.functions.spatial.shapes import (
     spherely,
     to_wkb,
 )
-from nunatak.execution.reductions.frames import Groups
-from nunatak.execution.reductions.reduction import Reduction
 from nunatak_sql import types
 from nunatak_sql.plan.expressions import AggregateCall, Call, Expr
 from nunatak_sql.stopping import checkpoint

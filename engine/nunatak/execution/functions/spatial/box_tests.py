@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from nunatak.execution.functions.spatial.calls import Function, Operation
-from nunatak.execution.functions.spatial.shapes import Shapes, Values, shapely
+from nunatak.shapes import Shapes, Values, shapely
 
 if TYPE_CHECKING:
     from nunatak.execution.functions.spatial.boxed import Boxed

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from nunatak.execution.functions.spatial.shapes import Shapes, Values, on_unit_sphere, shapely
 from nunatak.kernels import wkb
+from nunatak.shapes import Shapes, Values, on_unit_sphere, shapely
 
 _LEAST_RADIUS = 6_300_000.0  # metres; less than the Earth's, by any model and anywhere
 _SLACK = 1e-9  # far more than any rounding, relative to a distance or to a coordinate

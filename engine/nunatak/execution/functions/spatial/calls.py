@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from nunatak.execution.expressions.fragments import Context, null, python, sql
-from nunatak.execution.functions.spatial.shapes import Shapes, check_degrees, shapely, to_wkb
+from nunatak.shapes import Shapes, check_degrees, shapely, to_wkb
 from nunatak_sql import arrow, types
 from nunatak_sql.errors import DataError, Error, NotSupportedError
 from nunatak_sql.plan.expressions import Call, Cast, Expr, Literal

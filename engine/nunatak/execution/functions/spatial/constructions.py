@@ -10,7 +10,7 @@ import numpy as np
 
 from nunatak.execution.functions.spatial.calls import Operation, planar
 from nunatak.execution.functions.spatial.projections import project
-from nunatak.execution.functions.spatial.shapes import (
+from nunatak.shapes import (
     COLLECTION,
     LINE,
     MULTIPOINT,

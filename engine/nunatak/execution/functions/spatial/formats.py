@@ -11,11 +11,11 @@ import pyarrow as pa
 from nunatak.execution.expressions.fragments import Context, pc, text
 from nunatak.execution.expressions.text_arrays import buffers
 from nunatak.execution.functions.spatial.calls import Operation, planar, relabelled, to_arrow
-from nunatak.execution.functions.spatial.shapes import (
+from nunatak.shapes import (
     COLLECTION,
-    MULTIPOINT,
     Shapes,
     Values,
+    as_wkt,
     off_the_globe,
     shapely,
 )
@@ -27,7 +27,6 @@ from nunatak_sql.types import Kind, SqlType
 
 Parser = Callable[[Values, str], Values]
 
-_ALL_DIGITS = 330  # GEOS then writes the fewest that read back the same
 _MAX_COLLECTIONS = 1000  # GEOS recurses into each
 # The member of GeoJSON's first edition, which PostGIS and GDAL still write and GEOS skips.
 _GEOJSON_CRS = r'"crs"\s*:\s*\{[^}]*EPSG:(?:[\d.]*:)?(?P<srid>\d{1,9})"'
@@ -148,29 +147,6 @@ def _read_wkb(
 
 def _place(column: Values | None) -> str:
     return "" if column is None else f' for column "{column[0]}"'
-
-
-def as_wkt(shapes: Shapes) -> pa.Array:
-    if not (axes := shapes.flat_points()):
-        return _wkt_by_geos(shapes)
-    x, y = (pa.array(axis).cast(pa.string()) for axis in axes)
-    texts = pc.binary_join_element_wise("POINT (", x, " ", y, ")", "")
-    # Arrow and GEOS write the same digits, but differ on when to use an exponent.
-    sizes = np.abs(axes)
-    is_plain = ((sizes >= 1e-3) & (sizes < 1e9)) | ((sizes == 0) & ~np.signbit(axes))
-    if (rest := ~is_plain.all(axis=0)).any():
-        texts = pc.replace_with_mask(texts, rest, _wkt_by_geos(Shapes(shapes.wkb.filter(rest))))
-    return texts
-
-
-def _wkt_by_geos(shapes: Shapes) -> pa.Array:
-    texts = pa.array(shapely.to_wkt(shapes.plane, rounding_precision=_ALL_DIGITS), pa.string())
-    if not np.isin(shapely.get_type_id(shapes.plane), (MULTIPOINT, COLLECTION)).any():
-        return texts
-    # As in DuckDB and PostGIS, the points of a MULTIPOINT have no brackets of their own. Beside an
-    # empty one, GEOS could not read that back.
-    bare = pc.replace_substring_regex(texts, r"(\(|, )\(([-+.e\d ]+)\)", r"\1\2")
-    return pc.if_else(pc.match_substring_regex(texts, r"(\(|, )EMPTY|NaN|Inf"), texts, bare)
 
 
 def lower_spatial_cast(context: Context, cast: Cast) -> Expr:

@@ -9,7 +9,7 @@ import numpy as np
 from nunatak.execution.functions.spatial import sphere
 from nunatak.execution.functions.spatial.box_tests import with_box_test
 from nunatak.execution.functions.spatial.calls import Operation, planar
-from nunatak.execution.functions.spatial.shapes import Shapes, Values, shapely
+from nunatak.shapes import Shapes, Values, shapely
 
 _CONVERSES = {
     "contains": "within",

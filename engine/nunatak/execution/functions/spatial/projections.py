@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from typing import Any
 
-from nunatak.execution.functions.spatial.shapes import Values, pyproj
+from nunatak.shapes import Values, pyproj
 
 
 def project(source: str, target: str, always_xy: bool, *axes: Values) -> Any:

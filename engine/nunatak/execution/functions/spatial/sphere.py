@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from nunatak.execution.functions.spatial.shapes import (
+from nunatak.shapes import (
     COLLECTION,
     LINE,
     MULTILINE,

@@ -15,6 +15,7 @@ from nunatak_sql.errors import DataError
 Values = npt.NDArray[Any]
 POINT, LINE, RING, POLYGON, MULTIPOINT, MULTILINE, MULTIPOLYGON, COLLECTION = range(8)  # shapely's
 _WORTH_SHARING = 64  # bytes in a value, from which finding repeats costs less than decoding them
+_ALL_DIGITS = 330  # GEOS then writes the fewest that read back the same
 
 
 class _Library:
@@ -183,3 +184,30 @@ def require_types(values: Values, allowed: tuple[int, ...], what: str) -> Values
 
 def only_where(kept: Values, values: Values) -> Values:
     return np.where(kept, values, np.array(None))
+
+
+def as_wkt(shapes: Shapes) -> pa.Array:
+    import pyarrow.compute as pc
+
+    if not (axes := shapes.flat_points()):
+        return _wkt_by_geos(shapes)
+    x, y = (pa.array(axis).cast(pa.string()) for axis in axes)
+    texts = pc.binary_join_element_wise("POINT (", x, " ", y, ")", "")
+    # Arrow and GEOS write the same digits, but differ on when to use an exponent.
+    sizes = np.abs(axes)
+    is_plain = ((sizes >= 1e-3) & (sizes < 1e9)) | ((sizes == 0) & ~np.signbit(axes))
+    if (rest := ~is_plain.all(axis=0)).any():
+        texts = pc.replace_with_mask(texts, rest, _wkt_by_geos(Shapes(shapes.wkb.filter(rest))))
+    return texts
+
+
+def _wkt_by_geos(shapes: Shapes) -> pa.Array:
+    import pyarrow.compute as pc
+
+    texts = pa.array(shapely.to_wkt(shapes.plane, rounding_precision=_ALL_DIGITS), pa.string())
+    if not np.isin(shapely.get_type_id(shapes.plane), (MULTIPOINT, COLLECTION)).any():
+        return texts
+    # As in DuckDB and PostGIS, the points of a MULTIPOINT have no brackets of their own. Beside an
+    # empty one, GEOS could not read that back.
+    bare = pc.replace_substring_regex(texts, r"(\(|, )\(([-+.e\d ]+)\)", r"\1\2")
+    return pc.if_else(pc.match_substring_regex(texts, r"(\(|, )EMPTY|NaN|Inf"), texts, bare)
