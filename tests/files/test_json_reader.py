@@ -11,7 +11,7 @@ import pytest
 from nunatak.files.format import InputFile, Request
 from nunatak.files.json import blocks, reader
 from nunatak.files.sampling import SampleTooSmallError, sampling_everything
-from nunatak.kernels import json_records
+from nunatak.kernels import json_members, json_records
 from nunatak.variants.nesting import as_result
 from nunatak_sql import arrow
 from nunatak_sql.bind.types import bind_type
@@ -245,6 +245,9 @@ def test_plain_records_need_no_python_values(monkeypatch):
     monkeypatch.setattr(reader._JsonReader, "_by_value", None)
     record = {"id": 2**60, "x": 0.1 + 0.2, "d": "2024-01-02", "n": None, "s": [{"t": "é"}]}
     assert len(read(json.dumps([record] * 3, indent=1))[1]) == 3
+    text = '{"j": {"k": [1.50, "\\u00e9 "]}, "v": [1]}\n{"j": true, "v": null}{}'
+    rows = [('{"k":[1.50,"é "]}', "[1]"), ("true", None), (None, None)]
+    assert read(text, {"j": "JSON", "v": "VARIANT"})[1] == rows
 
 
 def _random_value(rng, shape):
@@ -291,9 +294,24 @@ def test_both_parsers_agree_on_whole_and_damaged_files(monkeypatch, seed):
         monkeypatch.setattr(blocks, "BLOCK_BYTES", rng.choice([64, 300, 10_000]))
         quick = _outcome(bytes(data))
         with monkeypatch.context() as patch:
-            patch.setattr(reader, "read_columns", lambda *_: None)
+            patch.setattr(reader, "read_columns", lambda *_, **__: None)
             assert _outcome(bytes(data)) == quick, data
         assert is_damaged or len(quick[1]) == len(records)
+
+
+def test_cutting_a_member_stays_inside_its_arrays():
+    rng = random.Random(0)
+    for _ in range(1000):
+        value = _random_value(rng, _random_shape(rng))
+        text = bytearray(json.dumps({"b": 1, "a": value}, indent=rng.choice([None, 1])).encode())
+        text[rng.randrange(1, len(text))] = rng.choice(b'"\\,:[]{} 0')
+        data, key = np.frombuffer(bytes(text), np.uint8), np.frombuffer(b"a", np.uint8)
+        outcomes = []
+        for cut in (json_members.cut, json_members.cut.py_func):
+            out, offsets = np.zeros(len(data), np.uint8), np.zeros(2, int)
+            is_plain = cut(data, np.array([[0, len(data)]]), key, data.copy(), out, offsets)
+            outcomes.append(is_plain and json.loads(out[: offsets[1]].tobytes() or "null"))
+        assert outcomes == [is_plain and json.loads(text).get("a")] * 2
 
 
 def test_the_scanner_stays_inside_its_arrays():

@@ -47,7 +47,11 @@ class Builder:
         except BadValueError:
             raise
         except DataError as error:
-            raise _bad(layout, path, str(error)) from None
+            cause = str(error)
+            if not layout.is_detected and (layout.type == types.DATE or layout.type.is_timestamp):
+                option = "dateformat" if layout.type == types.DATE else "timestampformat"
+                cause += f" The option {option} names another spelling."
+            raise _bad(layout, path, cause) from None
 
     def objects(self, values: list[Any], layout: Layout, path: str) -> list[Any]:
         objects = self._only(dict, values, layout, path)

@@ -2,46 +2,84 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
 from nunatak.files.json.blocks import Block
 from nunatak.files.json.shapes import Layout
+from nunatak.kernels.json_records import Bytes
+from nunatak.variants import tape
+from nunatak.variants.nesting import from_outside
 from nunatak_sql import arrow, types
 from nunatak_sql.errors import DataError
 from nunatak_sql.types import Kind
 
 
 def read_columns(
-    block: Block, row: Layout, positions: Sequence[int], zone: str, ignores_keys: bool
+    block: Block,
+    row: Layout,
+    positions: Sequence[int],
+    zone: str,
+    ignores_keys: bool,
+    takes_documents: bool = True,
 ) -> list[pa.Array] | None:
     """None if the block holds anything that needs a closer look."""
     if not block.holds_only_objects():
         return None
-    fields = [
-        pa.field(row.keys[i], _parsed_type(row.children[i]))
-        for i in (sorted(set(positions)) if ignores_keys else range(len(row.keys)))
-    ]
-    text = block.data[block.records[0, 0] : block.records[-1, 1]] + b"\n"
+    read = sorted(set(positions)) if ignores_keys else range(len(row.keys))
+    types_read = {i: _parsed_type(row.children[i]) for i in read}
+    documents = [i for i in read if row.children[i].type.kind in (Kind.JSON, Kind.VARIANT)]
     try:
-        table = pyarrow.json.read_json(
-            pa.BufferReader(text),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
-            pyarrow.json.ParseOptions(
-                explicit_schema=pa.schema(fields),
-                unexpected_field_behavior="ignore" if ignores_keys else "error",
-            ),
-        )
-        table.validate(full=True)
-        if table.num_rows != len(block):
-            return None
+        try:
+            table, texts = _parse(block, block.data, row, types_read, ignores_keys), {}
+            if any(table[row.keys[i]].null_count < len(table) for i in documents):
+                raise DataError("A document is a boolean.")
+        except (pa.ArrowInvalid, DataError):
+            if not (documents and takes_documents):
+                return None
+            rest = np.frombuffer(block.data, np.uint8).copy()
+            texts = {i: _cut(block, row.keys[i], rest) for i in documents}
+            types_read |= dict.fromkeys(documents, pa.int8())
+            table = _parse(block, rest.tobytes(), row, types_read, ignores_keys)
         return [
-            _finish(table[row.keys[i]].combine_chunks(), row.children[i], block, zone)
+            (from_outside(texts[i]) if row.children[i].type == types.VARIANT else texts[i])
+            if i in texts
+            else _finish(table[row.keys[i]].combine_chunks(), row.children[i], block, zone)
             for i in positions
         ]
     except (pa.ArrowException, DataError, OverflowError):
         return None
+
+
+def _parse(
+    block: Block, data: bytes, row: Layout, read: dict[int, pa.DataType], ignores_keys: bool
+) -> pa.Table:
+    text = data[block.records[0, 0] : block.records[-1, 1]] + b"\n"
+    table = pyarrow.json.read_json(
+        pa.BufferReader(text),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+        pyarrow.json.ParseOptions(
+            explicit_schema=pa.schema([(row.keys[i], type) for i, type in read.items()]),
+            unexpected_field_behavior="ignore" if ignores_keys else "error",
+        ),
+    )
+    table.validate(full=True)
+    if table.num_rows != len(block):
+        raise DataError("A malformed record has run into the next.")
+    return table
+
+
+def _cut(block: Block, key: str, rest: Bytes) -> pa.Array:
+    """The JSON text of a key's values, which become 0 in `rest`."""
+    from nunatak.kernels.json_members import cut
+
+    out, offsets = np.empty(len(rest), np.uint8), np.zeros(len(block) + 1, np.int64)
+    data, name = tape.frozen(block.data), tape.frozen(key.encode())
+    if not cut(data, block.records, name, rest, out, offsets):
+        raise DataError("A record is not plain.")
+    return tape.binary(out[: offsets[-1]].copy(), offsets, np.diff(offsets) > 0).view(pa.string())
 
 
 def _parsed_type(layout: Layout) -> pa.DataType:

@@ -87,7 +87,8 @@ class _JsonReader:
         if shape.kinds != {dict} or not shape.members or block.has_long_integers:
             return False
         row = shape.detected_fields("", list(shape.members), is_final=False)
-        return read_columns(block, row, range(len(row.keys)), "UTC", False) is not None
+        positions = range(len(row.keys))
+        return read_columns(block, row, positions, "UTC", False, takes_documents=False) is not None
 
     def _are_records(self, shape: Shape, declared: Mapping[str, SqlType] | None) -> bool:
         """Whether each key is a column, or else each value a row of one column."""
