@@ -70,7 +70,7 @@ def test_other_codecs(con, ending):
 def test_text_that_looks_like_something_else_comes_back(con):
     texts = [" x ", "", None, "NULL", "007", "1,5", "a\r\nb", "#c"]
     con.sql("CREATE TABLE t AS SELECT 1 n, unnest(?) s; COPY t TO 'f.csv'", [texts])
-    con.sql("DELETE FROM t; COPY t FROM 'f.csv'")
+    con.sql("DELETE FROM t; COPY t FROM 'f.csv' (ALLOW_QUOTED_NULLS false)")
     assert set(con.sql("SELECT s FROM t")[0].to_pylist()) == set(texts)
 
 
@@ -168,7 +168,7 @@ def test_a_folder_that_holds_files(con):
 
 
 def test_standard_output(con, capfd):
-    con.sql("COPY (SELECT '=1' a) TO STDOUT (ESCAPE_FORMULAS)")
+    assert con.sql("COPY (SELECT '=1' a) TO STDOUT (ESCAPE_FORMULAS)").num_rows == 0
     assert capfd.readouterr().out == "a\n'=1\n"
 
 

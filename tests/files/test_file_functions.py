@@ -292,3 +292,13 @@ def test_a_view_of_the_catalog_reads_no_files(con):
     for source in ("'f.parquet'", '"f.parquet"', "read_parquet('f.parquet')"):
         with pytest.raises(errors.BindError, match="cannot read files"):
             con.sql(f"CREATE VIEW v AS FROM {source}")
+
+
+def test_a_statement_that_starts_over_still_has_its_pipe(con):
+    os.mkfifo("pipe")
+    data = b"code\n" + b"1234567\n" * 600_000 + b"007\n"
+    threading.Thread(target=Path("pipe").write_bytes, args=(data,), daemon=True).start()
+    con.sql("COPY (FROM read_csv('pipe')) TO 'f.parquet'")
+    assert con.sql("SELECT min(code) m, count(*) n FROM 'f.parquet'").to_pylist() == [
+        {"m": "007", "n": 600_001}
+    ]

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property
 from itertools import accumulate
@@ -32,7 +32,7 @@ _BATCH_ROWS = 32_768
 _BUFFER_BYTES = 2**20
 _FLOATS = ("FLOAT", "DOUBLE")
 _SIGNED = (Kind.TINYINT, Kind.SMALLINT, Kind.INTEGER, Kind.BIGINT, Kind.DATE)
-_MAY_HOLD = {
+_MAY_HOLD: dict[str, Callable[[Any, Any, Any], bool]] = {
     "=": lambda low, high, value: low <= value <= high,
     "<": lambda low, _, value: low < value,
     "<=": lambda low, _, value: low <= value,

@@ -59,7 +59,7 @@ def _as_option(arg: Syntax) -> tuple[str, Syntax] | None:
 
 
 def _word(node: Syntax) -> str | None:
-    names = node.args.get("parts", ()) if isinstance(node, Name) else ()
+    names = node.args.get("parts", []) if isinstance(node, Name) else []
     return str(names[0]) if len(names) == 1 else None
 
 

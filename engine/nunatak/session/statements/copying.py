@@ -14,7 +14,7 @@ from nunatak.files.table import FileTable
 from nunatak.files.writing import choose_style
 from nunatak.session.context import StatementContext
 from nunatak.session.file_tables import open_files, require_access
-from nunatak.session.outcome import Outcome, count
+from nunatak.session.outcome import Outcome, count, success
 from nunatak.session.rows.target import find_destination
 from nunatak.session.statements.queries import as_shown
 from nunatak.session.statements.tables import insert
@@ -103,7 +103,9 @@ def copy_to(context: StatementContext, statement: CopyTo) -> Outcome:
         rows = cleanup.enter_context(closing(as_shown(context, context.stream(query))))
         if folder is None:
             rows.start()  # so that a pipe gets no header from a query that fails at once
-            return count(style.write(storage, location, rows.schema, rows), rows.metrics)
+            total = style.write(storage, location, rows.schema, rows)
+            # A front end would print a count after the rows, into the same stream.
+            return success() if location == "/dev/stdout" else count(total, rows.metrics)
         schema = pa.schema(list(rows.schema)[: len(stored)])
         return count(
             folder.write(style, schema, rows, context.settings.temp_directory), rows.metrics
