@@ -35,6 +35,8 @@ class Grant:
 class Credentials:
     """One table's grants. `refresh` fetches them anew, and is called by one thread at a time."""
 
+    is_vended = True  # whether they come from a catalog
+
     def __init__(
         self, grants: Sequence[Grant], refresh: Callable[[], Sequence[Grant]] | None = None
     ) -> None:

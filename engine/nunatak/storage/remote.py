@@ -64,6 +64,7 @@ class Remote:
     def call(self, verb: str, location: str, request: Callable[[Store], T]) -> T:
         """Every request goes through here, so each may be the one that meets new credentials."""
         failures, first_failure, is_renewed = 0, 0.0, False
+        is_vended = self.credentials is not None and self.credentials.is_vended
         with self._interruptible():
             while True:
                 grant, properties = self._access(location)
@@ -94,7 +95,7 @@ class Remote:
                 if trouble is Trouble.MISSING and verb == "write":
                     cause = "the store knows no such place or upload. Check the bucket and endpoint"
                 cause = without_secrets(cause, {**properties, "uri": location}).rstrip(".")
-                if trouble is Trouble.REFUSED and grant:
+                if trouble is Trouble.REFUSED and grant and is_vended:
                     cause += ". The catalog lent these credentials, so ask for the privilege there"
                 kind = _ERRORS.get(trouble, StorageError)
                 raise kind(f"Cannot {verb} {shown_location(location)}: {cause}.")

@@ -86,6 +86,10 @@ class Store(ABC):
     def explain(self, error: Exception) -> StoreError:
         """What an exception of the store's client means."""
 
+    def current_keys(self) -> dict[str, str]:
+        """The credentials in use, as properties; none if the store's own properties say all."""
+        return {}
+
     def native(self, location: str) -> NativeStore | None:
         return None
 

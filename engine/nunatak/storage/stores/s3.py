@@ -132,6 +132,22 @@ class S3Store(Store):
                 status = 503 if code in _PASSING else 403 if code == "AccessDenied" else 400
                 raise self.answered(status, f"{code} for {failure.get('Key')}")
 
+    def current_keys(self) -> dict[str, str]:
+        """What the role, the profile or the environment yields now, as properties."""
+        return {} if self._system.anon else run(self._current_keys())
+
+    async def _current_keys(self) -> dict[str, str]:
+        await self._system.set_session()
+        if (source := await self._system.session.get_credentials()) is None:
+            raise boto.NoCredentialsError()
+        keys = await source.get_frozen_credentials()
+        found = {"s3.access-key-id": keys.access_key, "s3.secret-access-key": keys.secret_key}
+        if keys.token:
+            found["s3.session-token"] = keys.token
+        if expiry := getattr(source, "_expiry_time", None):
+            found["s3.session-token-expires-at-ms"] = str(int(expiry.timestamp() * 1000))
+        return found
+
     def native(self, location: str) -> NativeStore | None:
         properties = self._properties
         if (
