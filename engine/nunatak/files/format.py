@@ -44,6 +44,8 @@ class Reader(Protocol):
     A column may have another type than the target's, such as VARCHAR, and is then cast.
     """
 
+    is_guessed: bool  # rows that were not looked at may need other types, and no option says so
+
     @property
     def columns(self) -> Sequence[TableColumn]: ...
 
@@ -57,3 +59,13 @@ class Reader(Protocol):
 
 
 OpenReader = Callable[[Request], Reader]
+
+
+def misplaced_name(stored: Sequence[str], wanted: Sequence[str]) -> str | None:
+    """A name that both have, but whose values would go into another column by position.
+
+    >>> misplaced_name(["B", "a", "z"], ["a", "b", "c"]), misplaced_name(["a", "z"], ["a", "b"])
+    ('B', None)
+    """
+    places = {name.lower(): at for at, name in enumerate(wanted)}
+    return next((n for at, n in enumerate(stored) if places.get(n.lower(), at) != at), None)

@@ -40,6 +40,7 @@ class TextFile:
     def __init__(self, reader: Reader, file: InputFile) -> None:
         self.name = file.name
         self.columns = reader.columns
+        self.is_guessed = reader.is_guessed
         self._reader = reader
         self._file = file
 
@@ -78,6 +79,10 @@ class FileTable(EstimatedTable):
         position = len(self.columns) if position is None else position
         self.columns[position : position + 1] = [column]
         self.constants[position] = values
+
+    @property
+    def is_guessed(self) -> bool:
+        return any(isinstance(part, TextFile) and part.is_guessed for part in self.parts)
 
     def position_of(self, name: str) -> int | None:
         return _position(self.columns, name)
@@ -126,7 +131,8 @@ def open_table(
         own = [column for column in request.target if column.name.lower() not in given]
         request = replace(request, target=own)
     if format == "parquet":
-        parts, estimate = _parquet_parts(found, options, storage, unites)
+        is_copied = request.target is not None
+        parts, estimate = _parquet_parts(found, options, storage, unites, is_copied)
     else:
         parts, estimate = _text_parts(format, found, options, request, storage, unites)
     table = FileTable(
@@ -147,15 +153,22 @@ def open_table(
 
 
 def _parquet_parts(
-    found: Sequence[Found], options: Options, storage: Storage, unites: bool
+    found: Sequence[Found], options: Options, storage: Storage, unites: bool, is_copied: bool
 ) -> tuple[Sequence[Part], int | None]:
     from nunatak.files.parquet import ROW_NUMBER, ParquetFile, read_footers
 
     numbers_rows = bool(options.switch(ROW_NUMBER))
     options.finish()
     parts = [ParquetFile(each, storage, numbers_rows) for each in found]
-    if unites:
+    if unites or is_copied:
         read_footers(parts)
+    for part in parts if is_copied and not unites else ():
+        for column in part.columns:
+            if _position(parts[0].columns, column.name) is None:
+                raise BindError(
+                    f'COPY would lose the column "{column.name}" of {part.name}, which '
+                    f"{parts[0].name} lacks. With union_by_name = true, files may differ."
+                )
     return parts, parts[0].metadata.num_rows * len(parts)
 
 
@@ -193,6 +206,10 @@ def _fits(stored: SqlType, wanted: SqlType) -> bool:
     """Whether a cast either keeps each value or fails."""
     if stored == wanted or wanted == VARCHAR or (stored.is_integer and wanted.is_integer):
         return True
+    if wanted.is_floating and not stored.is_floating:
+        return (
+            stored.is_integer and physical_type(stored).bit_width < physical_type(wanted).bit_width
+        )
     return implicit_cost(stored, wanted) is not None and try_common_type([stored, wanted]) == wanted
 
 

@@ -56,6 +56,7 @@ def write_csv(
     if unknown := wanted - {name.lower() for name in names}:
         raise ProgrammingError(f'FORCE_QUOTE names "{min(unknown)}", which is not a column.')
     forced = [name.lower() in wanted for name in names]
+    is_alone = len(names) == 1
 
     def write(fields: list[pa.Array]) -> None:
         lines = pc.binary_join_element_wise(*fields, style.delimiter)
@@ -64,18 +65,20 @@ def write_csv(
         output.write(_joined(lines, "", style.newline))
 
     if style.header:
-        write([_csv_field(pa.array([name]), style, False) for name in names])
+        write([_csv_field(pa.array([name]), style, False, is_alone) for name in names])
     count = 0
     for batch in _batches(reader):
         pairs = zip(batch.columns, forced, strict=True)
-        write([_csv_field(column, style, is_forced) for column, is_forced in pairs])
+        write([_csv_field(column, style, is_forced, is_alone) for column, is_forced in pairs])
         count += batch.num_rows
     return count
 
 
-def _csv_field(column: pa.Array, style: CsvStyle, is_forced: bool) -> pa.Array:
+def _csv_field(column: pa.Array, style: CsvStyle, is_forced: bool, is_alone: bool) -> pa.Array:
     text = as_text(column)
     marks = {*style.delimiter, style.quote, "\r", "\n"}
+    if is_alone:  # no delimiter shows, so a reader would take any of these for it
+        marks |= {",", ";", "\t", "|"}
     if style.escape_formulas:
         marks |= {",", ";", "\t"}  # a spreadsheet may split the line at any of them
         if not is_number(column.type):

@@ -218,6 +218,13 @@ class StatementContext:
             self._file_tables[key] = file_table(self, function, locations, options)
         return self._file_tables[key]
 
+    @property
+    def may_widen(self) -> bool:
+        """Whether late rows of a file may need other types, and the statement can start over."""
+        if not any(getattr(table, "is_guessed", False) for table in self._file_tables.values()):
+            return False
+        return not any(isinstance(t, FrameTable) and t.is_stream for t in self._current.values())
+
     def _run_over(self, sql: str, tables: Mapping[str, IcebergTable]) -> Outcome:
         inner = copy.copy(self)
         inner._current, inner._changes = {(name,): table for name, table in tables.items()}, []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import weakref
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,8 @@ from nunatak_sql.types import Kind, SqlType
 
 if TYPE_CHECKING:
     from nunatak.execution.explain import Explanation
+
+_HELD_ROWS, _HELD_BYTES = 100_000, 32 * 2**20  # of a result that may have to start over
 
 _own_readers: weakref.WeakSet[pa.RecordBatchReader] = weakref.WeakSet()
 
@@ -49,8 +52,10 @@ class Outcome:
         self.written: int | None = None
         self.explanation: Explanation | None = None
         self.again: Callable[[], Outcome] | None = None  # with types from every row of its files
+        self.may_widen = False  # those types may differ
         self._batches = iter(batches)
-        self._first: pa.RecordBatch | None = None
+        self._ahead: deque[pa.RecordBatch] = deque()
+        self._is_begun = False  # a reader knows the types
         self._failure: Error | None = None
         self._finish: Callable[[], object] = lambda: None
 
@@ -69,13 +74,11 @@ class Outcome:
     def __next__(self) -> pa.RecordBatch:
         if self._failure is not None:
             raise self._failure
-        batch, self._first = self._first, None
-        if batch is None:
-            batch = self._compute()
-        if batch is None:
-            self._finish()
+        self.start()
+        self._is_begun = True
+        if not self._ahead:
             raise StopIteration
-        return batch
+        return self._ahead.popleft()
 
     def _compute(self) -> pa.RecordBatch | None:
         try:
@@ -90,25 +93,76 @@ class Outcome:
 
     def start(self) -> None:
         """Compute the first batch, so that most errors are raised now."""
-        self._first = next(self, None)
+        if self._failure is not None:
+            raise self._failure
+        if not self._ahead:
+            self._advance()
+
+    def _advance(self) -> bool:
+        try:
+            batch = self._compute()
+        except SampleTooSmallError:
+            if self._is_begun or not self._start_over():
+                raise
+            batch = self._compute()
+        if batch is None:
+            self._finish()
+            return False
+        self._ahead.append(batch)
+        return True
+
+    def _start_over(self) -> bool:
+        """Only this statement is run again, and it is one that writes nothing."""
+        again, self.again, self.may_widen = self.again, None, False
+        if again is None:
+            return False
+        self.close()
+        self._ahead.clear()
+        self._failure = QueryInterruptedError("The query failed when it started over.")
+        other = again()
+        self.schema, self.types, self.metrics = other.schema, other.types, other.metrics
+        self._batches, self._finish, self._failure = other, other.close, None
+        return True
+
+    def settle(self) -> None:
+        """Make the types final, for a reader that cannot take rows back.
+
+        A small result proves them by ending. A large one costs a look at every row of its files.
+        """
+        rows = size = 0
+        while self.may_widen and not self._is_begun and self._failure is None and self._advance():
+            rows, size = rows + self._ahead[-1].num_rows, size + self._ahead[-1].nbytes
+            if rows > _HELD_ROWS or size > _HELD_BYTES:
+                self._start_over()
+        self._is_begun = True
+
+    def drain(self) -> None:
+        try:
+            deque(self, 0)
+        except SampleTooSmallError:
+            if not self._start_over():
+                raise
+            deque(self, 0)
 
     def table(self) -> pa.Table:
         try:
             batches = list(self)
         except SampleTooSmallError:
-            if self.again is None:
+            if not self._start_over():
                 raise
-            return self.again().table()
+            batches = list(self)
         with translating():
             return pa.Table.from_batches(batches, self.schema)
 
     def reader(self) -> pa.RecordBatchReader:
+        self.settle()
         reader = pa.RecordBatchReader.from_batches(self.schema, self)
         _own_readers.add(reader)
         return reader
 
     def rows(self) -> Iterator[tuple[Any, ...]]:
         self.start()
+        self.settle()
         return _Rows(self)
 
     def close(self) -> None:

@@ -5,7 +5,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from nunatak.execution.control import refuse_reentry
 from nunatak.files.sampling import SampleTooSmallError, samples_everything, sampling_everything
@@ -29,6 +29,9 @@ from nunatak_sql.parse.statements import Script, parse_name
 from nunatak_sql.plan.statements import DropTable, Explain, Insert, Statement
 from nunatak_sql.stopping import stoppable
 
+if TYPE_CHECKING:
+    from nunatak.files.locations import Found
+
 T = TypeVar("T")
 
 
@@ -50,8 +53,8 @@ class Session:
             arguments = match_parameters(script, parameters)
             outcome = None
             for statement in script.statements:
-                for _ in outcome or ():  # an earlier query's error stops the script
-                    pass
+                if outcome is not None:  # an earlier query's error stops the script
+                    outcome.drain()
                 outcome = self._execute(statement, activity, arguments)
             outcome = outcome or success()
             outcome.metrics.planning_seconds += parse_seconds
@@ -246,11 +249,16 @@ class Session:
         if statement.writes:
             return _timed(outcome, context)
         if not samples_everything():
-            outcome.again = lambda: self._execute_again(statement, arguments)
+            pipes = activity.pipes
+            outcome.again = lambda: self._execute_again(statement, arguments, pipes)
+            outcome.may_widen = context.may_widen
         return outcome
 
-    def _execute_again(self, statement: Statement, arguments: Arguments) -> Outcome:
+    def _execute_again(
+        self, statement: Statement, arguments: Arguments, pipes: "dict[str, Found]"
+    ) -> Outcome:
         with self._call() as activity, sampling_everything():
+            activity.pipes = pipes  # which have nothing more to give
             return self._execute(statement, activity, arguments)
 
     @contextmanager

@@ -1,5 +1,6 @@
 """Cuts a file into blocks of whole rows, and those into columns of text."""
 
+import codecs
 import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
@@ -28,6 +29,11 @@ class Block:
     line: int  # the number of its first line
     is_plain: bool  # pyarrow reads its quotes rightly
 
+    @property
+    def has_quotes(self) -> bool:
+        quote = self.layout.dialect.quote
+        return bool(quote) and quote in self.text
+
     def columns(self, places: Sequence[int]) -> list[pa.Array]:
         """Some columns as trimmed text, with NULLs and without the empty rows."""
         columns = self._plain_columns(places) if self.is_plain else None
@@ -49,18 +55,19 @@ class Block:
         """None if the rows need tidying one by one."""
         layout, dialect = self.layout, self.layout.dialect
         wanted = [*places, *range(layout.width, layout.fields)]
+        skips_blanks = self.options.skip_empty_rows or layout.width > 1
         try:
-            columns = self._parse(self.text, layout.fields, wanted, self.options.skip_empty_rows)
+            columns = self._parse(self.text, layout.fields, wanted, skips_blanks)
         except pa.ArrowInvalid:
             return None
         is_empty = np.ones(len(columns[0]), bool)
         for index, column in enumerate(columns):
             if _is_padded(column, dialect.padding):
-                has_usual_nulls = self.options.nullstr == ("",) and self.options.allow_quoted_nulls
-                if not has_usual_nulls or self._may_quote_padding():
+                if self.options.nullstr != ("",) or self._may_quote_padding():
                     return None
-                column = pc.ascii_trim(column, dialect.padding.decode())
-                column = columns[index] = pc.if_else(pc.equal(column, ""), None, column)
+                trimmed = pc.ascii_trim(column, dialect.padding.decode())
+                is_blank = pc.and_(pc.equal(trimmed, ""), pc.not_equal(column, ""))
+                column = columns[index] = pc.if_else(is_blank, None, trimmed)
             if index >= len(places) and column.null_count < len(column):
                 return None
             if is_empty.any():
@@ -72,7 +79,7 @@ class Block:
 
     def _may_quote_padding(self) -> bool:
         quote, spaces = self.layout.dialect.quote, self.layout.dialect.padding
-        if not quote or quote not in self.text:
+        if not self.has_quotes:
             return False
         return any(
             b"%c%s" % (s, quote) in self.text or b"%s%c" % (quote, s) in self.text for s in spaces
@@ -90,6 +97,8 @@ class Block:
         dialect, names = self.layout.dialect, [str(place) for place in range(fields)]
         if not text:
             return [pa.array([], pa.string()) for _ in places]
+        if text.startswith(codecs.BOM_UTF8):  # part of a value here, but pyarrow would drop it
+            text = codecs.BOM_UTF8 + text
         table = arrow_csv.read_csv(
             pa.BufferReader(text),
             arrow_csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
@@ -118,7 +127,7 @@ class Block:
             empty.add(2 * self.layout.dialect.quote)
         for start, fields in self.layout.dialect.rows(self.text):
             is_empty = empty.issuperset(fields)
-            if is_empty and options.skip_empty_rows:
+            if is_empty and (options.skip_empty_rows or (width > 1 and fields == [b""])):
                 continue
             if len(fields) != width:
                 is_short = len(fields) < width and not (options.null_padding or is_empty)

@@ -33,6 +33,7 @@ class Layout:
     header: tuple[str, ...] | None
     width: int  # the number of columns; 0 in an empty file
     fields: int  # of a usual row, which may end with delimiters
+    is_exported: bool = False  # it starts as a database writes it, and as a spreadsheet does not
 
 
 class _Row(NamedTuple):
@@ -93,7 +94,21 @@ def find_layout(file: InputFile, options: Options, expected: Sequence[str] | Non
         is_first = options.skip_empty_rows or any(row.filled for row in rows if row.line < top.line)
         return Layout(dialect, skipped + (top.line if is_first else 0), None, width, fields)
     below = next((row.line for row in rows if row.line > top.line), end)
-    return Layout(dialect, skipped + below, tuple(top.cells[:width]), width, fields)
+    is_exported = skipped + top.line == 0 and _starts_plainly(text, dialect, top, options)
+    return Layout(dialect, skipped + below, tuple(top.cells[:width]), width, fields, is_exported)
+
+
+def _starts_plainly(text: bytes, dialect: Dialect, header: _Row, options: Options) -> bool:
+    """Whether the header has a usual delimiter, no needless quotes or spaces, and a bare LF."""
+    if not all(header.cells) or not (options.delim or dialect.delim in b",\t"):
+        return False
+    _, fields = next(dialect.rows(text))
+    marks = set(dialect.delim + dialect.quote + b"\r\n")
+    for field in fields:
+        name = dialect.unquoted(field)
+        if name != field and name == name.strip() and marks.isdisjoint(name):
+            return False
+    return text.startswith(dialect.delim.join(fields) + b"\n")
 
 
 def quoting_error(name: str, line: int, dialect: Dialect, text: bytes) -> DataError:

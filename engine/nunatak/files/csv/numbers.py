@@ -129,7 +129,8 @@ def _may_be_codes(texts: pa.Array) -> bool:
 
 def _are_grouped_codes(texts: pa.Array) -> bool:
     """Such as 192.168.100.200 or 123 456 789: amounts would not all be of one such length."""
-    shapes = (r"\d{3}(?:\.\d{3}){3}", r"\d{3} \d{3} \d{3}", r"\d{3}\.\d{3}\.\d{3}")
+    address = r"\d{1,3}(?:\.(?:1\d\d|2[0-4]\d|25[0-5])){3}"
+    shapes = (address, r"\d{3}(?:\.\d{3}){3}", r"\d{3} \d{3} \d{3}", r"\d{3}\.\d{3}\.\d{3}")
     return any(all_match(texts, shape) for shape in shapes)
 
 

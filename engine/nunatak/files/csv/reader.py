@@ -1,18 +1,19 @@
 """Names the columns of CSV files, samples them for their types, and streams their rows."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from itertools import islice
+from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from nunatak.files.ahead import in_order
 from nunatak.files.csv.blocks import Block, blocks_of
 from nunatak.files.csv.columns import Column, MisfitError, Notations
 from nunatak.files.csv.layout import Layout, find_layout
 from nunatak.files.csv.options import Options, read_options
-from nunatak.files.format import InputFile, Reader, Request
+from nunatak.files.format import InputFile, Reader, Request, misplaced_name
 from nunatak.files.sampling import SampleTooSmallError, samples_everything
 from nunatak_sql import types
 from nunatak_sql.errors import BindError, DataError, NotSupportedError, suggestion
@@ -20,7 +21,7 @@ from nunatak_sql.tables import TableColumn
 from nunatak_sql.types import SqlType
 
 _SAMPLED_FILES = 10
-_MAX_THREADS = 8  # one thread cannot cut blocks for more
+_TEXTS = (types.VARCHAR, types.BLOB)
 
 
 def open_reader(request: Request) -> Reader:
@@ -54,6 +55,7 @@ class _CsvReader:
                 )
         self._columns = [Column(type, notations, layout.dialect.delim == b",") for type in declared]
         self._is_sampled = options.sample_size != -1 and not samples_everything()
+        self.is_guessed = False
         self._survey()
         self.columns = [
             TableColumn(name, column.type)
@@ -65,18 +67,42 @@ class _CsvReader:
 
         def convert(block: Block) -> pa.RecordBatch:
             self._request.check_interrupt()
-            texts = block.columns([places[position] for position in positions] or [0])
             if not positions:
-                return pa.record_batch(texts, names=["any"]).select([])
+                return pa.record_batch(block.columns([0]), names=["any"]).select([])
+            texts = self._texts(block, positions, places)
             arrays = [
                 self._values(block, position, places[position], text)
                 for position, text in zip(positions, texts, strict=True)
             ]
             return pa.record_batch(arrays, names=[self._names[p] for p in positions])
 
-        threads = min(self._request.threads // len(self._request.files), _MAX_THREADS)
-        with closing(blocks_of(file, self._layout(file), self._options)) as blocks:
-            yield from _in_order(convert, blocks, threads)
+        with self._blocks(file) as blocks:
+            yield from in_order(convert, blocks, self._request.threads // len(self._request.files))
+
+    def _blocks(self, file: InputFile) -> "closing[Generator[Block, None, None]]":
+        layout, options, target = self._layout(file), self._options, self._request.target
+        if target and layout.is_exported:  # so that COPY FROM undoes COPY TO
+            exact: dict[str, Any] = {"allow_quoted_nulls": False}
+            if all(column.nullable for column in target):
+                exact["skip_empty_rows"] = False
+            given = self._request.options
+            options = replace(options, **{k: v for k, v in exact.items() if k not in given})
+        return closing(blocks_of(file, layout, options))
+
+    def _texts(
+        self, block: Block, positions: Sequence[int], places: Sequence[int]
+    ) -> list[pa.Array]:
+        texts = block.columns([places[position] for position in positions])
+        target = self._request.target
+        if target and self._options.allow_quoted_nulls and not block.options.allow_quoted_nulls:
+            nulls = pa.array(self._options.nullstr, pa.string())
+            for at, position in enumerate(positions):
+                # Only in text can "" be a value.
+                if target[position].type not in _TEXTS and block.has_quotes:
+                    is_null = pc.is_in(texts[at], nulls)
+                    if is_null.true_count:
+                        texts[at] = pc.if_else(is_null, None, texts[at])
+        return texts
 
     def _values(self, block: Block, position: int, place: int, texts: pa.Array) -> pa.Array:
         try:
@@ -97,19 +123,26 @@ class _CsvReader:
         for index, file in enumerate(files):
             rows, wanted = 0, self._unsettled(index < sampled)
             if not wanted:
+                self._note_unseen_rows()
                 return
             places = self._places(file)
-            with closing(blocks_of(file, self._layout(file), self._options)) as blocks:
+            with self._blocks(file) as blocks:
                 for block in blocks:
                     self._request.check_interrupt()
-                    texts = block.columns([places[position] for position in wanted])
+                    texts = self._texts(block, wanted, places)
                     for position, text in zip(wanted, texts, strict=True):
                         self._columns[position].see(text)
                     rows += len(texts[0])
                     is_short = not self._is_sampled or rows < self._options.sample_size
                     if not (wanted := self._unsettled(is_short and index < sampled)):
+                        if not self._given and next(blocks, None):
+                            self._note_unseen_rows()
                         break
         self._unsettled(False)
+
+    def _note_unseen_rows(self) -> None:
+        if self._is_sampled and "sample_size" not in self._request.options and not self._given:
+            self.is_guessed = not all(column.is_text for column in self._columns)
 
     def _unsettled(self, is_sampling: bool) -> list[int]:
         columns = list(enumerate(self._columns))
@@ -144,22 +177,13 @@ class _CsvReader:
                 f"{file.name} has the columns {header}, but the first file has {self._header}. "
                 "Pass union_by_name=true to combine them."
             )
+        if self._request.target and (name := misplaced_name(header, self._names)):
+            raise DataError(
+                f"COPY fills ({', '.join(self._names)}) by position, but {file.name} has "
+                f"{name!r} in another place: ({', '.join(header)}). List the columns after the "
+                "table's name, in the file's order."
+            )
         return range(count)
-
-
-def _in_order(
-    convert: Callable[[Block], pa.RecordBatch], blocks: Iterator[Block], threads: int
-) -> Iterator[pa.RecordBatch]:
-    """Convert a few blocks ahead. A small file starts no threads."""
-    yield from map(convert, islice(blocks, 1 if threads > 1 else None))
-    pending: deque[Future[pa.RecordBatch]] = deque()
-    with ThreadPoolExecutor(max(threads, 1), "nunatak-csv") as pool:
-        for block in blocks:
-            pending.append(pool.submit(convert, block))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        for future in pending:
-            yield future.result()
 
 
 def _unique_names(header: Sequence[str]) -> list[str]:

@@ -2,14 +2,14 @@
 
 import json
 import sys
-from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
+from nunatak.files.ahead import in_order
 from nunatak.files.format import InputFile, Reader, Request
 from nunatak.files.json.blocks import Block, read_blocks
 from nunatak.files.json.by_value import BadValueError, Builder
@@ -26,7 +26,6 @@ from nunatak_sql.types import Kind, SqlType
 # The sample goes on until it has both.
 _SAMPLE_RECORDS = 20_480
 _SAMPLE_BYTES = 16 * 2**20
-_MAX_THREADS = 8
 
 
 def open_reader(request: Request) -> Reader:
@@ -50,6 +49,7 @@ class _JsonReader:
             self._options = options = replace(options, records=False)
         if samples_everything() and options.sample_size is None and not declared:
             self._options = options = replace(options, sample_size=sys.maxsize)
+        self.is_guessed = False
         shape = self._sample(is_brief=bool(declared), may_skip=True)
         if shape.needs_decimals and not declared:  # whose scale depends on every number
             shape = self._sample(is_brief=False, may_skip=False)
@@ -66,6 +66,7 @@ class _JsonReader:
         size = total = 0
         files = self._request.files
         is_whole = options.sample_size == sys.maxsize
+        is_cut = len(files) > options.maximum_sample_files
         for file in files if is_whole else files[: options.maximum_sample_files]:
             count = 0
             with self._blocks(file) as blocks:
@@ -80,7 +81,9 @@ class _JsonReader:
                         if count >= options.sample_size:
                             break
                     elif is_brief or (total >= _SAMPLE_RECORDS and size >= _SAMPLE_BYTES):
+                        is_cut = is_cut or is_brief or next(blocks, None) is not None
                         break
+        self.is_guessed = is_cut and not is_brief and options.sample_size is None
         return shape
 
     def _adds_nothing(self, block: Block, shape: Shape) -> bool:
@@ -119,23 +122,9 @@ class _JsonReader:
             raise DataError(f"{self._request.files[0].name}: {printable(str(error))}") from None
 
     def batches(self, file: InputFile, positions: Sequence[int]) -> Iterator[pa.RecordBatch]:
-        threads = min(self._request.threads, _MAX_THREADS)
-        pending: deque[Future[pa.RecordBatch]] = deque()
-        with self._blocks(file) as blocks, ThreadPoolExecutor(threads) as pool:
-            while True:
-                try:
-                    block = next(blocks, None)
-                except DataError:
-                    for earlier in pending:  # whose fault may be the cause
-                        earlier.result()
-                    raise
-                if block is None:
-                    break
-                pending.append(pool.submit(self._batch, block, positions))
-                if len(pending) > threads:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+        with self._blocks(file) as blocks:
+            convert = partial(self._batch, positions=positions)
+            yield from in_order(convert, blocks, self._request.threads)
 
     def _batch(self, block: Block, positions: Sequence[int]) -> pa.RecordBatch:
         arrays, builder = None, self._builder

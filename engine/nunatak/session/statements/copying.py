@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
+from nunatak.files.format import misplaced_name
 from nunatak.files.locations import checked, format_of
 from nunatak.files.options import Options
 from nunatak.files.partitioned import PartitionedFolder
@@ -53,8 +55,26 @@ def copy_from(context: StatementContext, statement: CopyFrom) -> Outcome:
         for column, at in zip(target, _positions(table, target), strict=True)
     )
     names = tuple(column.name for column in target)
-    rows = Rows.of(Query(Scan(table, fields), names), "file")
+    values = [
+        (column.name, _from_text(column, to.type) if format == "csv" else column)
+        for (column, _), to in zip(fields, target, strict=True)
+    ]
+    rows = Rows.of(Query(project(Scan(table, fields), values), names), "file")
     return insert(context, Insert(statement.table, select_all(Resolved(this=rows)), names))
+
+
+def _from_text(text: Column, type: types.SqlType) -> Expr:
+    """COPY TO spells nested values as JSON, whose escapes a cast from text would misread."""
+    if not type.children or type.holds_variant:
+        return text
+    document = cast(cast(cast(text, types.JSON), _blobs_as_text(type)), type)
+    return call("if", call("json_valid", text), document, cast(text, type))
+
+
+def _blobs_as_text(type: types.SqlType) -> types.SqlType:
+    if type == types.BLOB:
+        return types.VARCHAR
+    return replace(type, children=tuple(map(_blobs_as_text, type.children)))
 
 
 def _positions(table: FileTable, target: Sequence[TableColumn]) -> list[int]:
@@ -63,7 +83,7 @@ def _positions(table: FileTable, target: Sequence[TableColumn]) -> list[int]:
     partitions = {name: at for name, at in named.items() if at in table.constants}
     stored = [name for name in named if name not in partitions]
     wanted = [c.name.lower() for c in target if c.name.lower() not in partitions]
-    if len(stored) != len(wanted) or (stored != wanted and set(stored) == set(wanted)):
+    if len(stored) != len(wanted) or misplaced_name(stored, wanted):
         raise BindError(
             f"COPY fills ({', '.join(wanted)}) by position, but {table.name} has "
             f"({', '.join(stored)}). List the columns after the table's name, "
