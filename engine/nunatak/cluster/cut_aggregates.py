@@ -9,6 +9,7 @@ from nunatak_sql.functions.ranges import sum_bounds
 from nunatak_sql.functions.resolve import call, resolve_aggregate
 from nunatak_sql.optimize.facts import Facts
 from nunatak_sql.optimize.partial_aggregates import groups_exactly
+from nunatak_sql.optimize.predicates import cannot_fail
 from nunatak_sql.plan.expressions import (
     AggregateCall,
     Column,
@@ -20,11 +21,8 @@ from nunatak_sql.plan.expressions import (
 from nunatak_sql.plan.nodes import Aggregate, Assignment, Node, Project, passed
 from nunatak_sql.types import BIGINT, DOUBLE
 
-_MERGED_BY = {"count": "sum", "count_if": "sum"} | {
-    name: name
-    for name in ("sum", "min", "max", "any_value")
-    + ("bool_and", "bool_or", "bit_and", "bit_or", "bit_xor")
-}
+_MERGE_THEMSELVES = "sum min max any_value bool_and bool_or bit_and bit_or bit_xor"
+_MERGED_BY = {"count": "sum", "count_if": "sum"} | {f: f for f in _MERGE_THEMSELVES.split()}
 _EXACT_DOUBLE_DIGITS = 18
 
 
@@ -42,6 +40,8 @@ def cut_aggregate(node: Aggregate, part: Part, exchanges: Exchanges) -> Part:
         value = next(iter(counted))[0]
         has_many_groups = bool(hash_keys(keys)) and groups > options.small_rows
         can_split &= len(counted) == 1 and can_hash(value) and not has_many_groups
+        # Hashing evaluates the value for the rows that a FILTER leaves out, too.
+        can_split &= cannot_fail(value) or all(a.filter is None for a in calls if a.distinct)
         if can_split and not part.keys_among([*keys, value]):
             part = exchanges.partitioned(part, hash_keys([*keys, value]))
     if not can_split:
