@@ -1,8 +1,9 @@
-"""An interrupt is noticed in each phase of planning."""
+"""An interrupt is noticed in each phase of planning, and inside a join."""
 
 import pytest
 
 import nunatak
+from nunatak.execution.control import Control
 from nunatak.scan import layouts, snapshot_files
 from nunatak.scan.threads import in_threads
 from nunatak_sql.bind.context import Context
@@ -45,3 +46,23 @@ def test_threads_keep_the_order_and_give_the_first_failure(threads):
     assert in_threads(str, range(100), threads) == list(map(str, range(100)))
     with pytest.raises(KeyError, match="50"):
         in_threads(dict.fromkeys(range(50)).__getitem__, range(100), threads)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT count(*) FROM range(20000) a(x), range(20000) b(y) WHERE x + y < 0",
+        "FROM range(20000) a(x) WHERE EXISTS (FROM range(20000) b(y) WHERE x + y < 0)",
+        "FROM range(20000) a(x) JOIN range(20000) b(y) ON x % 2 = y % 2 AND x + y < 0",
+    ],
+)
+def test_a_join_that_finds_no_pairs_looks_whether_it_was_stopped(con, monkeypatch, sql):
+    original = Control.callback
+
+    def interrupting(control):
+        control.stop()
+        return original(control)
+
+    monkeypatch.setattr(Control, "callback", interrupting)
+    with pytest.raises(nunatak.QueryInterruptedError):
+        con.sql(sql)

@@ -227,9 +227,10 @@ class Lowering:
                 f"({writer.key(a)} IS NOT DISTINCT FROM {writer.key(b)})"
                 for a, b in pairs + null_safe
             ]
-        tests += [f"({writer.join_condition(all_of(rest))})"] if rest else []
         if self._estimator.may_explode(join):
+            # It comes first, since AND skips what follows a test that no pair passes.
             tests.append(self._stage.stop_check())
+        tests += [f"({writer.join_condition(all_of(rest))})"] if rest else []
         build, probe = sides if join.build_left else reversed(sides)
         # In brackets of its own, a join's first input would be parsed twice, at every level.
         probed = join.right if join.build_left else join.left
