@@ -1,10 +1,12 @@
 """Stages, EXPLAIN, stopping, and the end of the process."""
 
+import re
 import subprocess
 import sys
 import threading
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 import nunatak
@@ -39,6 +41,20 @@ def test_analyze_gives_real_rows(star):
     assert "actual 10,000" in next(line for line in lines if "Join" in line)
     assert "actual 1," in next(line for line in lines if "Aggregate" in line)
     assert "actual" not in str(star.explain(JOIN))
+
+
+def test_analyze_counts_the_rows_of_scans_from_memory(con):
+    con.register("few", pa.table({"i": [1, 2, 3]}))
+    con.register("more", pa.table({"i": range(50)}))
+    lines = str(con.explain("SELECT sum(i) FROM few JOIN more USING (i)", analyze=True))
+    assert re.search(r"Scan few .*actual 3,", lines)
+    assert re.search(r"Join .*actual 3,", lines)
+    con.sql("CREATE TABLE t AS SELECT range AS i, range % 3 AS k FROM range(200000)")
+    for _ in range(4):
+        lines = str(con.explain("SELECT k, sum(i) FROM t GROUP BY k", analyze=True))
+    assert "read: cached" in lines
+    assert re.search(r"Scan default.t .*actual 200,000,", lines)
+    assert "1 rows" not in str(con.explain("SELECT sum(i) FROM few", analyze=True))
 
 
 def test_a_plan_shows_markup_as_text(star):

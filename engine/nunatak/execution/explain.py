@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from nunatak.drawing.plan import Stage, Step, Totals, draw_estimates, draw_run
+from nunatak.drawing.wording import count
 from nunatak.execution.measurements import Measurement, measure
 from nunatak.execution.metrics import Metrics
 from nunatak.execution.runner import StageReport
@@ -36,7 +37,8 @@ class Explanation:
         margin = "  " if self._totals else ""
         for stage in self._stages:
             if self._totals:
-                yield f"{stage.title}  [{stage.rows:,} rows, {_milliseconds(stage.seconds)}]"
+                rows = count(stage.rows, "row")
+                yield f"{stage.title}  [{rows}, {_milliseconds(stage.seconds)}]"
             for step in stage.steps:
                 indent = margin + "  " * step.depth
                 yield f"{indent}{step.text}  [{', '.join(_figures(step))}]"
@@ -96,7 +98,7 @@ def _steps(
 
 
 def _figures(step: Step) -> Iterator[str]:
-    yield f"~{step.estimate:,.0f} rows"
+    yield f"~{step.estimate:,.0f} row{'s' * (not 0.5 < step.estimate < 1.5)}"
     if step.rows is not None:
         yield from (f"actual {step.rows:,}", _milliseconds(step.seconds))
     if step.spilled_bytes:

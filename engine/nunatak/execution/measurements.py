@@ -21,6 +21,8 @@ from nunatak_sql.plan.nodes import (
 )
 
 _COLUMN = re.compile(r"\bc(\d+)\b")
+_FIRST_KEYS = re.compile(r" on=\[\(c(\d+)@\d+, c(\d+)@\d+\)")
+_KEEP_ALL_ROWS = ("ProjectionExec", "RepartitionExec", "CoalescePartitionsExec")
 _KINDS: dict[str, type[Node]] = {
     "Join": Join,
     "Aggregate": Aggregate,
@@ -47,6 +49,16 @@ def measure(plan: Node, physical: ExecutionPlan) -> dict[Node, Measurement]:
     return crediting.measured
 
 
+def _rows_taken(operator: ExecutionPlan, side: int) -> int | None:
+    """How many rows it read from one of its inputs, if its metrics tell."""
+    text, metrics = operator.display(), operator.metrics()
+    if metrics and text.startswith("HashJoinExec"):
+        return metrics.sum_by_name(("build_input_rows", "input_rows")[side])
+    if metrics and text.startswith(_KEEP_ALL_ROWS) and "fetch=" not in text:
+        return metrics.output_rows
+    return None
+
+
 class _Crediting:
     """An operator's text names the columns that it reads, and so the scans that lie below it."""
 
@@ -66,7 +78,12 @@ class _Crediting:
         if not children:
             owner = hint or (self._leaves[0] if len(self._leaves) == 1 else None)
             return self._add(owner, operator, counts_rows=True)
-        owners = [self.credit(child, hint if len(children) == 1 else None) for child in children]
+        hints = [hint] if len(children) == 1 else self._key_leaves(text, len(children))
+        owners = list(map(self.credit, children, hints))
+        for side, (child, leaf) in enumerate(zip(children, owners, strict=True)):
+            # A source in memory counts nothing, but the operator that reads it may.
+            if leaf and not child.children() and self.measured[leaf].rows is None:
+                self.measured[leaf].rows = _rows_taken(operator, side)
         owner = self._common([node for node in owners if node is not None])
         name = text.partition(":")[0]
         kind = next((kind for part, kind in _KINDS.items() if part in name), None)
@@ -74,6 +91,10 @@ class _Crediting:
             return self._add(owner, operator, counts_rows=False)
         target = self._next_of_kind(owner, kind, text)
         return self._add(target or owner, operator, bool(target) or isinstance(owner, Scan))
+
+    def _key_leaves(self, text: str, sides: int) -> list[Node | None]:
+        keys = _FIRST_KEYS.search(text)
+        return [self._leaf_of.get(int(id)) for id in keys.groups()] if keys else [None] * sides
 
     def _next_of_kind(self, owner: Node, kind: type[Node], text: str) -> Node | None:
         is_first = owner not in self.measured or "mode=Final" in text
