@@ -1,9 +1,14 @@
 """What a table's health says, beside what OPTIMIZE then does."""
 
+import json
 import re
+from pathlib import Path
 
 import pytest
 
+import nunatak
+
+CORPUS = Path(__file__).parents[3] / "shared" / "corpus"
 ROWS = "SELECT range AS id, range % 4 AS p FROM range(1000)"
 MERGE_ON_READ = "'write.delete.mode' = 'merge-on-read'"
 
@@ -98,3 +103,30 @@ def test_skew_and_tiny_partitions_are_not_for_optimize(con):
 def test_partitions_are_named_by_their_values(con, value, by, label):
     create(con, MERGE_ON_READ, by, f"SELECT 1 AS id, {value} AS p")
     assert label in str(con.health("t"))
+
+
+def test_a_table_that_cannot_be_written_is_measured_all_the_same(tmp_path):
+    with nunatak.connect(tmp_path) as con:
+        create(con, "'write.target-file-size-bytes' = '1048576'")
+        con.sql("INSERT INTO t VALUES (1, 1)")
+    latest = max(tmp_path.rglob("*.metadata.json"))
+    metadata = json.loads(latest.read_text())
+    metadata["properties"]["write.format.default"] = "orc"
+    latest.write_text(json.dumps(metadata))
+    with nunatak.connect(tmp_path) as con:
+        text = str(con.health("t"))
+    assert "2 of 5 data files are small" in text
+    assert "the target is 1 MiB" in text
+    assert "OPTIMIZE" not in text
+
+
+@pytest.mark.skipif(not CORPUS.exists(), reason="the corpus of other writers' tables is absent")
+def test_other_writers_tables(con):
+    for case in json.loads((CORPUS / "cases.json").read_text()):
+        folder = CORPUS / "tables" / case["name"]
+        con.register_iceberg("t", folder / case["metadata"], moved_to=folder)
+        records = con.sql("SELECT record_count FROM t.data_files")[0].to_pylist()
+        headline = rf" {sum(records):,} rows?( before deletes)?, {len(records):,} data file"
+        for drawn in con.health("t"), con.history("t"):
+            assert "snapshot" in drawn._repr_html_()
+        assert re.search(headline, str(con.health("t"))), case["name"]

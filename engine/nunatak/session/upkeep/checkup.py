@@ -10,6 +10,7 @@ from nunatak.drawing.health import Checkup, Deletes, Finding, Group
 from nunatak.drawing.wording import count, percent, shown, size
 from nunatak.iceberg import arrays, layouts
 from nunatak.iceberg.arrays import Integers, Mask
+from nunatak.iceberg.metadata import TableMetadata
 from nunatak.iceberg.transforms import VOID
 from nunatak.scan.inspection.files import BOTH, codes, files
 from nunatak.scan.inspection.history import readable
@@ -18,7 +19,9 @@ from nunatak.session.upkeep.optimize import selector_for
 from nunatak.write.upkeep.expiry import Retention
 from nunatak.write.upkeep.manifests import plan_manifests
 from nunatak.write.upkeep.sweep import may_delete_files
+from nunatak_sql.errors import Error
 
+_TARGET = "write.target-file-size-bytes"
 _PARTITIONS_SHOWN = 10
 _SKEWED = 10  # times the median partition
 _MANY_PARTITIONS = 100
@@ -43,8 +46,16 @@ def check_up(table: IcebergTable, now_ms: int, name: str | None) -> Checkup:
         median_partition_bytes=found.median,
         partitions=found.partitions(),
         findings=[*chores, *found.faults_of_layout()],
-        statement=f"OPTIMIZE {name}" if chores and name else None,
+        statement=f"OPTIMIZE {name}" if chores and name and _is_writable(table.metadata) else None,
     )
+
+
+def _is_writable(metadata: TableMetadata) -> bool:
+    try:
+        selector_for(metadata)
+    except Error:
+        return False
+    return True
 
 
 class _Files:
@@ -52,7 +63,10 @@ class _Files:
 
     def __init__(self, table: IcebergTable) -> None:
         self._metadata = metadata = table.metadata
-        self.selector = selector = selector_for(metadata)
+        # Its other properties may ask for what cannot be written, such as ORC.
+        sizing = {key: value for key, value in metadata.properties.items() if key == _TARGET}
+        sized = TableMetadata({**metadata.json, "properties": sizing}, metadata.file, metadata)
+        self.selector = selector = selector_for(sized)
         columns = files(BOTH, False, table).columns
         self._content, self._specs, self.sizes, self.records = (
             arrays.integers(columns[name].build())
