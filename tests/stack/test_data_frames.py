@@ -149,6 +149,8 @@ def test_pandas_comes_back_as_it_went(db):
     assert (list(empty.columns), len(empty)) == (["a", "a"], 0)
     with pytest.raises(nunatak.DataError, match="too long"):
         db.cursor().execute("SELECT INTERVAL 1000000 YEAR").fetch_df()
+    with pytest.raises(nunatak.DataError, match='"far" holds a value that pandas cannot'):
+        db.cursor().execute("SELECT DATE '999999-01-01' AS far").fetch_df()
 
 
 def test_polars_reads_a_database_exactly(db):

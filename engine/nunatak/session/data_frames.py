@@ -18,15 +18,22 @@ def to_pandas(table: pa.Table) -> Any:
     """Integers and booleans with NULLs get nullable types, since a float would round them."""
     pandas = require("pandas", "pandas")
 
-    def convert(column: pa.ChunkedArray) -> Any:
+    def convert(name: str, column: pa.ChunkedArray) -> Any:
         if pa.types.is_nested(column.type):  # NumPy would turn the integers inside into floats
             return pandas.Series(pandas.arrays.ArrowExtensionArray(column))
         if column.null_count and (pa.types.is_integer(column.type) or column.type == pa.bool_()):
             nullable = pandas.array(np.empty(0, column.type.to_pandas_dtype())).dtype
             return column.to_pandas(types_mapper={column.type: nullable}.get)
-        return column.to_pandas()
+        try:
+            return column.to_pandas()
+        except (ValueError, OverflowError, pa.ArrowException) as error:
+            raise DataError(
+                f'Column "{name}" holds a value that pandas cannot represent ({error}). '
+                "Cast it to VARCHAR, or read the result as Arrow."
+            ) from error
 
-    frame = pandas.DataFrame(dict(enumerate(map(convert, with_durations(table).columns))))
+    columns = map(convert, table.column_names, with_durations(table).columns)
+    frame = pandas.DataFrame(dict(enumerate(columns)))
     frame.columns = table.column_names
     return frame
 
