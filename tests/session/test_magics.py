@@ -1,7 +1,9 @@
 """The magics, in a real IPython shell."""
 
+import pickle
 import re
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -137,6 +139,15 @@ def test_a_large_result_that_is_used_is_whole(loaded):
     assert displayed.num_rows == len(displayed) == len(displayed["range"]) == 300000
     run(loaded, "%sql SELECT 1")
     assert pa.table(displayed).sort_by("range") == called.sort_by("range")
+
+
+def test_a_large_result_compares_and_copies_as_its_table(loaded):
+    sql = "%sql FROM range(300000) ORDER BY 1"
+    whole = pa.table({"range": range(300000)})
+    assert run(loaded, sql) == whole
+    assert run(loaded, sql) != whole.slice(1)
+    assert pickle.loads(pickle.dumps(run(loaded, sql))).equals(whole)
+    assert np.asarray(run(loaded, sql)).shape == (300000, 1)
 
 
 def test_the_first_rows_never_pass_for_all(loaded):

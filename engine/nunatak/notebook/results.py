@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from nunatak.drawing.wording import count
 from nunatak.notebook.grid import SHOWN_ROWS, Grid
 from nunatak.session.outcome import Outcome
 from nunatak_sql.arrow import sql_type
@@ -62,6 +63,15 @@ class LargeResult:
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._whole().__arrow_c_stream__(requested_schema)
 
+    def __array__(self, *arguments: Any, **options: Any) -> Any:
+        return self._whole().__array__(*arguments, **options)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self._whole() == (other._whole() if isinstance(other, LargeResult) else other))
+
+    def __reduce__(self) -> Any:
+        return self._whole().__reduce__()
+
     def __getitem__(self, key: Any) -> Any:
         return self._whole()[key]
 
@@ -100,8 +110,8 @@ def read_result(
         raise
     table = pa.Table.from_batches(batches, outcome.schema)
     written = outcome.written
-    count = _count(table) if written is None else f"{_plural(written, 'row')} affected"
-    _described[id(table)] = outcome.types, [count, *_costs(outcome, time.perf_counter() - started)]
+    tally = _tally(table) if written is None else f"{count(written, 'row')} affected"
+    _described[id(table)] = outcome.types, [tally, *_costs(outcome, time.perf_counter() - started)]
     weakref.finalize(table, _described.pop, id(table))
     return table
 
@@ -115,20 +125,16 @@ def table_bundle(table: pa.Table) -> dict[str, str]:
         types = [sql_type(field) for field in table.schema]
     except Error:
         return {}
-    return {"text/html": Grid(table, types, [_count(table)]).html()}
+    return {"text/html": Grid(table, types, [_tally(table)]).html()}
 
 
-def _count(table: pa.Table) -> str:
-    rows = _plural(table.num_rows, "row")
+def _tally(table: pa.Table) -> str:
+    rows = count(table.num_rows, "row")
     return f"first {SHOWN_ROWS} of {rows}" if table.num_rows > SHOWN_ROWS else rows
 
 
 def _costs(outcome: Outcome, seconds: float) -> list[str]:
     costs = [f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"]
     if total := outcome.metrics.files_total:
-        costs.append(f"{total - outcome.metrics.files_read:,} of {_plural(total, 'file')} skipped")
+        costs.append(f"{total - outcome.metrics.files_read:,} of {count(total, 'file')} skipped")
     return costs
-
-
-def _plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
