@@ -134,7 +134,7 @@ class Outcome:
             rows, size = rows + self._ahead[-1].num_rows, size + self._ahead[-1].nbytes
             if rows > _HELD_ROWS or size > _HELD_BYTES:
                 self._start_over()
-        self._is_begun = True
+        self._is_begun, self.again = True, None
 
     def drain(self) -> None:
         try:
