@@ -23,6 +23,7 @@ from nunatak_sql.plan.nodes import Node, Query
 from nunatak_sql.records import record
 
 if TYPE_CHECKING:
+    from nunatak.execution.distribution import Cluster, Sink
     from nunatak.execution.explain import Explanation
 
 
@@ -49,6 +50,7 @@ class Engine:
         self._storage = storage
         self.store = ColumnStore(options.cache_size)
         self.options = options
+        self.cluster: Cluster | None = None
         # For tests, which check that neither an optional rule nor staging changes an answer.
         self.disabled_rules: frozenset[str] = frozenset()
         self.staging_rows = WORTH_STAGING
@@ -67,9 +69,11 @@ class Engine:
         self._options = options
         self._memory = Memory(options, self.store, self._storage)
 
-    def stream(self, query: Query, time_zone: str) -> Result:
+    def stream(self, query: Query, time_zone: str, sink: "Sink | None" = None) -> Result:
+        """If a cluster computes the result, the rows go to any `sink`, and there are no batches."""
         runner, staged = self._start(time_zone)
         schema = carried_schema(query.names, [c.type for c in query.plan.columns], time_zone)
+        runner.sink = None if sink is None else (sink, schema)
         settings = time_zone, self.disabled_rules, self.staging_rows
         kept = self._normalized.get(query)
         if kept is None or kept[0] != settings:
@@ -91,6 +95,7 @@ class Engine:
                 plan = staged.finish(staged.optimizer.cut(normalized.plan))
                 reports = [runner.describe(plan, "Result")]
                 reports[0].notes += staged.searches(normalized.plan)
+                reports[0].notes += self.cluster.describe(plan) if self.cluster else []
         with deep_recursion():
             return explain_stages(reports, runner.metrics, analyze)
 
@@ -108,11 +113,16 @@ class Engine:
         self.interrupt()
         self._memory.give_way()
 
-    def _start(self, time_zone: str) -> tuple[Runner, StagedQuery]:
+    def new_runner(self, time_zone: str) -> Runner:
+        """One that `interrupt` stops."""
         refuse_reentry()
         control = Control()
         self._running.add(control)
-        runner = Runner(self._options, self._memory, time_zone, control)
+        return Runner(self._options, self._memory, time_zone, control)
+
+    def _start(self, time_zone: str) -> tuple[Runner, StagedQuery]:
+        runner = self.new_runner(time_zone)
+        runner.cluster = self.cluster
         return runner, StagedQuery(runner, self.disabled_rules, self.staging_rows)
 
 

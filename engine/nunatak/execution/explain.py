@@ -66,7 +66,7 @@ def _totals(metrics: Metrics) -> Totals:
 
 def _stage(runs: Sequence[StageReport]) -> Stage:
     last = runs[-1]
-    measured = measure(last.plan, last.physical) if last.physical else {}
+    measured = measure(last.plan, last.physical) if last.physical else last.measured
     steps = list(_steps(last.plan, 0, last, Estimator(), measured))
     title, seconds = last.title[0].upper() + last.title[1:], sum(run.seconds for run in runs)
     return Stage(title, steps, last.rows, seconds, len(runs), tuple(last.notes))

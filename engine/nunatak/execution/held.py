@@ -3,6 +3,7 @@
 import tempfile
 import weakref
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -48,6 +49,7 @@ class HeldTable(KeyedTable):
         self._domains = domains
         self.findings = Findings(rows.num_rows)
         self._keys: dict[int, KeySet | None] = {}
+        self.copies: list[Any] = []  # in a cluster, which last as long as these references
 
     def max_rows(self) -> int:
         return int(self.rows.num_rows)
@@ -72,7 +74,7 @@ class HeldTable(KeyedTable):
 
     def release(self) -> None:
         """Free the rows, after which the table cannot be used."""
-        del self.rows, self._keys
+        del self.rows, self._keys, self.copies
 
     def first_row(self) -> list[Literal]:
         values = [to_literal(self.rows[i][0], c.type) for i, c in enumerate(self.columns)]
@@ -81,7 +83,7 @@ class HeldTable(KeyedTable):
 
     def confirms(self, earlier: Findings) -> bool:
         """Whether these rows give the same answers. Another thread may be adding to `earlier`."""
-        if len(self.rows) != earlier.rows:
+        if self.max_rows() != earlier.rows:
             return False
         key_counts, statistics = earlier.key_counts.copy(), earlier.statistics.copy()
         for position in key_counts:
@@ -110,11 +112,13 @@ class HeldTable(KeyedTable):
         lower = upper = None
         if type.is_integer or type.kind in (Kind.DATE, Kind.DECIMAL) or type.is_timestamp:
             lower, upper = (to_literal(end, type).value for end in pc.min_max(values).values())
+        return self._statistics(position, lower, upper, values.null_count)
+
+    def _statistics(self, position: int, lower: Any, upper: Any, nulls: int) -> ColumnStatistics:
         domain = self._domains[position] if self._domains else None
         if isinstance(lower, int) and isinstance(upper, int) and domain is not None:
             domain = min(domain, upper - lower + 1)
-        nulls = values.null_count
-        return ColumnStatistics(lower, upper, nulls > 0, nulls / max(1, len(values)), domain)
+        return ColumnStatistics(lower, upper, nulls > 0, nulls / max(1, self.max_rows()), domain)
 
 
 class Holder:
@@ -155,6 +159,10 @@ class Holder:
         table = HeldTable(name, columns, pa.Table.from_batches(kept, schema), domains)
         self._tables[table] = own
         return table
+
+    def adopt(self, table: HeldTable) -> None:
+        """Have a table whose rows are elsewhere released with the others."""
+        self._tables[table] = {}
 
     def release(self) -> None:
         """Free every table now. Plans are in reference cycles, so they would linger with them."""

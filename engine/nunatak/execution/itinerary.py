@@ -45,7 +45,7 @@ class Itinerary:
         tables: dict[Findings, HeldTable] = {}
 
         def with_rows(plan: Node) -> Node:
-            return _swapped(plan, lambda table: tables.get(table, table))
+            return with_tables(plan, lambda table: tables.get(table, table))
 
         for number, step in enumerate(self._steps):
             tables[step.findings] = hold(step.title, with_rows(step.plan), step.domains)
@@ -61,10 +61,10 @@ class Itinerary:
             self._last_reader[table.findings] = len(self._steps)
             return table.findings
 
-        return _swapped(plan, placeholder)
+        return with_tables(plan, placeholder)
 
 
-def _swapped(plan: Node, swap: Callable[[Any], Any]) -> Node:
+def with_tables(plan: Node, swap: Callable[[Any], Any]) -> Node:
     """The plan with other tables, in its scans and in their tests of keys."""
 
     def in_keys(expr: Expr) -> Expr:

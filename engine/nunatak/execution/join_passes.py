@@ -32,6 +32,8 @@ def hold_within_memory(
     runner: Runner, holder: Holder, plan: Node, title: str, domains: Sequence[float | None] = ()
 ) -> HeldTable:
     """The stage's rows as a table. Nobody has seen them, so it can start over after its first."""
+    if runner.cluster and (job := runner.cluster.place(runner, plan, title)):
+        return job.hold(holder, domains)
     batches = run_within_memory(runner, plan, title)
     first: list[pa.RecordBatch] = []
     try:

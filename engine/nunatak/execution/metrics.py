@@ -16,3 +16,9 @@ class Metrics:
     files_read: int = 0
     delete_files_read: int = 0
     row_groups_pruned: int = 0  # by their bounding boxes, within the files that are read
+    # On a cluster:
+    tasks: int = 0
+    task_seconds: float = 0.0  # summed over the tasks
+    dispatch_seconds: float = 0.0  # of the driver's processor, to cut, send and gather stages
+    exchanged_bytes: int = 0  # of the rows that tasks gave
+    fetched_bytes: int = 0  # of those that came to the driver

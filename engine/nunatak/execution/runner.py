@@ -3,6 +3,7 @@
 import time
 from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 from datafusion import ExecutionPlan
@@ -22,6 +23,10 @@ from nunatak.execution.waiting import read_batches
 from nunatak_sql.errors import OutOfMemoryError
 from nunatak_sql.limits import deep_recursion
 from nunatak_sql.plan.nodes import Node, one_row
+
+if TYPE_CHECKING:
+    from nunatak.execution.distribution import Cluster, Sink
+    from nunatak.execution.measurements import Measurement
 
 # A hash join cannot spill, but the sorts that feed a merge join can.
 _FRUGAL = {
@@ -44,6 +49,7 @@ class StageReport:
     physical: ExecutionPlan | None = None
     rows: int = 0
     seconds: float = 0.0
+    measured: "dict[Node, Measurement]" = field(default_factory=dict)  # in place of `physical`
 
 
 class Runner:
@@ -56,7 +62,10 @@ class Runner:
         control.watch_memory = memory.watch
         self.metrics = Metrics()
         self.reports: list[StageReport] | None = None  # a list asks for them
-        self._time_zone = time_zone
+        self.notes: dict[str, list[str]] = {}  # for EXPLAIN, by the title of a stage
+        self.cluster: Cluster | None = None
+        self.sink: tuple[Sink, pa.Schema] | None = None
+        self.time_zone = time_zone
         self._query = memory.new_query()
         self._needs_all_memory = False
         self._tries_native_stores = True
@@ -123,7 +132,7 @@ class Runner:
         memory = self.memory
         runtime = memory.runtime_without_cache if self._needs_all_memory else memory.runtime
         runtime = memory.frugal_runtime if settings else runtime
-        stage = Stage(self.options, self._time_zone, runtime, self.control, settings)
+        stage = Stage(self.options, self.time_zone, runtime, self.control, settings)
         stage.store, stage.query = None if self._needs_all_memory else memory.store, self._query
         stage.can_start_over = reads_all_first(plan)
         stage.tries_native_stores = self._tries_native_stores
@@ -150,6 +159,7 @@ class Runner:
         finally:
             stage.close()
         if self.reports is not None:
+            report.notes += self.notes.get(report.title, ())
             self.reports.append(report)
 
     def _start(self, stage: Stage, text: str, report: StageReport) -> Iterator[pa.RecordBatch]:

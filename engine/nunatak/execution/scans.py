@@ -18,7 +18,7 @@ from nunatak.scan.cached.admission import cached_scan
 from nunatak.scan.description import DeleteKind, ScanPlan
 from nunatak.scan.equality_deletes import deleted_keys
 from nunatak.scan.frames import FrameTable
-from nunatak.scan.groups import FileGroup, ReadPath, group_files
+from nunatak.scan.groups import STRIPED, FileGroup, ReadPath, group_files
 from nunatak.scan.planning import plan_scan
 from nunatak.scan.position_deletes import liveness
 from nunatak.scan.projection import Reading
@@ -212,7 +212,7 @@ def _fallback_select(
     schema = pa.schema([(name, reading.type) for name, reading in readings.items()])
 
     wanted, threads = list(readings.values()), stage.threads
-    skips = group.is_remote_parquet or group.reason in (BY_BOX, _VECTORS)
+    skips = group.is_remote_parquet or group.reason in (BY_BOX, _VECTORS, STRIPED)
     row_groups = wanted_row_groups(scan, group) if skips else None
 
     def batches(share: int) -> Iterator[pa.RecordBatch]:

@@ -87,7 +87,13 @@ class StagedQuery:
     def batches(self, query: NormalizedQuery) -> Generator[pa.RecordBatch, None, None]:
         with deep_recursion():
             plan = self._as_before(query) or self._afresh(query)
-        yield from run_within_memory(self._runner, plan, "Result")
+        runner = self._runner
+        if not (job := runner.cluster and runner.cluster.place(runner, plan, "Result")):
+            yield from run_within_memory(runner, plan, "Result")
+        elif runner.sink:
+            job.drain(*runner.sink)
+        else:
+            yield from job.batches()
 
     def release(self) -> None:
         self._holder.release()
@@ -158,8 +164,9 @@ class StagedQuery:
         return f"stage {self._stages} ({name})"
 
     def _stream(self, plan: Node, name: str) -> Iterator[pa.RecordBatch]:
-        plan = self._prepare(plan)
-        return run_within_memory(self._runner, plan, self._next_title(name))
+        runner, plan, title = self._runner, self._prepare(plan), self._next_title(name)
+        job = runner.cluster and runner.cluster.place(runner, plan, title)
+        return job.batches() if job else run_within_memory(runner, plan, title)
 
     def _run_searches(self, node: Node) -> Node:
         if (search := find_nearest(node)) is not None:

@@ -36,6 +36,17 @@ class DeleteFile:
     chain: int | None = None  # if set, it applies to data files of that chain, not by partition
 
 
+@record(slots=True)
+class Stripes:
+    """The row groups of a Parquet file whose numbers, divided by `period`, leave one of `kept`.
+
+    Files are often sorted, so a filter would leave runs of row groups with unequal work.
+    """
+
+    period: int
+    kept: frozenset[int]
+
+
 @record(slots=True, eq=False)
 class DataFile:
     path: str  # as recorded, which is what `_file` shows; the table's Storage resolves it
@@ -51,6 +62,10 @@ class DataFile:
     nan_field_ids: frozenset[int] = frozenset()  # the scan's float fields that may hold NaN here
     all_match: bool = False  # the scan's filter is proved true for every row
     chain: int | None = None  # of equality deletes, in a plan whose sequence numbers are made up
+    stripes: Stripes | None = None  # if other tasks read the rest of the file
+
+    def includes(self, row_group: int) -> bool:
+        return self.stripes is None or row_group % self.stripes.period in self.stripes.kept
 
     @property
     def live_rows(self) -> int | None:

@@ -32,6 +32,7 @@ _BYTES_PER_FILE = 1024
 # Control characters, what is not UTF-8, "." and ".." steps, and the names of unfinished uploads.
 _NOT_A_NATIVE_PATH = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]|/\.{0,2}/|#\d+$")
 RANGED_REQUESTS = "ranged requests"
+STRIPED = "a share of the row groups"
 
 
 class ReadPath(Enum):
@@ -267,6 +268,8 @@ def _sort_files(
             missing = frozenset(file.identity_values()) - layout.field_ids
             from_partition[layout, file.spec.id] = missing
         reason = "listed twice" if path in seen else _fallback_reason(file, path, layout)
+        if file.stripes:
+            reason = STRIPED  # the native reader cannot be told which to read
         if reason is None:
             key = ("opens natively", layout, footer.writer)
             if not storage.cache.get(key, partial(opens_natively, path), lambda _: 0):

@@ -55,6 +55,8 @@ class Pruned:
 def plan_scan(scan: Scan) -> ScanPlan:
     """The files that a scan of an IcebergTable must read."""
     table = _table(scan)
+    if table.planned:
+        return table.planned
     tested, hinted = _conditions(scan)
     floats = tuple(id for _, at in scan.fields for id in _float_ids(table.fields[at]))
     if table.planner:

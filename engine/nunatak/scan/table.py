@@ -20,6 +20,7 @@ from nunatak.iceberg.metadata import MAIN, Snapshot, TableMetadata, read_metadat
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.types import Field, StructType
 from nunatak.scan import statistics
+from nunatak.scan.description import ScanPlan
 from nunatak.scan.snapshot_files import SnapshotFiles
 from nunatak.scan.variants.fields import path_field
 from nunatak.storage import Storage
@@ -46,6 +47,7 @@ class IcebergTable(EstimatedTable, PathTable):
         self.only_files: Sequence[str] | None = None
         self.labels: Labels | None = None
         self.planner: ScanPlanner | None = None  # which scans ask, in place of reading manifests
+        self.planned: ScanPlan | None = None  # what every scan reads, if another process chose it
         self._statistics: dict[int, ColumnStatistics] = {}
 
     @staticmethod

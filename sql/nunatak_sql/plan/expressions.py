@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -19,11 +20,20 @@ if TYPE_CHECKING:
     from nunatak_sql.plan.nodes import Node
 
 _ids = itertools.count(1)
+_skipping = threading.Lock()
 
 
 def new_id() -> int:
     """A number that no other column or CTE of this process has."""
     return next(_ids)
+
+
+def skip_ids(last: int) -> None:
+    """Have new ids differ from those of a plan that another process made, which end at `last`."""
+    global _ids
+    with _skipping:
+        if next(_ids) < last:
+            _ids = itertools.count(last + 1)
 
 
 class Expr:

@@ -35,9 +35,11 @@ def cached_scan(scan: Scan, group: FileGroup, store: ColumnStore, query: int) ->
     sizes: dict[Hashable, int] = {}
     for number, (file, path) in enumerate(zip(group.files, group.paths, strict=True)):
         version = path, file.size, file_version(group.table.storage, file, path)
+        share = len(file.stripes.kept) / file.stripes.period if file.stripes else 1
         for id, stored, type, width in named:
-            key = keys[number, id] = version, stored, type
-            sizes[key] = width * file.record_count
+            # A striped file is kept in other parts than a whole one.
+            key = keys[number, id] = version, stored, type, file.stripes is None
+            sizes[key] = int(width * file.record_count * share)
     rows = sum(file.record_count for file in group.files)
     if not store.admit(sizes, rows, query, at_once=_takes_requests(group)):
         return None

@@ -92,11 +92,14 @@ class CachedScan:
         parts = []
         for file, footer in enumerate(self._group.footers):
             start = first_row = rows = 0
+            most = 1 if self._group.files[file].stripes else _PART_ROWS
             for end, count in enumerate(footer.row_groups, 1):
                 rows += count
-                if rows >= _PART_ROWS or (rows and end == len(footer.row_groups)):
+                if rows >= most or (rows and end == len(footer.row_groups)):
                     parts.append(Part(file, range(start, end), first_row, rows))
                     start, first_row, rows = end, first_row + rows, 0
+        # Any row group before a striped part's last is empty.
+        parts = [p for p in parts if self._group.files[p.file].includes(p.row_groups[-1])]
         if self._near is not None:
             parts = [part for part in parts if self._near[part.file][part.row_groups].any()]
         if not (self._group.is_remote_parquet and any(map(self._lacking, parts))):
