@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections import Counter
 
-from fuzz.campaign import run
+from fuzz.campaign import run, run_on_cluster
 from fuzz.judge import FAULTS, Outcome
 from fuzz.shrink import shrink
 
@@ -15,6 +15,7 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=50_000)
     parser.add_argument("--every-switch", action="store_true", help="switch off each rule in turn")
     parser.add_argument("--once", action="store_true", help="run each query one way only")
+    parser.add_argument("--cluster", action="store_true", help="locally, and then in fragments")
     parser.add_argument("--faults", type=int, default=8, help="stop after so many")
     parser.add_argument("--shrink", type=float, default=20, help="CPU seconds for each failure")
     parser.add_argument(
@@ -28,8 +29,9 @@ def main() -> int:
     counts: Counter[Outcome] = Counter()
     with_rows = 0
     numbers = range(options.start, options.start + options.count)
+    cases = run(numbers, options.every_switch, options.once)
     try:
-        for number, case, judge in run(numbers, options.every_switch, options.once):
+        for number, case, judge in run_on_cluster(numbers) if options.cluster else cases:
             outcome, detail = case.verdict.outcome, case.verdict.detail
             counts[outcome] += 1
             if outcome in FAULTS or outcome.name in options.show:

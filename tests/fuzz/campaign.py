@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from fuzz.dice import Dice
-from fuzz.judge import SWITCHES, Judge, Outcome, Setting
+from fuzz.judge import FAULTS, SWITCHES, Judge, Outcome, Setting
 from fuzz.queries import Queries
 from fuzz.reports import Reports
 from fuzz.shrink import Case
@@ -47,3 +47,21 @@ def run(
                 case = Case(tables, query, setting, verdict)
                 break
         yield number, case, judge
+
+
+def run_on_cluster(numbers: range) -> Iterator[tuple[int, Case, Judge]]:
+    """Check each query locally, and then cut into fragments, however small its tables are."""
+    for number, tables, query, judge in generate(numbers):
+        dice = Dice(f"cluster {number}")
+        setting = Setting("", dice.chance(0.4), dice.chance(0.3))
+        local = judge.check(query.text, setting)
+        if local.outcome in FAULTS:
+            yield number, Case(tables, query, setting, local), judge
+            continue
+        setting = replace(
+            setting,
+            ways=dice.one(2, 3, 5),
+            small_rows=dice.one(0, 0, 0, 4, 12),
+            broadcast_bytes=dice.one(0, 0, 200, 2**20),
+        )
+        yield number, Case(tables, query, setting, judge.check(query.text, setting)), judge

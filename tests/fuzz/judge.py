@@ -17,11 +17,13 @@ import pyarrow as pa
 import nunatak
 from fuzz.storage import store
 from fuzz.tables import Table
+from nunatak.cluster.fragments import CutOptions
 from nunatak.execution import context
 from nunatak.scan import planning
 from nunatak_sql.errors import DataError, NotSupportedError
 from nunatak_sql.optimize.driver import OPTIONAL_RULES
 from support import duck as oracle
+from support.cluster import on_cluster
 
 SWITCHES = (
     *OPTIONAL_RULES,
@@ -58,6 +60,9 @@ class Setting:
     staged: bool = False  # as if the tables were large enough for every stage and rule
     cached: bool = False  # with the column cache
     tiny_batches: bool = False  # so that a few rows cross the edges of batches
+    ways: int = 0  # if any, on a cluster in this process, with each table shared out so many ways
+    small_rows: int = 0  # on that cluster, what is left to one task
+    broadcast_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -182,6 +187,9 @@ class Judge:
         with ExitStack() as stack:
             for patch in (*patches, mock.patch.dict(context._SETTINGS, options)):
                 stack.enter_context(patch)
+            if setting.ways:
+                cuts = CutOptions(setting.ways, 0, setting.small_rows, setting.broadcast_bytes)
+                stack.enter_context(on_cluster(con, cuts))
             yield con
 
 

@@ -1,13 +1,18 @@
 """A cluster inside this process. Tasks, values and results are pickled as a real one's are."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from itertools import count
 from typing import Any
+from unittest import mock
 
 import pyarrow as pa
 
+from nunatak import Connection
 from nunatak.cluster.backend import Ref, Worker
+from nunatak.cluster.dispatch import Dispatcher
+from nunatak.cluster.fragments import CutOptions
 from nunatak.cluster.parcels import Lender, Parcel, pack, size_of, unpack
 from nunatak.cluster.process import WorkerProcess
 from nunatak.execution.options import EngineOptions
@@ -88,3 +93,14 @@ class InProcessBackend:
     def _copied(self, value: object) -> Parcel:
         text, buffers = pack(value, self._lender)
         return text, [pa.py_buffer(buffer.to_pybytes()) for buffer in buffers]
+
+
+@contextmanager
+def on_cluster(con: Connection, options: CutOptions, runs: int = 1) -> Iterator[InProcessBackend]:
+    """The connection's stages are cut as `options` say, and no file is too small to share out."""
+    engine = con._session._state.engine
+    with closing(InProcessBackend(engine.options, runs=runs)) as backend:
+        with mock.patch.object(
+            engine, "cluster", Dispatcher(backend, forced=True, options=options)
+        ):
+            yield backend
