@@ -39,7 +39,7 @@ class Options(TypedDict, total=False):
     progress: bool | None
     time_zone: str | None
     partition_overwrite_mode: str | None
-    cluster: object
+    cluster: str | None
 
 
 def connect(target: Location | None = None, **options: Unpack[Options]) -> Connection:
@@ -67,6 +67,8 @@ def connect(target: Location | None = None, **options: Unpack[Options]) -> Conne
         time_zone: the zone in which TIMESTAMPTZ values are read and shown. By default, "UTC".
         partition_overwrite_mode: "static", or "dynamic" for INSERT OVERWRITE to replace only
             the partitions that it fills.
+        cluster: "ray" runs large queries on the current Ray cluster, or on a new local one;
+            "ray://host:10001" names a cluster.
 
     >>> with connect(memory_limit="1GB") as con:
     ...     con.sql("CREATE TABLE t AS SELECT * FROM range(3)").to_pylist()

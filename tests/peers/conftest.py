@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.servers import emulators
+from support.servers import emulators, ray_nodes
 from support.servers import hive as hive_server
 from support.servers import postgres as postgres_server
 from support.servers import seaweed as seaweed_server
@@ -36,3 +36,10 @@ azurite = server("azurite", emulators.azurite)
 gcs = server("gcs", emulators.gcs)
 hive = server("hive", hive_server.running)
 postgres = server("postgres", postgres_server.running)
+
+
+@pytest.fixture(scope="session")
+def ray_cluster(servers):
+    """Two worker nodes, which `cluster="ray"` joins. Its tests are in the xdist group "ray"."""
+    with ray_nodes.running() as nodes:
+        yield nodes

@@ -60,7 +60,7 @@ def test_a_temporary_folder_lasts_as_long_as_it_is_needed(tmp_path, monkeypatch)
         ({"properties": {"type": "rest"}}, nunatak.ProgrammingError, "'uri'"),
         ({"catalog": "nowhere"}, nunatak.ProgrammingError, "PYICEBERG_CATALOG__NOWHERE__URI"),
         ({"target": "lake", "catalog": "prod"}, nunatak.ProgrammingError, "not both"),
-        ({"cluster": "auto"}, nunatak.NotSupportedError, "cluster"),
+        ({"cluster": "auto"}, nunatak.ProgrammingError, "ray://host"),
         ({"properties": {"warehouse": "secret"}}, nunatak.NotSupportedError, "warehouse"),
         ({"target": __file__}, nunatak.StorageError, "is a file"),
         ({"target": 3}, nunatak.ProgrammingError, "path"),

@@ -9,7 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from nunatak_sql.errors import NotSupportedError, ProgrammingError, StorageError, suggestion
+from nunatak_sql.errors import ProgrammingError, StorageError, suggestion
 from nunatak_sql.parse.transpile import DIALECTS
 from nunatak_sql.records import record
 
@@ -70,6 +70,7 @@ class Settings:
     progress: bool = False
     time_zone: str = "UTC"
     partition_overwrite_mode: str = "static"
+    cluster: str | None = None  # None runs queries in this process
 
     @property
     def cache_bytes(self) -> int:
@@ -95,8 +96,6 @@ def setting_name(option: str) -> str:
     """The field of Settings that an option sets."""
     name = option.lower()
     name = _ALIASES.get(name, name)
-    if name == "cluster":
-        raise NotSupportedError("The option cluster is not supported: queries run in this process.")
     if name not in _READERS:
         known = [*(known for known in _READERS if known != "time_zone"), "TimeZone"]
         hint = suggestion(option, known) or f" The settings are {', '.join(known)}."
@@ -178,6 +177,16 @@ def _time_zone(name: str, value: object) -> str:
     return zones[str(value).lower()]
 
 
+def _cluster(name: str, value: object) -> str | None:
+    if value in ("", "none"):
+        return None
+    found = re.fullmatch(r"ray(://([\w.-]+|\[[0-9a-fA-F:]+\])(?::([0-9]{1,5}))?)?", str(value))
+    if not found or not 0 < int(found[3] or 1) < 2**16:
+        # The value is not shown, since a URL may hold a password.
+        raise ProgrammingError(f"{name} must be 'ray', 'ray://host:port' or 'none'.")
+    return found[0]
+
+
 _READERS: dict[str, Callable[[str, object], object]] = {
     "threads": _threads,
     "partition_overwrite_mode": _overwrite_mode,
@@ -189,6 +198,7 @@ _READERS: dict[str, Callable[[str, object], object]] = {
     "enable_external_access": _switch,
     "progress": _switch,
     "time_zone": _time_zone,
+    "cluster": _cluster,
 }
 _ALIASES = {
     "timezone": "time_zone",

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
 
 from nunatak.catalog.protocol import DEFAULT_NAMESPACE, Namespace
 from nunatak.execution.control import Control
@@ -24,6 +25,9 @@ from nunatak_sql.errors import AlreadyExistsError, BindError, ProgrammingError, 
 from nunatak_sql.stopping import checkpoint
 from nunatak_sql.tables import CATALOG_NAME
 
+if TYPE_CHECKING:
+    from nunatak.cluster.ray_backend import RayBackend
+
 # As a name's first part, these mean something else.
 _RESERVED_NAMES = (CATALOG_NAME, "main", "temp", "system", "information_schema")
 
@@ -32,8 +36,6 @@ class SessionState:
     def __init__(self, target: object, options: Mapping[str, object], autocommit: bool) -> None:
         options = dict(options)
         catalog, properties = options.pop("catalog", None), options.pop("properties", None)
-        if options.get("cluster") is None:
-            options.pop("cluster", None)
         self.settings = self._initial_settings = Settings().changed(**options)
         found = find_target(target, catalog, properties, self.settings.read_only)
         name = found.name or CATALOG_NAME
@@ -54,6 +56,12 @@ class SessionState:
         self._lock = threading.Lock()
         # Held by a write in the shared transaction, which must not end under it.
         self._writing = threading.Lock()
+        self._backend: RayBackend | None = None
+        try:
+            self._use_cluster(self.settings)
+        except BaseException:
+            self.close()
+            raise
 
     def set(self, option: str, value: object) -> None:
         with self._lock:
@@ -66,9 +74,35 @@ class SessionState:
                 raise ProgrammingError("The connection was opened read-only; SQL cannot undo that.")
             if is_confined and settings.enable_external_access:
                 raise ProgrammingError("enable_external_access is off; SQL cannot undo that.")
+            if setting_name(option) == "cluster":
+                if is_confined and settings.cluster not in (None, self._initial_settings.cluster):
+                    raise refusal("SET cluster")
+                self._change_cluster(settings)
+            elif self._backend is not None:
+                self._backend.cache_size = settings.cache_size
             if _engine_options(settings) != _engine_options(self.settings):
                 self.engine.options = _engine_options(settings)
             self.settings = settings
+
+    def _change_cluster(self, settings: Settings) -> None:
+        """The old cluster is left first, so after a failure queries run here."""
+        self._leave_cluster()
+        self.settings = self.settings.changed(cluster=None)
+        self._use_cluster(settings)
+
+    def _use_cluster(self, settings: Settings) -> None:
+        if settings.cluster is not None:
+            from nunatak.cluster.dispatch import Dispatcher
+            from nunatak.cluster.ray_backend import RayBackend
+
+            self._backend = RayBackend(settings.cluster)
+            self._backend.cache_size = settings.cache_size
+            self.engine.cluster = Dispatcher(self._backend)
+
+    def _leave_cluster(self) -> None:
+        if self._backend is not None:
+            self._backend.close()
+        self._backend = self.engine.cluster = None
 
     def reset(self, option: str) -> None:
         """Go back to what `connect` was given."""
@@ -194,6 +228,7 @@ class SessionState:
             with ExitStack() as closings:
                 for catalog in self.catalogs.values():
                     closings.callback(catalog.close)
+                closings.callback(self._leave_cluster)
                 self.engine.close()
 
     def _resources(self, control: Control) -> Resources:

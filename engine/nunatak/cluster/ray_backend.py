@@ -1,0 +1,165 @@
+"""The backend on Ray.
+
+Tasks are plain Ray tasks, which Ray retries, and runs again if their results are lost. Each takes
+all of a node's cores, so a node has one worker process, which Ray reuses. Preferring a node then
+finds that process's caches, with no actor to look after.
+"""
+
+import os
+import re
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from nunatak.cluster import ray_session, ray_tasks
+from nunatak.cluster.backend import Ref, Worker
+from nunatak.cluster.parcels import Lender, pack, unpack
+from nunatak.execution.options import EngineOptions
+from nunatak.storage import Storage
+from nunatak_sql.errors import Error, OperationalError, StorageError
+from nunatak_sql.stopping import checkpoint
+
+_RETRIES = 5
+_MEMORY_SHARE = 0.75  # of what Ray leaves to tasks; the rest is for Python and for results
+_POLL_SECONDS = 0.1
+_MISSING_LOCAL_FILE = re.compile(r"Cannot read (/.*): the file is missing")
+
+
+@dataclass(frozen=True, slots=True)
+class _Handle:
+    object: Any
+    task: Any  # the first result of the task, or None for a value that was put
+    lent: set[Storage]  # which Ray may need again, to rebuild the object
+
+
+class RayBackend:
+    def __init__(self, address: str) -> None:
+        self.cache_size: int | None = None  # the most that a worker keeps
+        self._session = ray_session.join(address, self)
+        self._ray = self._session.ray
+        self._name = uuid.uuid4().hex
+        self._task = self._ray.remote(max_retries=_RETRIES)(ray_tasks.entry())
+        self._workers: Sequence[Worker] = ()
+
+    def workers(self) -> Sequence[Worker]:
+        with self._calling():
+            alive = {n["NodeID"]: n["Resources"] for n in self._ray.nodes() if n["Alive"]}
+        self._workers = workers = workers_of(alive)
+        return workers
+
+    def put(self, value: object) -> Ref:
+        lender = Lender(self._session.desk.ask)
+        parcel = pack(value, lender)
+        with self._calling():
+            return Ref(_Handle(self._ray.put(parcel), None, lender.lent))
+
+    def submit(
+        self,
+        function: Callable[..., Any],
+        arguments: Sequence[object],
+        *,
+        name: str,
+        returns: int = 1,
+        worker: Worker | None = None,
+    ) -> list[Ref]:
+        inputs = {i: each.handle for i, each in enumerate(arguments) if isinstance(each, Ref)}
+        plain = [None if i in inputs else each for i, each in enumerate(arguments)]
+        lender = Lender(self._session.desk.ask)
+        lender.lent.update(*(each.lent for each in inputs.values()))
+        options = self._options()
+        call = pack((self._name, options, pack((function, plain, list(inputs)), lender)))
+        placing = {"name": name, "num_returns": returns, "num_cpus": options.threads}
+        with self._calling():
+            if worker is not None:
+                prefer = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+                placing["scheduling_strategy"] = prefer(worker.name.partition("/")[0], soft=True)
+            made = self._task.options(**placing).remote(
+                ray_tasks.versions(), returns, call, *(each.object for each in inputs.values())
+            )
+        objects = made if returns > 1 else [made]
+        return [Ref(_Handle(each, objects[0], lender.lent)) for each in objects]
+
+    def wait(self, refs: Sequence[Ref], seconds: float) -> list[Ref]:
+        objects = list({ref.handle.object for ref in refs})
+        desk, deadline = self._session.desk, time.monotonic() + seconds
+        with self._calling():
+            while objects:
+                watched = [pending := desk.pending, *objects]
+                left = max(deadline - time.monotonic(), 0)
+                if not self._ray.wait(watched, timeout=left, fetch_local=False)[0]:
+                    break
+                everything = {"num_returns": len(watched), "timeout": 0, "fetch_local": False}
+                ready = set(self._ray.wait(watched, **everything)[0])
+                if pending in ready:
+                    desk.attend(pending)
+                done = [ref for ref in refs if ref.handle.object in ready]
+                if done or not left:
+                    return done
+        return []
+
+    def get(self, ref: Ref) -> Any:
+        outcome = None
+        while outcome is None:  # Ray may have to rebuild it, by tasks that need credentials
+            with self._calling(), suppress(self._ray.exceptions.GetTimeoutError):
+                outcome = self._ray.get(ref.handle.object, timeout=_POLL_SECONDS)
+            if outcome is None:
+                checkpoint()
+                self.wait([ref], 0)
+        if isinstance(outcome, str):
+            raise OperationalError(outcome)
+        if isinstance(outcome, Error):
+            raise _explained(outcome)
+        return unpack(outcome)
+
+    def cancel(self, refs: Sequence[Ref]) -> None:
+        with suppress(Error), self._calling():  # a cluster that is gone runs nothing
+            for task in {ref.handle.task for ref in refs if ref.handle.task is not None}:
+                self._ray.cancel(task, recursive=False)
+
+    def close(self) -> None:
+        """Ray stays up for the next connection, until the process ends."""
+        self._session.users.discard(self)
+
+    def _options(self) -> EngineOptions:
+        workers = self._workers or self.workers()
+        memory = min(worker.memory for worker in workers)
+        cache = memory // 2 if self.cache_size is None else min(memory // 2, self.cache_size)
+        return EngineOptions(workers[0].threads, memory, cache)
+
+    @contextmanager
+    def _calling(self) -> Iterator[None]:
+        # Any call would have Ray start a new cluster, with its own defaults.
+        if not self._session.is_alive:
+            raise OperationalError("Ray has been shut down. SET cluster again to go on.")
+        with ray_session.translating("The Ray cluster failed"):
+            yield
+
+
+def workers_of(nodes: dict[str, dict[str, float]]) -> list[Worker]:
+    """Any task must fit on any node to be retried, so a larger node counts as several workers.
+
+    >>> nodes = {"b": {"CPU": 4, "memory": 80}, "a": {"CPU": 2, "memory": 40}, "head": {}}
+    >>> [(worker.name, worker.threads, worker.memory) for worker in workers_of(nodes)]
+    [('a/0', 2, 30), ('b/0', 2, 30), ('b/1', 2, 30)]
+    """
+    cores = {name: int(has["CPU"]) for name, has in sorted(nodes.items()) if has.get("CPU", 0) >= 1}
+    if not cores:
+        raise OperationalError("The Ray cluster has no node with a CPU to run tasks on.")
+    threads = min(cores.values())
+    return [
+        Worker(f"{name}/{i}", threads, int(nodes[name]["memory"] * _MEMORY_SHARE / (n // threads)))
+        for name, n in cores.items()
+        for i in range(n // threads)
+    ]
+
+
+def _explained(error: Error) -> Error:
+    if (found := _MISSING_LOCAL_FILE.match(str(error))) and os.path.exists(found[1]):
+        return StorageError(
+            f"A worker cannot see {found[1]}, though the driver can. Keep the table in an object "
+            "store, or in a folder that every node mounts at the same path."
+        )
+    return error
