@@ -72,8 +72,11 @@ def outline(both, sql, options=USUAL):
         ),
         (  # a side whose unmatched rows come out is never copied
             "SELECT n, id FROM dim LEFT JOIN a USING (k)",
-            ["one task, hash-partitioned by k", "4 tasks, hash-partitioned by k"]
-            + ["4 tasks, giving the rows"],
+            [
+                "one task, hash-partitioned by k",
+                "4 tasks, hash-partitioned by k",
+                "4 tasks, giving the rows",
+            ],
         ),
         ("SELECT g, avg(d) FROM a GROUP BY g", ["4 tasks, gathered", "one task, giving the rows"]),
         (
@@ -116,6 +119,13 @@ def test_a_small_query_stays_local(both, sql):
     assert re.fullmatch(r"Runs locally: it reads about \d rows, which is too few to gain", line)
 
 
+def test_one_worker_needs_no_exchange(both):
+    sql, options = "SELECT k, count(*) FROM a JOIN b USING (k) GROUP BY k", CutOptions(1, 0, 0, 0)
+    assert outline(both, sql, options) == ["one task, giving the rows"]
+    with on_cluster(both.con, options):
+        both.check(sql)
+
+
 def test_each_cte_is_described(both):
     sql = """WITH RECURSIVE r(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM r WHERE i < 3),
         t AS MATERIALIZED (SELECT k, sum(d) AS d FROM a GROUP BY k)
@@ -148,7 +158,9 @@ OTHERS = [
     "SELECT id FROM a WHERE k NOT IN (SELECT k FROM dim)",
     "SELECT id FROM a WHERE k NOT IN (SELECT k FROM b WHERE b.g = a.g AND b.id % 11 > 0)",
     "SELECT id, k IN (SELECT k FROM b WHERE id > 1500) AS found FROM a",
-    "SELECT count(*) FROM a JOIN b USING (f, g)",
+    "SELECT count(*) FROM a JOIN b USING (f)",
+    "SELECT count(*) FROM (SELECT DISTINCT [f, NULL], {'x': f::FLOAT, 's': s} FROM a)",
+    "SELECT count(*) FROM a GROUP BY CASE WHEN g = 1 THEN INTERVAL 1 DAY ELSE INTERVAL 24 HOUR END",
     "SELECT f + 0 AS f, count(*), min(f), max(s) FROM a GROUP BY f",
     "SELECT count(DISTINCT f), count(DISTINCT s), sum(DISTINCT d) FROM a",
     "SELECT g, count(DISTINCT k), avg(DISTINCT k), avg(d), count_if(k > 9) FROM a GROUP BY g",

@@ -63,5 +63,6 @@ def run_on_cluster(numbers: range) -> Iterator[tuple[int, Case, Judge]]:
             ways=dice.one(2, 3, 5),
             small_rows=dice.one(0, 0, 0, 4, 12),
             broadcast_bytes=dice.one(0, 0, 200, 2**20),
+            holds_on_workers=dice.chance(0.3),
         )
         yield number, Case(tables, query, setting, judge.check(query.text, setting)), judge

@@ -63,6 +63,7 @@ class Setting:
     ways: int = 0  # if any, on a cluster in this process, with each table shared out so many ways
     small_rows: int = 0  # on that cluster, what is left to one task
     broadcast_bytes: int = 0
+    holds_on_workers: bool = False  # the rows of earlier stages
 
 
 @dataclass(frozen=True)
@@ -189,7 +190,9 @@ class Judge:
                 stack.enter_context(patch)
             if setting.ways:
                 cuts = CutOptions(setting.ways, 0, setting.small_rows, setting.broadcast_bytes)
-                stack.enter_context(on_cluster(con, cuts))
+                stack.enter_context(
+                    on_cluster(con, cuts, holds_on_workers=setting.holds_on_workers)
+                )
             yield con
 
 

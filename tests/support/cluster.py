@@ -96,11 +96,14 @@ class InProcessBackend:
 
 
 @contextmanager
-def on_cluster(con: Connection, options: CutOptions, runs: int = 1) -> Iterator[InProcessBackend]:
+def on_cluster(
+    con: Connection, options: CutOptions, runs: int = 1, holds_on_workers: bool = False
+) -> Iterator[InProcessBackend]:
     """The connection's stages are cut as `options` say, and no file is too small to share out."""
     engine = con._session._state.engine
-    with closing(InProcessBackend(engine.options, runs=runs)) as backend:
-        with mock.patch.object(
-            engine, "cluster", Dispatcher(backend, forced=True, options=options)
-        ):
-            yield backend
+    backend = InProcessBackend(engine.options, runs=runs)
+    dispatcher = Dispatcher(backend, forced=True, options=options)
+    if holds_on_workers:
+        dispatcher.most_held_bytes = 0
+    with closing(backend), mock.patch.object(engine, "cluster", dispatcher):
+        yield backend

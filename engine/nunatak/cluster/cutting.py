@@ -40,11 +40,13 @@ def cut(
     can_ship: Callable[[Table], bool] = lambda _: True,
     stays_spread: bool = False,
     rows_after_pruning: Callable[[Scan], int | None] = lambda _: None,
+    is_on_workers: Callable[[Table], bool] = lambda _: False,
 ) -> Graph | Local:
     """The plan's fragments, or why it should run on the driver. It must hold no CTE.
 
     Workers can read a table that passes `can_ship`, and a share each of one that passes
-    `can_share`. With `stays_spread`, a last Sort orders only the rows of each task.
+    `can_share`. One that `is_on_workers` stays there, however few of its rows are wanted. With
+    `stays_spread`, a last Sort orders only the rows of each task.
     """
     exchanges = Exchanges(options)
     leaves = [node for node in walk_plan(plan) if isinstance(node, Scan | Range)]
@@ -53,7 +55,8 @@ def cut(
         for leaf in leaves:
             if isinstance(leaf, Scan) and (pruned := rows_after_pruning(leaf)) is not None:
                 sizes[leaf] = min(sizes[leaf], max(1, pruned))
-    if (total := sum(sizes.values())) < options.least_rows:
+    remote = {leaf for leaf in leaves if isinstance(leaf, Scan) and is_on_workers(leaf.table)}
+    if (total := sum(sizes.values())) < options.least_rows and not remote:
         return Local(f"it reads about {total:,.0f} rows, which is too few to gain")
     for leaf in leaves:
         if isinstance(leaf, Scan) and not can_ship(leaf.table):
@@ -61,10 +64,13 @@ def cut(
     large = {
         leaf
         for leaf, rows in sizes.items()
-        if rows > options.small_rows and (isinstance(leaf, Range) or can_share(leaf.table))
+        if (rows > options.small_rows or leaf in remote)
+        and (isinstance(leaf, Range) or can_share(leaf.table))
     }
     if not large:
         return Local("it reads no large table that tasks can share")
+    if options.ways == 1:
+        return Graph((exchanges.end(Part(plan, exchanges.estimator.rows(plan))),))
     cutter = _Cutter(exchanges, large)
     exchanges.end(cutter.spread_result(plan) if stays_spread else cutter.part(plan))
     return Graph(tuple(exchanges.fragments))

@@ -7,19 +7,21 @@ from collections.abc import Sequence
 from nunatak_sql.plan.expressions import Column
 from nunatak_sql.plan.nodes import Node, Scan, walk_plan
 from nunatak_sql.records import record
-from nunatak_sql.tables import ColumnStatistics, TableColumn
+from nunatak_sql.tables import ColumnStatistics, EstimatedTable, TableColumn
 from nunatak_sql.types import Kind, SqlType
 
-_BYTEWISE = (Kind.VARCHAR, Kind.BLOB, Kind.DATE, Kind.DECIMAL, Kind.UUID, Kind.BOOLEAN)
+_BYTEWISE = (Kind.VARCHAR, Kind.BLOB, Kind.DATE, Kind.UUID, Kind.BOOLEAN)
 
 
 def is_hashable(type: SqlType) -> bool:
-    """Whether values are equal only if their bytes are, unlike 0.0 and -0.0."""
-    return type.is_integer or type.is_timestamp or type.kind in _BYTEWISE
+    """Whether equal values, such as 0.0 and -0.0, get one hash, and others mostly do not."""
+    if type.is_nested:
+        return all(map(is_hashable, type.children))
+    return type.is_numeric or type.is_timestamp or type.kind in _BYTEWISE
 
 
 @record(eq=False)
-class Exchange:
+class Exchange(EstimatedTable):
     """The table that a Scan reads to get the rows of fragment number `source`.
 
     If `is_partitioned`, task i reads partition i of each of the source's tasks. Otherwise every
@@ -37,6 +39,9 @@ class Exchange:
 
     def max_rows(self) -> int | None:
         return None
+
+    def estimated_rows(self) -> int:
+        return round(self.rows)
 
     def column_statistics(self, position: int) -> ColumnStatistics:
         return ColumnStatistics()
