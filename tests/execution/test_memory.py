@@ -184,3 +184,16 @@ except nunatak.OutOfMemoryError:
 """
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
     assert (ended.stdout, ended.stderr) == (b"usable\n", b"")
+
+
+def test_freed_memory_is_returned_once_for_each_rise_past_the_limit(monkeypatch):
+    process = {"size": 10**9, "trims": 0}
+    monkeypatch.setattr(memory, "_resident_bytes", lambda: process["size"])
+    monkeypatch.setattr(
+        memory, "_return_freed_memory", lambda: process.update(trims=process["trims"] + 1)
+    )
+    with nunatak.connect(memory_limit=10**9) as con:
+        for size, trims in [(1.0, 0), (1.9, 0), (2.1, 1), (2.11, 1), (2.2, 2), (1.5, 2), (2.1, 3)]:
+            process["size"] = int(size * 10**9)
+            con.sql("SELECT sum(range) FROM range(10)")
+            assert process["trims"] == trims

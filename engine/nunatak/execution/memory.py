@@ -3,6 +3,8 @@
 import mmap
 from collections.abc import Callable
 
+import pyarrow as pa
+
 from nunatak.execution.context import new_runtime
 from nunatak.execution.options import EngineOptions
 from nunatak.scan.cached.store import ColumnStore
@@ -16,6 +18,7 @@ _MOST_METADATA_BYTES = 640 * 2**20
 # What a stage may take past the limit: batches in flight, imports, and what allocators keep.
 _TOLERANCE = 1.25
 _TOLERATED_BYTES = 768 * 2**20
+_TRIM_STEP = 0.05  # of the limit; a process that is large for other reasons is not trimmed often
 # Windows and aggregates in NumPy sort their inputs, and keep ranks and positions beside them.
 _ARRAY_COPIES = 3
 _ARRAY_BYTES_PER_ROW = 64
@@ -43,9 +46,12 @@ class Memory:
         self.runtime = new_runtime(options, whole - self._cached_bytes)
         self.runtime_without_cache = new_runtime(options, whole)
         self.frugal_runtime = new_runtime(options, whole, fair=True)
+        self._lowest = _resident_bytes()  # since the last trim
+        self._full = self._lowest + limit
 
     def new_query(self) -> int:
         """The number by which the store knows a query that starts now."""
+        self._trimmed()
         self._fit_columns()
         return self.store.new_query()
 
@@ -58,16 +64,25 @@ class Memory:
 
         DataFusion does not count the rows that a window gathers, nor what Python functions take.
         """
-        start, cached = _resident_bytes(), self.store.nbytes + self._storage.cached_bytes
+        start, cached = self._trimmed(), self.store.nbytes + self._storage.cached_bytes
 
         def check() -> None:
-            grown = _resident_bytes() - start
+            grown = self._trimmed() - start
             if grown + cached > _ceiling(self._limit):
                 self.give_way()
             if grown > _ceiling(self._limit):
                 raise does_not_fit("The query", self._limit)
 
         return check
+
+    def _trimmed(self) -> int:
+        """The process's size, once what it has freed past the limit is back with the system."""
+        resident = _resident_bytes()
+        if resident > max(self._full, self._lowest + self._limit * _TRIM_STEP):
+            _return_freed_memory()
+            self._lowest = resident = _resident_bytes()
+        self._lowest = min(self._lowest, resident)
+        return resident
 
     def _fit_columns(self) -> None:
         room = self._cached_bytes - self._storage.cached_bytes
@@ -89,6 +104,15 @@ def does_not_fit(what: str, limit: int) -> OutOfMemoryError:
     return OutOfMemoryError(
         f"{what} does not fit in the memory limit of {limit / 2**20:,.0f} MiB. Raise memory_limit."
     )
+
+
+def _return_freed_memory() -> None:
+    """Evicted columns leave holes all over glibc's heaps, which it keeps unless asked."""
+    import ctypes
+
+    pa.default_memory_pool().release_unused()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _resident_bytes() -> int:
