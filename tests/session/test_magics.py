@@ -214,3 +214,10 @@ def test_history_and_health_are_drawn(loaded):
 def test_reloading_moves_both_names_to_the_new_connection(loaded):
     run(loaded, "%reload_ext nunatak\n%nunatak CREATE TABLE t AS SELECT 1 AS x")
     assert run(loaded, "%sql FROM t").num_rows == 1
+
+
+def test_a_kept_result_takes_a_late_wider_value(shell, tmp_path):
+    codes = [*map(str, range(400_000)), "007"]
+    (tmp_path / "late.csv").write_text("\n".join(["code", *codes]))
+    run(shell, f"%load_ext nunatak\nkept = %sql FROM '{tmp_path}/late.csv'")
+    assert sorted(shell.user_ns["kept"]["code"].to_pylist()) == sorted(codes)

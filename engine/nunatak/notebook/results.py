@@ -95,6 +95,8 @@ def read_result(
     batches: list[pa.RecordBatch] = []
     rows = size = 0
     try:
+        if whole:
+            outcome.settle()
         for batch in outcome:
             batches.append(batch)
             if whole:
