@@ -48,6 +48,7 @@ from nunatak_sql.stopping import stoppable
 from nunatak_sql.tables import Table, temporary_name
 
 if TYPE_CHECKING:
+    from nunatak.execution.distribution import Sink
     from nunatak.files.locations import Found
 
 Readable = FrameTable | IcebergTable | TemporaryView | StoredView
@@ -354,11 +355,11 @@ class StatementContext:
         ]
         return list(zip(*columns, strict=True))
 
-    def stream(self, query: Query) -> Outcome:
-        """Plan a query. It runs as the outcome is read."""
+    def stream(self, query: Query, sink: "Sink | None" = None) -> Outcome:
+        """Plan a query. It runs as the outcome is read, and a cluster gives its rows to `sink`."""
         self.control.check()
         binding_seconds = self.elapsed()
-        result = self.engine().stream(query, self.settings.time_zone)
+        result = self.engine().stream(query, self.settings.time_zone, sink)
         result.metrics.planning_seconds += binding_seconds
         column_types = [column.type for column in query.plan.columns]
         return Outcome(result.schema, column_types, self._watched(result.batches), result.metrics)

@@ -205,6 +205,12 @@ class Storage:
             return remote.stat(path).modified_ms if remote else int(os.stat(path).st_mtime * 1000)
         return None
 
+    def make_folder(self, location: str) -> None:
+        """A store has no folders, so there it does nothing."""
+        with self._translating("write", location) as (remote, path):
+            if not remote:
+                _make_folder(path)
+
     def write(self, location: str, data: bytes) -> None:
         """Write a new file, durably."""
         with self.create(location) as file, self._translating("write", location):

@@ -1,9 +1,12 @@
 """Cut and gather record batches to a size."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import pyarrow as pa
+
+T = TypeVar("T")
 
 
 def split(
@@ -35,3 +38,13 @@ def gather(
                 group, size, rows = [], 0.0, 0
     if group:
         yield group
+
+
+def in_even_runs(items: Sequence[T], sizes: Sequence[int], count: int) -> list[list[T]]:
+    """At most `count` runs of neighbours, which are about alike in size."""
+    runs: dict[int, list[T]] = {}
+    before, total = 0, sum(sizes) + 1
+    for item, size in zip(items, sizes, strict=True):
+        runs.setdefault((before + size // 2) * count // total, []).append(item)
+        before += size
+    return list(runs.values())

@@ -43,35 +43,55 @@ def write_data_files(
 
     With `settled`, the table's committed version, the rows end in the two lineage columns.
     """
-    metadata = table.metadata
-    options = FileOptions.of(metadata.properties, bool(embedding_ids(metadata.schema)))
-    schema = metadata.schema
-    if settled is not None:
-        schema = _with_lineage_fields(schema)
-        batches = (_with_settled_lineage(batch, settled) for batch in batches)
-    columns = StoredColumns(str(table.name), schema)
-    partition_values = _partition_values(table, columns)
-    sort_keys = _sort_keys(table, columns)
-    buffer_bytes = max(1, min(resources.memory_bytes // _BUFFER_SHARE, _MAX_BUFFER_BYTES))
+    writer = DataWriter(table, resources, settled)
+    return writer.write(writer.conformed(batches), names)
 
-    def conformed() -> Iterator[pa.RecordBatch]:
+
+class DataWriter:
+    """The two halves of a write, between which rows may move to another machine."""
+
+    def __init__(
+        self, table: CatalogTable, resources: Resources, settled: TableMetadata | None = None
+    ) -> None:
+        self._table = table
+        self._resources = resources
+        self._settled = settled
+        metadata = table.metadata
+        self.options = FileOptions.of(metadata.properties, bool(embedding_ids(metadata.schema)))
+        schema = metadata.schema if settled is None else _with_lineage_fields(metadata.schema)
+        self.columns = StoredColumns(str(table.name), schema)
+        self.partition_values = _partition_values(table, self.columns)
+        self._sort_keys = _sort_keys(table, self.columns)
+        self.buffer_bytes = max(1, min(resources.memory_bytes // _BUFFER_SHARE, _MAX_BUFFER_BYTES))
+
+    @property
+    def arranges(self) -> bool:
+        """Whether it matters which rows share a file."""
+        return bool(self._sort_keys) or not self._table.metadata.spec.is_unpartitioned
+
+    def conformed(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            for part in split(batch, max(1, buffer_bytes // 4)):
-                resources.check_interrupt()
-                yield columns.conform(part)
+            if self._settled is not None:
+                batch = _with_settled_lineage(batch, self._settled)
+            for part in split(batch, max(1, self.buffer_bytes // 4)):
+                self._resources.check_interrupt()
+                yield self.columns.conform(part)
 
-    with FileSet(table.storage, names, Encoder(columns, options), options, resources) as files:
-        if sort_keys or not metadata.spec.is_unpartitioned:
-            with closing(SpillFile(columns.arrow_schema, resources.temp_directory)) as spill:
-                distributor = Distributor(files, partition_values, sort_keys, spill, buffer_bytes)
-                distributor.write(conformed())
-        else:
-            only = files.open((None,) * len(metadata.spec.fields))
-            only.write(conformed())
-            only.close()
-        is_followed = sort_keys and all(f.transform.is_known for f in metadata.sort_order.fields)
-        order_id = metadata.sort_order.id if is_followed else 0
-        return [{**entry, "sort_order_id": order_id} for entry in files.entries()]
+    def write(self, conformed: Iterable[pa.RecordBatch], names: NewFiles) -> list[Entry]:
+        metadata, resources, keys = self._table.metadata, self._resources, self._sort_keys
+        encoder = Encoder(self.columns, self.options)
+        with FileSet(self._table.storage, names, encoder, self.options, resources) as files:
+            if self.arranges:
+                schema, values = self.columns.arrow_schema, self.partition_values
+                with closing(SpillFile(schema, resources.temp_directory)) as spill:
+                    Distributor(files, values, keys, spill, self.buffer_bytes).write(conformed)
+            else:
+                only = files.open((None,) * len(metadata.spec.fields))
+                only.write(conformed)
+                only.close()
+            is_followed = keys and all(f.transform.is_known for f in metadata.sort_order.fields)
+            order_id = metadata.sort_order.id if is_followed else 0
+            return [{**entry, "sort_order_id": order_id} for entry in files.entries()]
 
 
 def _with_lineage_fields(schema: Schema) -> Schema:

@@ -42,7 +42,7 @@ def write_deletes(
     files, bitmaps, absorbed = list(positions), [], list[DeleteFile]()
     for file in files:
         check_interrupt()
-        own = tuple(delete for delete in file.position_deletes if delete.referenced_data_file)
+        own = own_deletes(file)
         repeated = file if as_vectors or absorb_all else replace(file, position_deletes=own)
         bitmaps.append(positions[file] | earlier_deletes(table, repeated))
         absorbed += own
@@ -54,6 +54,10 @@ def write_deletes(
             check_interrupt()
             entries.append(_write_positions(table, file, bitmap, names))
     return RowDeletes(entries, files, absorbed)
+
+
+def own_deletes(file: DataFile) -> tuple[DeleteFile, ...]:
+    return tuple(delete for delete in file.position_deletes if delete.referenced_data_file)
 
 
 def earlier_deletes(table: CatalogTable, file: DataFile) -> BitMap64:

@@ -6,6 +6,7 @@ until the input ends. So any number of partitions costs neither memory nor open 
 each still gets files of the full size.
 """
 
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
@@ -115,6 +116,16 @@ class Distributor:
         for key, partition, start, end in zip(keys, partitions, starts, ends, strict=True):
             self._partitions.setdefault(key, partition)
             yield key, rows.take(order[start:end])
+
+
+def partition_hashes(values: Sequence[pa.Array], count: int) -> Integers:
+    """For each row a number that only its partition decides, in whichever process."""
+    identities = [comparable(column) for column in values]
+    groups = _group_numbers(identities, count)
+    examples = np.zeros(groups.max(initial=-1) + 1, np.int64)
+    examples[groups] = np.arange(count)
+    keys = _tuples([column.take(examples) for column in identities], len(examples))
+    return np.array([zlib.crc32(repr(key).encode()) for key in keys], np.int64)[groups]
 
 
 def _group_numbers(columns: Sequence[pa.Array], count: int) -> Integers:

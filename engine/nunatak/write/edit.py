@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, TypeAlias
 
 from nunatak.catalog.apply import apply_updates
 from nunatak.catalog.protocol import CatalogTable
@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from nunatak.catalog.changes import Update
     from nunatak.scan.description import DataFile
 
+# Batches, or a function that has them written for an edit, perhaps on other machines.
+NewRows: TypeAlias = "Iterable[pa.RecordBatch] | Callable[[Edit], list[Entry]]"
+
 
 class Edit:
     """Files from `names` are removed again unless the transaction commits."""
@@ -36,15 +39,17 @@ class Edit:
     def table(self) -> CatalogTable:
         return self.origin.table
 
-    def write_data(self, batches: Iterable[pa.RecordBatch], lineage: bool = False) -> list[Entry]:
+    def write_data(self, rows: NewRows, lineage: bool = False) -> list[Entry]:
         """Write rows that have all the table's columns, by position, under the default spec.
 
         With `lineage`, `_row_id` and `_last_updated_sequence_number` follow those columns.
         """
         from nunatak.write.data import write_data_files  # readers need not load Parquet's writer
 
+        if callable(rows):
+            return rows(self)
         settled = self.origin.committed if lineage else None
-        return write_data_files(self.table, batches, self.names, self.resources, settled)
+        return write_data_files(self.table, rows, self.names, self.resources, settled)
 
     def write_deletes(
         self, positions: Mapping[DataFile, BitMap64], absorb_all: bool = False

@@ -6,19 +6,23 @@ from contextlib import suppress
 
 from nunatak.catalog.metadata_files import delete_quietly, metadata_folder
 from nunatak.catalog.protocol import CatalogTable
+from nunatak.iceberg.metadata import TableMetadata
 from nunatak.storage import paths
 from nunatak_sql.errors import OperationalError
+
+
+def data_folder(metadata: TableMetadata) -> str:
+    return metadata.properties.get("write.data.path") or paths.join(metadata.location, "data")
 
 
 class NewFiles:
     """Data files share one folder: partition values, which are users' text, stay out of paths."""
 
-    def __init__(self, table: CatalogTable) -> None:
+    def __init__(self, table: CatalogTable, folder: str | None = None) -> None:
         metadata = table.metadata
         self._storage = table.storage
         self._metadata_folder = metadata_folder(metadata)
-        chosen = metadata.properties.get("write.data.path")
-        self._data_folder = chosen or paths.join(metadata.location, "data")
+        self._data_folder = folder or data_folder(metadata)
         self._locations: list[str] = []
 
     def data_file(self) -> str:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from nunatak.catalog.changes import assert_create
 from nunatak.catalog.lookup import (
@@ -42,7 +41,7 @@ from nunatak.write.cascade import Drop, drop_in_steps
 from nunatak.write.cleanup import Cleanup
 from nunatak.write.commit import Commit
 from nunatak.write.definition import TableDefinition, new_table
-from nunatak.write.edit import Edit
+from nunatak.write.edit import Edit, NewRows
 from nunatak.write.file_change import FileChange
 from nunatak.write.options import Resources
 from nunatak.write.pending import PendingTable, RegisteredTable
@@ -62,9 +61,6 @@ from nunatak_sql.errors import (
     TableNotFoundError,
     suggestion,
 )
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 
 @dataclass
@@ -184,7 +180,7 @@ class Transaction:
         self,
         name: TableName,
         definition: TableDefinition,
-        rows: Iterable[pa.RecordBatch] | None = None,
+        rows: NewRows | None = None,
     ) -> int:
         """Create a table, with `rows` in it if given, and return their count."""
         with self._lock:
@@ -220,7 +216,7 @@ class Transaction:
         self,
         name: TableName,
         definition: TableDefinition,
-        rows: Iterable[pa.RecordBatch] | None = None,
+        rows: NewRows | None = None,
     ) -> int:
         """Like `create_table`, for one that exists. Its earlier snapshots stay."""
         with self.editing(name) as edit:
@@ -229,7 +225,7 @@ class Transaction:
             edit.redefine(Replacement(definition, edit.table.metadata))
             return 0 if rows is None else _append(edit, rows, MAIN)
 
-    def append(self, name: TableName, rows: Iterable[pa.RecordBatch], branch: str = MAIN) -> int:
+    def append(self, name: TableName, rows: NewRows, branch: str = MAIN) -> int:
         """Add rows that have all the table's columns, by position, and return their count."""
         with self.editing(name) as edit:
             return _append(edit, rows, branch)
@@ -492,7 +488,7 @@ class Transaction:
         return [DropTable(name)]
 
 
-def _append(edit: Edit, rows: Iterable[pa.RecordBatch], branch: str) -> int:
+def _append(edit: Edit, rows: NewRows, branch: str) -> int:
     entries = edit.write_data(rows)
     edit.change_files(FileChange(added=entries, branch=branch))
     return sum(entry["record_count"] for entry in entries)

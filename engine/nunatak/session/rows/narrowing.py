@@ -12,8 +12,10 @@ from nunatak.scan.description import DataFile
 from nunatak.scan.planning import plan_scan
 from nunatak.scan.pruning.conditions import Condition, to_condition
 from nunatak.session.context import StatementContext
+from nunatak.session.rows.spreading import Source, place_source
 from nunatak_sql.arrow import conform, physical_type, to_literal, to_values
 from nunatak_sql.bind.row_changes import Action, RowChange, has_subquery
+from nunatak_sql.functions.resolve import resolve_aggregate
 from nunatak_sql.optimize.facts import equi_keys
 from nunatak_sql.optimize.simplify import simplify
 from nunatak_sql.plan.expressions import (
@@ -30,6 +32,7 @@ from nunatak_sql.plan.expressions import (
     predicate,
 )
 from nunatak_sql.plan.nodes import (
+    Aggregate,
     Filter,
     Node,
     Project,
@@ -42,7 +45,7 @@ from nunatak_sql.plan.nodes import (
     select,
     walk_plan,
 )
-from nunatak_sql.types import Kind
+from nunatak_sql.types import Kind, SqlType
 
 _MOST_LISTED_KEYS = 2_000
 _HELD_SHARE = 0.15  # of the memory limit; more of the source goes to a mapped file
@@ -54,8 +57,8 @@ class Narrowed:
     files: Sequence[DataFile]
     whole_files: Sequence[DataFile]  # that a DELETE covers, which need not be read
     condition: Condition  # true of every row that the statement looks for
-    source: Scan | None  # of the source's rows, if they are held
-    keys: Sequence[Column]  # the columns of that scan that the target is matched on
+    source: Node | None  # the source's rows, if they were run first and can be read again
+    keys: Sequence[Column]  # the columns of those rows that the target is matched on
 
 
 def narrow(context: StatementContext, change: RowChange, hold: bool | None = None) -> Narrowed:
@@ -65,15 +68,23 @@ def narrow(context: StatementContext, change: RowChange, hold: bool | None = Non
     steady = [term for term in terms if not is_volatile(term) and not has_subquery(term)]
     own = [term for term in steady if columns_in(term) <= scan.column_set]
     hints: list[Expr] = []
-    held, keys = None, list[Column]()
+    source: Node | None = None
+    keys: list[Column] = []
     if change.source is not None:
         pairs, _ = equi_keys(steady, scan, change.source)
         if hold or (hold is None and pairs and _stands_alone(plan, change.source)):
-            held, keys, hints = _hold(context, change, pairs)
-            unread = [
-                (c, Literal(None, c.type)) for c in change.source.column_set - held.column_set
-            ]
-            plan = _replaced(plan, change.source, extend(held, unread))
+            keys = [e if isinstance(e, Column) else Column.new("key", e.type) for _, e in pairs]
+            computed = [(c, e) for c, (_, e) in zip(keys, pairs, strict=True) if c is not e]
+            rows, values = extend(change.source, computed), [value for value, _ in pairs]
+            place = place_source(context, _under_ctes(plan, rows))
+            if place is Source.AGAIN:
+                source = _under_ctes(plan, rows)
+                hints = _key_ranges(context, source, values, keys)
+            elif place is Source.HELD or hold:
+                source, hints = _hold(context, change, rows, values, keys)
+                unread = change.source.column_set - source.column_set
+                filled = extend(source, [(c, Literal(None, c.type)) for c in unread])
+                plan = _replaced(plan, change.source, filled)
     pruning = replace(scan, filter=_simplified(context, scan, own), hint=all_of(hints))
     files, whole = plan_scan(pruning).files, tuple[DataFile, ...]()
     if change.source is None and change.actions == {Action.DELETE} and len(own) == len(terms):
@@ -84,7 +95,7 @@ def narrow(context: StatementContext, change: RowChange, hold: bool | None = Non
     fields = {column: table.fields[position] for column, position in scan.fields}
     condition = to_condition(all_of([pruning.filter, *hints]), fields)
     plan = _replaced(plan, scan, replace(scan, table=table.over(files)))
-    return Narrowed(plan, files, whole, condition, held, keys)
+    return Narrowed(plan, files, whole, condition, source, keys)
 
 
 def _simplified(context: StatementContext, scan: Scan, terms: Sequence[Expr]) -> Expr:
@@ -106,13 +117,14 @@ def _stands_alone(plan: Node, source: Node) -> bool:
 
 
 def _hold(
-    context: StatementContext, change: RowChange, pairs: Sequence[tuple[Expr, Expr]]
-) -> tuple[Scan, list[Column], list[Expr]]:
-    """A scan of the source's rows, its keys, and tests that any matching target row passes."""
+    context: StatementContext,
+    change: RowChange,
+    rows: Node,
+    values: Sequence[Expr],
+    keys: Sequence[Column],
+) -> tuple[Scan, list[Expr]]:
+    """A scan of the source's rows, and tests that the values of any matching target row pass."""
     assert change.source is not None
-    keys = [key if isinstance(key, Column) else Column.new("key", key.type) for _, key in pairs]
-    computed = [(c, e) for c, (_, e) in zip(keys, pairs, strict=True) if c is not e]
-    rows = extend(change.source, computed)
     needed = _columns_read(change.query.plan, change.source) | set(keys)
     columns = [column for column in rows.columns if column in needed]
     plan = _under_ctes(change.query.plan, select(rows, columns))
@@ -126,10 +138,34 @@ def _hold(
     table = Holder(budget, settings.temp_directory).hold("source", columns, batches)
     tests = [
         test
-        for (value, _), key in zip(pairs, keys, strict=True)
+        for value, key in zip(values, keys, strict=True)
         for test in _key_tests(value, table, columns.index(key))
     ]
-    return Scan(table, tuple((column, i) for i, column in enumerate(columns))), keys, tests
+    return Scan(table, tuple((column, i) for i, column in enumerate(columns))), tests
+
+
+def _key_ranges(
+    context: StatementContext, rows: Node, values: Sequence[Expr], keys: Sequence[Column]
+) -> list[Expr]:
+    """Such tests for a source that is not held."""
+    ends = [
+        (value, test, resolve_aggregate(function, [key]))
+        for value, key in zip(values, keys, strict=True)
+        if _is_ordered(key.type) or key.type.kind is Kind.VARCHAR
+        for test, function in ((">=", "min"), ("<=", "max"))
+    ]
+    if not ends:
+        return []
+    plan = Aggregate(rows, (), tuple((Column.new("end", call.type), call) for *_, call in ends))
+    [found] = context.run(Query(plan, tuple(f"c{column.id}" for column in plan.columns)))
+    return [
+        FALSE if end.value is None else predicate(test, value, end)
+        for (value, test, _), end in zip(ends, found, strict=True)
+    ]
+
+
+def _is_ordered(type: SqlType) -> bool:
+    return type.is_integer or type.is_timestamp or type.kind in (Kind.DATE, Kind.DECIMAL)
 
 
 def _columns_read(plan: Node, source: Node) -> set[Column]:
@@ -148,7 +184,7 @@ def _key_tests(value: Expr, source: HeldTable, position: int) -> list[Expr]:
         return [FALSE]
     if source.key_set(position) is not None:
         return [InKeys(value, source, position)]
-    is_ordered = type.is_integer or type.is_timestamp or type.kind in (Kind.DATE, Kind.DECIMAL)
+    is_ordered = _is_ordered(type)
     if not is_ordered and type.kind not in (Kind.VARCHAR, Kind.BLOB, Kind.UUID):
         return []
     if not is_ordered:

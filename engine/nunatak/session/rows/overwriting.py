@@ -1,10 +1,9 @@
 """Inserting rows in the place of others: those of a filter, or of the partitions that they fill."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
 from nunatak.iceberg.arrays import Mask
 from nunatak.iceberg.partitioning import PartitionSpec
@@ -17,6 +16,7 @@ from nunatak.session.outcome import Outcome, count
 from nunatak.session.rows.changing import Changer
 from nunatak.session.rows.narrowing import narrow
 from nunatak.session.rows.target import Destination
+from nunatak.write.edit import NewRows
 from nunatak.write.file_change import FileChange, Guard
 from nunatak_sql.bind.row_changes import bind_change
 from nunatak_sql.bind.statements import bind_constant, bind_insert, convert, position_of
@@ -68,7 +68,7 @@ def overwrite_where(
     context: StatementContext,
     destination: Destination,
     condition: Syntax | None,
-    rows: Iterable[pa.RecordBatch],
+    rows: NewRows,
 ) -> Outcome:
     clauses = (When(Match.MATCHED, Verb.DELETE),)
     delete = ChangeRows("delete", destination.written_as, clauses, condition=condition)
@@ -77,7 +77,7 @@ def overwrite_where(
 
 
 def overwrite_partitions(
-    context: StatementContext, destination: Destination, rows: Iterable[pa.RecordBatch]
+    context: StatementContext, destination: Destination, rows: NewRows
 ) -> Outcome:
     table, spec = destination.table, destination.table.metadata.spec
     files = plan_scan(Scan(destination.rows, ())).files

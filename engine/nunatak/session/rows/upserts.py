@@ -17,7 +17,17 @@ from nunatak_sql.functions.resolve import resolve_aggregate
 from nunatak_sql.parse.syntax import Name as NameSyntax
 from nunatak_sql.parse.syntax import Resolved, operator, select_all
 from nunatak_sql.plan.expressions import Column, Literal, predicate
-from nunatak_sql.plan.nodes import Aggregate, Filter, Limit, Query, Scan, passed, select, where
+from nunatak_sql.plan.nodes import (
+    Aggregate,
+    Filter,
+    Limit,
+    Node,
+    Query,
+    Scan,
+    passed,
+    select,
+    where,
+)
 from nunatak_sql.plan.row_statements import ChangeRows, Implied, Match, Upsert, Verb, When
 from nunatak_sql.plan.statements import Insert, Name, ValueRows
 
@@ -83,13 +93,12 @@ def _name(*parts: str) -> exp.Expr:
     return NameSyntax(parts=list(parts))
 
 
-def check_unique(context: StatementContext, source: Scan, keys: Sequence[Column]) -> None:
+def check_unique(context: StatementContext, source: Node, keys: Sequence[Column]) -> None:
     """A key that is new to the table would otherwise be inserted twice."""
-    table = source.table
-    assert isinstance(table, HeldTable)
-    positions = dict(source.fields)
-    if len(table.rows) < 2 or any(table.is_key(positions[key]) for key in keys):
-        return
+    if isinstance(source, Scan) and isinstance(table := source.table, HeldTable):
+        positions = dict(source.fields)
+        if len(table.rows) < 2 or any(table.is_key(positions[key]) for key in keys):
+            return
     call = resolve_aggregate("count", [])
     rows = Column.new("rows", call.type)
     known = where(source, (predicate("is_not_null", key) for key in keys))

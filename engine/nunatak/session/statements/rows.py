@@ -1,16 +1,14 @@
 """DELETE, UPDATE, MERGE, overwrites and upserts."""
 
-from collections.abc import Callable, Generator
-from contextlib import closing
+from collections.abc import Callable
 from dataclasses import replace
-
-import pyarrow as pa
 
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome, count
 from nunatak.session.rows import overwriting
 from nunatak.session.rows.changing import Changer
 from nunatak.session.rows.narrowing import narrow
+from nunatak.session.rows.spreading import QueryRows
 from nunatak.session.rows.target import Destination, find_destination
 from nunatak.session.rows.upserts import bind_upsert, check_unique
 from nunatak_sql.bind.row_changes import RowChange, bind_change
@@ -46,24 +44,18 @@ def upsert(context: StatementContext, statement: Upsert) -> Outcome:
 def insert_into(context: StatementContext, statement: InsertInto) -> Outcome:
     destination = find_destination(context, statement.insert.table)
     constants = overwriting.partition_values(context, statement, destination)
-    query = overwriting.bind_rows(context, statement, destination, constants)
-
-    def batches() -> Generator[pa.RecordBatch, None, None]:
-        yield from context.stream(query)
-
-    with closing(batches()) as rows:
-        if statement.replace_where is not None:
-            return overwriting.overwrite_where(context, destination, statement.replace_where, rows)
-        if not statement.overwrite:
-            name, branch = destination.table.name, destination.branch
-            return count(context.transaction.append(name, rows, branch))
-        is_static = len(constants) == len(destination.table.metadata.spec.fields)
-        if context.settings.partition_overwrite_mode == "dynamic" and not is_static:
-            return overwriting.overwrite_partitions(context, destination, rows)
-        names = [column.name for column in destination.columns]
-        tests = [same_value(names[at], _bound(value)) for at, value in constants.items()]
-        condition = operator("AND", *tests) if tests[1:] else next(iter(tests), None)
-        return overwriting.overwrite_where(context, destination, condition, rows)
+    rows = QueryRows(context, [overwriting.bind_rows(context, statement, destination, constants)])
+    if statement.replace_where is not None:
+        return overwriting.overwrite_where(context, destination, statement.replace_where, rows)
+    if not statement.overwrite:
+        return count(context.transaction.append(destination.table.name, rows, destination.branch))
+    is_static = len(constants) == len(destination.table.metadata.spec.fields)
+    if context.settings.partition_overwrite_mode == "dynamic" and not is_static:
+        return overwriting.overwrite_partitions(context, destination, rows)
+    names = [column.name for column in destination.columns]
+    tests = [same_value(names[at], _bound(value)) for at, value in constants.items()]
+    condition = operator("AND", *tests) if tests[1:] else next(iter(tests), None)
+    return overwriting.overwrite_where(context, destination, condition, rows)
 
 
 def _bound(value: Literal) -> Syntax:

@@ -1,15 +1,13 @@
 """Creating, filling and dropping tables."""
 
-from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
 from functools import partial
-
-import pyarrow as pa
 
 from nunatak.catalog.protocol import TableName
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome, count
 from nunatak.session.parameters import Arguments
+from nunatak.session.rows.spreading import QueryRows
 from nunatak.session.rows.target import Destination, find_destination, registered
 from nunatak.session.targets import as_location
 from nunatak.write.definition import TableDefinition
@@ -102,20 +100,10 @@ def _append(context: StatementContext, to: Destination, queries: Sequence[Query]
 
 
 def _write(
-    context: StatementContext,
-    queries: Sequence[Query],
-    consume: Callable[[Iterable[pa.RecordBatch]], int],
+    context: StatementContext, queries: Sequence[Query], consume: Callable[[QueryRows], int]
 ) -> Outcome:
-    first = context.stream(queries[0])
-
-    def batches() -> Generator[pa.RecordBatch, None, None]:
-        yield from first
-        for query in queries[1:]:
-            yield from context.stream(query)
-
-    with closing(batches()) as rows:  # a write that fails stops its query
-        written = consume(rows)
-    return count(written, first.metrics)
+    rows = QueryRows(context, queries)
+    return count(consume(rows), rows.metrics)
 
 
 HANDLERS = {

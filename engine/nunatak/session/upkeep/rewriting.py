@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from nunatak.catalog.protocol import CatalogTable, TableName
 from nunatak.iceberg.metadata import MAIN
 from nunatak.session.context import StatementContext
+from nunatak.session.rows.spreading import cluster_write
 from nunatak.session.upkeep.filters import matching_paths
 from nunatak.write.definition import bind_term, sort_order_of
-from nunatak.write.file_change import FileChange
-from nunatak.write.upkeep.compaction import Arrangement, Compaction
+from nunatak.write.edit import Edit
+from nunatak.write.file_change import Entry, FileChange
+from nunatak.write.upkeep.compaction import Arrangement, Compaction, GroupRewrite
 from nunatak.write.upkeep.file_groups import Group, Selector
 from nunatak.write.upkeep.inventory import Inventory
 from nunatak.write.upkeep.manifests import ManifestRewrite, plan_manifests
@@ -50,12 +52,26 @@ class Rewriter:
         self, selector: Selector, arrangement: Arrangement, groups: Sequence[Group]
     ) -> FileChange:
         context = self.context
-        compaction = Compaction(selector, arrangement, self.branch, context.stream, context.meter)
+        compaction = Compaction(selector, arrangement, self.branch, self._write_groups)
         with context.transaction.editing(self.name) as edit:
             # The groups may be from before a partial commit, since when files have come and gone.
             inventory = Inventory(edit.table, self.branch)
             now = inventory.current(groups)
             return compaction.rewrite(edit, inventory, now)
+
+    def _write_groups(
+        self, edit: Edit, rewrite: GroupRewrite, groups: Sequence[Group]
+    ) -> list[Entry]:
+        context, meter = self.context, self.context.meter
+        rows = sum(file.record_count for group in groups for file in group)
+        meter.start("Rewriting rows", rows)
+        if (spread := cluster_write(context, edit)) and spread.is_worth(rows):
+            with spread:
+                return spread.rewrite(rewrite, groups, meter)
+        names, resources = edit.names, edit.resources
+        return [
+            e for g in groups for e in rewrite.write(g, names, resources, context.stream, meter)
+        ]
 
     def deletes(self, min_files: int, rewrite_all: bool) -> FileChange:
         with self.context.transaction.editing(self.name) as edit:

@@ -1,0 +1,1 @@
+"""Writing from the workers. The driver only commits."""
