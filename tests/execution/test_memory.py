@@ -188,7 +188,7 @@ except nunatak.OutOfMemoryError:
 
 def test_freed_memory_is_returned_once_for_each_rise_past_the_limit(monkeypatch):
     process = {"size": 10**9, "trims": 0}
-    monkeypatch.setattr(memory, "_resident_bytes", lambda: process["size"])
+    monkeypatch.setattr(memory, "resident_bytes", lambda: process["size"])
     monkeypatch.setattr(
         memory, "_return_freed_memory", lambda: process.update(trims=process["trims"] + 1)
     )

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
+from typing import Any
 
 import pyarrow as pa
 
@@ -24,7 +25,7 @@ from nunatak.execution.runner import Runner
 from nunatak.scan.description import ScanPlan
 from nunatak_sql.limits import deep_recursion
 from nunatak_sql.plan.expressions import new_id
-from nunatak_sql.plan.nodes import Node, Range
+from nunatak_sql.plan.nodes import Aggregate, Node, Range, Window, walk_plan
 from nunatak_sql.records import record
 from nunatak_sql.types import SqlType
 
@@ -147,7 +148,7 @@ class StageJob:
         )
         sent = self._backend.put(program) if count > 1 else program
         # A sum of floats may differ in its last bit, and later stages must all see the same.
-        may_vary = not fragment.is_repeatable or (is_held and any(_floats(c.type) for c in columns))
+        may_vary = not fragment.is_repeatable or (is_held and _sums_floats(self._graph))
         name = os.urandom(8).hex()
         ranges = [node for node in fragment.shared if isinstance(node, Range)]
         for number in range(count):
@@ -164,15 +165,25 @@ class StageJob:
     def _fetched(self, outputs: Sequence[Output]) -> Iterator[pa.RecordBatch]:
         for report, (whole,) in outputs:
             if report.nbytes > _MOST_FETCHED_AT_ONCE:
-                for number in range(report.batches):
-                    [ref] = self._backend.submit(one_batch, [whole, number], name="fetch")
-                    yield from self._get(ref)
+                yield from self._batch_by_batch(whole)
             elif report.rows:
-                yield from self._get(whole)
+                yield from self._opened(self._get(whole))
 
-    def _get(self, ref: Ref) -> list[pa.RecordBatch]:
+    def _batch_by_batch(self, whole: Ref) -> Iterator[pa.RecordBatch]:
+        seen: Runs = {}
+        number, has_more = 0, True
+        while has_more:
+            [ref] = self._backend.submit(one_batch, [whole, number], name="fetch")
+            piece, has_more = self._get(ref)
+            merge_runs(seen, {"piece": piece.run})
+            yield from self._opened(piece)
+            number += 1
+
+    def _get(self, ref: Ref) -> Any:
         with self._timing():
-            piece: Piece = results(self._backend, [ref], self._runner.control)[0]
+            return results(self._backend, [ref], self._runner.control)[0]
+
+    def _opened(self, piece: Piece) -> list[pa.RecordBatch]:
         merge_runs(self._runs, piece.runs)
         self._runner.metrics.fetched_bytes += sum(b.get_total_buffer_size() for b in piece.batches)
         return piece.batches
@@ -185,6 +196,17 @@ class StageJob:
         finally:
             metrics.execution_seconds += time.perf_counter() - started
             metrics.dispatch_seconds += time.thread_time() - used
+
+
+def _sums_floats(graph: Graph) -> bool:
+    nodes = (node for fragment in graph.fragments for node in walk_plan(fragment.plan))
+    totals = (
+        column
+        for node in nodes
+        if isinstance(node, Aggregate | Window)
+        for column, _ in (node.calls if isinstance(node, Window) else node.aggregates)
+    )
+    return any(_floats(column.type) for column in totals)
 
 
 def _floats(type: SqlType) -> bool:

@@ -27,13 +27,14 @@ class Piece:
 
     batches: list[pa.RecordBatch]
     runs: Runs
+    run: str = ""  # of its own task, since another may give the same rows in other batches
 
 
 def merge_runs(seen: Runs, more: Runs) -> None:
     for task, run in more.items():
         if seen.setdefault(task, run) != run:
             raise MixedRunsError(
-                "A worker was lost with rows that cannot be computed the same way twice. "
+                "A worker was lost with rows that were partly read, and may differ if made again. "
                 "Run the statement again."
             )
 

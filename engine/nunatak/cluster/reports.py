@@ -25,6 +25,8 @@ def record_fragment(
     seconds = sum(report.seconds for report in reports)
     metrics.tasks += len(reports)
     metrics.task_seconds += seconds
+    peak = max(report.peak_bytes for report in reports)
+    metrics.task_peak_bytes = max(metrics.task_peak_bytes, peak)
     metrics.exchanged_bytes += nbytes
     metrics.row_groups_pruned += sum(report.row_groups_pruned for report in reports)
     places = {node: at for at, node in enumerate(walk_plan(fragment.plan))}
@@ -37,7 +39,8 @@ def record_fragment(
         slowest = max(report.seconds for report in reports)
         stage.notes = [
             heading(fragment, graph),
-            f"the slowest task took {slowest * 1000:,.1f} ms, and all gave {nbytes:,} bytes",
+            f"The tasks gave {nbytes:,} bytes. The slowest took {slowest * 1000:,.1f} ms, and the "
+            f"fullest worker held {peak / 2**20:,.0f} MiB.",
             *dict.fromkeys(note for report in reports for note in report.notes),
         ]
         for node, at in places.items():

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +19,7 @@ from nunatak.execution.held import HeldTable
 from nunatak.execution.itinerary import with_tables
 from nunatak.execution.join_passes import run_within_memory
 from nunatak.execution.measurements import Measurement, measure
+from nunatak.execution.memory import resident_bytes
 from nunatak.execution.runner import Runner
 from nunatak.scan.description import DataFile
 from nunatak.scan.parts import TablePart
@@ -85,8 +87,8 @@ class Report:
     runs: Runs
     rows: int = 0
     nbytes: int = 0
-    batches: int = 0
     seconds: float = 0.0
+    peak_bytes: int = 0
     row_groups_pruned: int = 0
     summary: Any = None  # the sink's
     statistics: Sequence[ColumnStatistics] = ()  # of a held stage's rows
@@ -94,6 +96,9 @@ class Report:
     measured: dict[int, Measurement] = field(default_factory=dict)
     readings: dict[int, list[str]] = field(default_factory=dict)
     notes: Sequence[str] = ()
+
+    def note_memory(self) -> None:
+        self.peak_bytes = max(self.peak_bytes, resident_bytes())
 
 
 def run_task(process: WorkerProcess, program: Program, task: Task, *pieces: Piece) -> Any:
@@ -105,6 +110,7 @@ def run_task(process: WorkerProcess, program: Program, task: Task, *pieces: Piec
         merge_runs(runs, piece.runs)
     runner, report = process.engine.new_runner(program.time_zone), Report(runs)
     runner.reports = [] if program.is_analyzed else None
+    runner.control.watch_memory = partial(_watch, runner, report)
     tables: dict[Slot, Any] = {}
 
     def fill(slot: Slot) -> Any:
@@ -120,6 +126,7 @@ def run_task(process: WorkerProcess, program: Program, task: Task, *pieces: Piec
     try:
         with stoppable(runner.control.check):
             outputs = _outputs(process, runner, program, plan, report)
+        report.note_memory()
         _explain(runner, plan, report)
     except BaseException:
         runner.control.stop()  # or Python code on DataFusion's threads would go on
@@ -133,8 +140,20 @@ def run_task(process: WorkerProcess, program: Program, task: Task, *pieces: Piec
     return [report, *outputs] if outputs else report
 
 
-def one_batch(_: WorkerProcess, piece: Piece, number: int) -> Piece:
-    return Piece(piece.batches[number : number + 1], piece.runs)
+def one_batch(_: WorkerProcess, piece: Piece, number: int) -> tuple[Piece, bool]:
+    """The batch, and whether more follow."""
+    batches = piece.batches[number : number + 1]
+    return replace(piece, batches=batches), number + 1 < len(piece.batches)
+
+
+def _watch(runner: Runner, report: Report) -> Callable[[], None]:
+    check = runner.memory.watch()
+
+    def noting() -> None:
+        report.note_memory()
+        check()
+
+    return noting
 
 
 def _table(slot: Slot, task: Task, pieces: Sequence[Piece]) -> TablePart | HeldTable:
@@ -171,6 +190,7 @@ def _outputs(
 def _counted(batches: Iterator[pa.RecordBatch], report: Report) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         report.rows += batch.num_rows
+        report.note_memory()
         yield batch
 
 
@@ -178,8 +198,7 @@ def _pieces(program: Program, batches: Iterator[pa.RecordBatch], report: Report)
     columns = program.plan.columns
     types = [column.type for column in columns]
     parts = partitioned(batches, types, program.keys, program.partitions)
-    pieces = [Piece(part, report.runs) for part in parts]
-    report.batches = sum(map(len, parts))
+    pieces = [Piece(part, report.runs, os.urandom(8).hex()) for part in parts]
     report.nbytes = sum(batch.get_total_buffer_size() for part in parts for batch in part)
     if program.is_held:
         held = HeldTable(_TITLE, columns, table_of(pieces, types))

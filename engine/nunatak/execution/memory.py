@@ -46,7 +46,7 @@ class Memory:
         self.runtime = new_runtime(options, whole - self._cached_bytes)
         self.runtime_without_cache = new_runtime(options, whole)
         self.frugal_runtime = new_runtime(options, whole, fair=True)
-        self._lowest = _resident_bytes()  # since the last trim
+        self._lowest = resident_bytes()  # since the last trim
         self._full = self._lowest + limit
 
     def new_query(self) -> int:
@@ -77,10 +77,10 @@ class Memory:
 
     def _trimmed(self) -> int:
         """The process's size, once what it has freed past the limit is back with the system."""
-        resident = _resident_bytes()
+        resident = resident_bytes()
         if resident > max(self._full, self._lowest + self._limit * _TRIM_STEP):
             _return_freed_memory()
-            self._lowest = resident = _resident_bytes()
+            self._lowest = resident = resident_bytes()
         self._lowest = min(self._lowest, resident)
         return resident
 
@@ -115,7 +115,7 @@ def _return_freed_memory() -> None:
         trim(0)
 
 
-def _resident_bytes() -> int:
+def resident_bytes() -> int:
     """Without mapped files, which the system can drop. Zero where there is no /proc."""
     try:
         with open("/proc/self/statm", "rb") as file:

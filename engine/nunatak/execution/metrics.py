@@ -19,6 +19,7 @@ class Metrics:
     # On a cluster:
     tasks: int = 0
     task_seconds: float = 0.0  # summed over the tasks
+    task_peak_bytes: int = 0  # the most that a worker's process was seen to hold, with its caches
     dispatch_seconds: float = 0.0  # of the driver's processor, to cut, send and gather stages
     exchanged_bytes: int = 0  # of the rows that tasks gave
     fetched_bytes: int = 0  # of those that came to the driver
