@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    cluster,
     csv_load,
     deletes,
     latency,
@@ -32,6 +33,7 @@ _BENCHMARKS: dict[str, Benchmark] = {
     **spatial_join.BENCHMARKS,
     **spatial_window.BENCHMARKS,
     **remote.BENCHMARKS,
+    **cluster.BENCHMARKS,
 }
 
 
@@ -44,12 +46,12 @@ def main() -> int:
     parser.add_argument("names", nargs="+", choices=[*_BENCHMARKS, "all"], metavar="NAME")
     parser.add_argument("--scale", type=float, default=1, help="of the write benchmarks' sizes")
     parser.add_argument("--tables", default="", help="TPC-DS as `nunatak-tpcds load` leaves it")
-    parser.add_argument("--queries", default="", help="of TPC-DS, such as 3,7; by default all")
+    parser.add_argument("--queries", default="", help="of TPC-DS, such as 3,7")
     arguments = parser.parse_args()
     os.environ |= {remote.TABLES: arguments.tables, remote.QUERIES: arguments.queries}
     names, os.environ[SCALE] = arguments.names, str(arguments.scale)
     missed = False
-    local = [name for name in _BENCHMARKS if name not in remote.BENCHMARKS]
+    local = [name for name in _BENCHMARKS if name not in remote.BENCHMARKS | cluster.BENCHMARKS]
     for name in local if "all" in names else names:
         print(name, flush=True)
         with tempfile.TemporaryDirectory(prefix="nunatak-benchmark-") as folder:

@@ -16,7 +16,7 @@ from typing import Any
 
 from nunatak.cluster import ray_session, ray_tasks
 from nunatak.cluster.backend import Ref, Worker
-from nunatak.cluster.parcels import Lender, pack, unpack
+from nunatak.cluster.parcels import Lender, pack, size_of, unpack
 from nunatak.execution.options import EngineOptions
 from nunatak.storage import Storage
 from nunatak_sql.errors import Error, OperationalError, StorageError
@@ -38,6 +38,7 @@ class _Handle:
 class RayBackend:
     def __init__(self, address: str) -> None:
         self.cache_size: int | None = None  # the most that a worker keeps
+        self.bytes_moved = 0  # to and from the driver
         self._session = ray_session.join(address, self)
         self._ray = self._session.ray
         self._name = uuid.uuid4().hex
@@ -53,6 +54,7 @@ class RayBackend:
     def put(self, value: object) -> Ref:
         lender = Lender(self._session.desk.ask)
         parcel = pack(value, lender)
+        self.bytes_moved += size_of(parcel)
         with self._calling():
             return Ref(_Handle(self._ray.put(parcel), None, lender.lent))
 
@@ -71,6 +73,7 @@ class RayBackend:
         lender.lent.update(*(each.lent for each in inputs.values()))
         options = self._options()
         call = pack((self._name, options, pack((function, plain, list(inputs)), lender)))
+        self.bytes_moved += size_of(call)
         placing = {"name": name, "num_returns": returns, "num_cpus": options.threads}
         with self._calling():
             if worker is not None:
@@ -112,6 +115,7 @@ class RayBackend:
             raise OperationalError(outcome)
         if isinstance(outcome, Error):
             raise _explained(outcome)
+        self.bytes_moved += size_of(outcome)
         return unpack(outcome)
 
     def cancel(self, refs: Sequence[Ref]) -> None:

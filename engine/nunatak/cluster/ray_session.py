@@ -119,5 +119,7 @@ def translating(what: str) -> Iterator[None]:
     except (Error, MemoryError):
         raise
     except Exception as error:  # Ray raises its own errors, gRPC's and the built-in ones
-        cause = getattr(error, "cause", None) or error
-        raise OperationalError(f"{what}: {str(cause).strip().rstrip('.')}.") from None
+        cause = str(getattr(error, "cause", None) or error).strip() or type(error).__name__
+        if "Traceback (most recent call last)" in cause:
+            cause = cause.splitlines()[-1]
+        raise OperationalError(f"{what}: {cause.rstrip('.')}.") from None

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -11,8 +10,9 @@ from pathlib import Path
 from unittest.mock import patch
 
 import nunatak
-from support.servers.processes import accepts, free_port, serving
+from support.servers.processes import free_port, serving
 
+TESTS = Path(__file__).parents[2]
 ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # or Ray routes to a public host, to name itself
@@ -77,9 +77,6 @@ class RayNodes:
         files = [*self.folder.glob("*/server.log"), *self.folder.glob("ray/session_2*/logs/**/*")]
         return {file: file.read_bytes() for file in files if file.is_file()}
 
-    def has_client_server(self) -> bool:
-        return accepts(self._client_port)
-
     def _start(self, name: str, core: int | None, **parameters: object) -> None:
         home = self.folder / name
         home.mkdir()
@@ -95,8 +92,8 @@ class RayNodes:
             "memory": self._memory_bytes,
         }
         command = [sys.executable, "-c", _START, json.dumps([core, parameters])]
-        tests = str(Path(__file__).parents[2])
-        environment = {"NODE_NAME": name, "PYTHONPATH": tests}
+        # The client server forks while gRPC's threads run, and gRPC's fork handlers can crash.
+        environment = {"NODE_NAME": name, "PYTHONPATH": str(TESTS), "GRPC_ENABLE_FORK_SUPPORT": "0"}
 
         def is_ready() -> bool:
             return "The node is up." in (home / "server.log").read_text()
@@ -113,15 +110,21 @@ def force(con: nunatak.Connection, ways: int | None = None) -> nunatak.Connectio
 
 
 @contextmanager
+def short_folder() -> Iterator[Path]:
+    """Ray keeps sockets in its folder, and a socket's path must be short."""
+    with tempfile.TemporaryDirectory(prefix="ray", dir="/tmp", ignore_cleanup_errors=True) as name:
+        yield Path(name)
+
+
+@contextmanager
 def running(
     cores: Sequence[int | None] = (None, None),
     store_bytes: int = 200 * 2**20,
     memory_bytes: int = 2**31,
 ) -> Iterator[RayNodes]:
     """A worker for each of `cores`, pinned unless it is None. `cluster="ray"` joins meanwhile."""
-    folder = Path(tempfile.mkdtemp(prefix="ray", dir="/tmp"))  # a socket's path must be short
-    nodes = RayNodes(folder, store_bytes, memory_bytes)
-    with patch.dict(os.environ, ENVIRONMENT | {"RAY_TMPDIR": str(folder)}):
+    with short_folder() as folder, patch.dict(os.environ, ENVIRONMENT, RAY_TMPDIR=str(folder)):
+        nodes = RayNodes(folder, store_bytes, memory_bytes)
         os.environ.pop("RAY_ADDRESS", None)
         try:
             nodes.start_head()
@@ -134,4 +137,3 @@ def running(
                 ray.shutdown()
             for name in reversed(list(nodes.running)):
                 nodes.kill(name)
-            shutil.rmtree(folder, ignore_errors=True)
