@@ -123,3 +123,7 @@ def test_an_answer_from_metadata_still_tells_of_its_table(star):
 def test_stored_bytes_reach_a_function_beside_a_nested_column(con):
     con.sql("CREATE TABLE t AS SELECT [1] AS list, 'b'::BLOB AS bytes")
     assert con.sql("SELECT bytes::VARCHAR, list FROM t")[0].to_pylist() == ["b"]
+
+
+def test_a_stage_need_not_read_a_table(both):
+    both.check("SELECT count(*) FROM range(300000) a(i), range(50) b(j) WHERE j % 7 = 0 AND i = j")

@@ -232,10 +232,10 @@ class StagedQuery:
         return _scan(self._hold(part, "first keys"), part.columns)
 
     def _hold_input(self, part: Node) -> Node:
-        first = next(node for node in walk_plan(part) if isinstance(node, Scan))
+        names = (node.table.name for node in walk_plan(part) if isinstance(node, Scan))
         key = _identity(part)
         if key is None or key not in self._inputs:
-            self._inputs[key] = self._hold(part, first.table.name)
+            self._inputs[key] = self._hold(part, next(names, "values"))
         return _scan(self._inputs[key], part.columns)
 
 
