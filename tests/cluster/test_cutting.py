@@ -201,6 +201,14 @@ def test_chance_is_drawn_once(both, options):
             assert both.con.sql(sql)[0].to_pylist() == [expected], sql
 
 
+def test_a_stage_that_is_held_on_the_workers_stays_there(both):
+    sql = """WITH t AS MATERIALIZED (FROM a WHERE d > 9.9 ORDER BY d, id)
+        SELECT list(id) AS ids FROM (FROM t LIMIT 2)"""
+    with on_cluster(both.con, USUAL, holds_on_workers=True):
+        assert "Runs locally" not in str(both.con.explain(sql, analyze=True))
+        both.check(sql)
+
+
 def test_means_of_decimals_are_the_same_doubles(both):
     sql = "SELECT k, avg(d), avg(id) FROM a GROUP BY k ORDER BY k"
     local = both.con.sql(sql)

@@ -126,4 +126,7 @@ def test_stored_bytes_reach_a_function_beside_a_nested_column(con):
 
 
 def test_a_stage_need_not_read_a_table(both):
-    both.check("SELECT count(*) FROM range(300000) a(i), range(50) b(j) WHERE j % 7 = 0 AND i = j")
+    sql = """SELECT count(*) FROM range(300000) a(i)
+        JOIN (SELECT j % 9 AS k FROM range(300000) b(j) GROUP BY k HAVING min(j) > 5) ON i = k"""
+    assert "(values)" in str(both.con.explain(sql, analyze=True))
+    both.check(sql)
