@@ -69,6 +69,6 @@ class QueryRows:
 
     def _batches(self, spread: ClusterWrite | None) -> Generator[pa.RecordBatch, None, None]:
         for number, query in enumerate(self._queries):
-            outcome = self._context.stream(query, spread and spread.new_row_sink(query))
+            outcome = self._context.stream(query, spread.new_row_sink(query) if spread else None)
             self.metrics = self.metrics if number else outcome.metrics
             yield from outcome
