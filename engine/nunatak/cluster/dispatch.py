@@ -23,6 +23,7 @@ from nunatak_sql.functions.resolve import UserCall
 from nunatak_sql.limits import deep_recursion
 from nunatak_sql.plan.expressions import walk
 from nunatak_sql.plan.nodes import Node, Scan, walk_plan
+from nunatak_sql.tables import Table
 
 _MOST_HELD_BYTES = 16 * 2**20
 # A task keeps its output in memory until it ends, and that may be all that it read.
@@ -58,8 +59,8 @@ class Dispatcher:
         used = time.thread_time()
         workers = self._workers[runner] = self._workers.get(runner) or self.backend.workers()
         with deep_recursion():
-            options = _beside_rows(self._fitted(workers, plan), plan)
-            graph = cut(plan, options, can_travel, can_travel, rows_after_pruning=_rows_left)
+            options = self._fitted(workers, plan)
+            graph = cut(plan, options, can_travel, can_travel, False, _rows_left, _is_spread)
             if isinstance(graph, Graph):
                 graph = _tied_by_function(plan) or graph
         runner.metrics.dispatch_seconds += time.thread_time() - used
@@ -95,12 +96,8 @@ class Dispatcher:
         return replace(options, ways=rounds * len(workers))
 
 
-def _beside_rows(options: CutOptions, plan: Node) -> CutOptions:
-    """However few they are, rows that stayed on the workers for their size are read there."""
-    tables = [node.table for node in walk_plan(plan) if isinstance(node, Scan)]
-    if counts := [table.max_rows() for table in tables if isinstance(table, SpreadTable)]:
-        return replace(options, least_rows=0, small_rows=min(options.small_rows, min(counts) // 2))
-    return options
+def _is_spread(table: Table) -> bool:
+    return isinstance(table, SpreadTable)
 
 
 def _rows_left(scan: Scan) -> int | None:

@@ -57,7 +57,8 @@ def _raw_words(array: pa.Array, type: SqlType) -> Hashes:
         children = values.flatten() if type.kind is Kind.MAP else [values]
         sums = np.zeros(len(values) + 1, np.uint64)
         np.cumsum(_combined(children, type.children, len(values)), out=sums[1:])
-        return np.diff(sums[offsets.to_numpy()])
+        ends: Hashes = sums[offsets.to_numpy()]
+        return np.diff(ends)
     if type.is_floating:
         numbers = array.to_numpy(zero_copy_only=False)
         spelt = np.where(np.isnan(numbers), 1.0, np.where(numbers == 0, 0.0, numbers))

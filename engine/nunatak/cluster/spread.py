@@ -42,7 +42,7 @@ class SpreadTable(HeldTable):
         self._keys = {}
 
     @cached_property
-    def rows(self) -> pa.Table:  # type: ignore[override]
+    def rows(self) -> pa.Table:
         return self._fetch().rows
 
     def max_rows(self) -> int:

@@ -25,7 +25,7 @@ def by_paths(scan: Scan, stage: Stage, groups: Sequence[FileGroup]) -> tuple[lis
 
             group = replace(group, traits=group.traits._replace(fallback_reason=BY_PATHS), urls=())
             reader = stage.memo[BY_PATHS, group] = PathReader(scan, group)
-            skipped += sum(len(f.row_groups) for f in group.footers) - len(reader.row_groups)
+            skipped += int(group.included().sum()) - len(reader.row_groups)
         chosen.append(group)
     return chosen, skipped
 

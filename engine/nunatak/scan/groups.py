@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from nunatak.iceberg import schema
+from nunatak.iceberg.arrays import Mask
 from nunatak.iceberg.conversion import to_sql_type
 from nunatak.iceberg.faults import decoding
 from nunatak.iceberg.types import Field
@@ -73,6 +74,12 @@ class FileGroup:
     @property
     def is_remote_parquet(self) -> bool:
         return self.traits.is_remote_parquet
+
+    def included(self) -> Mask:
+        """For the row groups of all files in turn, whether each is ours and not another task's."""
+        pairs = zip(self.files, self.footers, strict=True)
+        found = [file.includes(n) for file, footer in pairs for n in range(len(footer.row_groups))]
+        return np.array(found, np.bool_)
 
     def reading(self, path: Sequence[Field]) -> Reading:
         """How to read a column, a metadata column, or a field at the end of a path of structs."""

@@ -36,7 +36,7 @@ def by_box(
         if kept is not None and not is_cached and kept.mean() <= _MOST_KEPT:
             group = replace(group, traits=group.traits._replace(fallback_reason=BY_BOX))
         if kept is not None and (is_cached or group.reason == BY_BOX):
-            skipped += int((~kept).sum())
+            skipped += int((group.included() & ~kept).sum())
         chosen.append(group)
     return chosen, skipped
 

@@ -128,7 +128,7 @@ def wanted_row_groups(scan: Scan, group: FileGroup) -> list[tuple[int, int]]:
     """Those that may hold rows of the scan, each as its file's number and its own."""
     counts = [len(footer.row_groups) for footer in group.footers]
     every = [(file, number) for file, count in enumerate(counts) for number in range(count)]
-    kept = np.array([group.files[file].includes(number) for file, number in every], np.bool_)
+    kept = group.included()
     if max(counts) > 1:  # otherwise, pruning whole files has done the job
         terms = dict.fromkeys([*conjuncts(scan.hint), *conjuncts(scan.filter)], False)
         for test in _tests(scan, terms, group, range(len(counts))):
