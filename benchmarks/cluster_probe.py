@@ -1,6 +1,7 @@
 """Measures each task from inside its worker, which runs on this machine."""
 
 import json
+import os
 import re
 import threading
 import time
@@ -28,6 +29,7 @@ def _private_memory() -> int:
 
 
 def measured(process: object, log: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    assert len(os.sched_getaffinity(0)) == 1, "The worker is not pinned."
     samples, is_over = [_private_memory()], threading.Event()
     _idle[:] = _idle or samples
 

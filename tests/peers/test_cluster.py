@@ -1,6 +1,7 @@
 """Queries on Ray: joining, answers, credentials, faults and stopping."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 
 import nunatak
 from nunatak.cluster import ray_tasks
+from nunatak.cluster.fragments import CutOptions
 from nunatak.storage import Storage, lending
 from nunatak_sql.stopping import checkpoint
 from nunatak_tpcds import duck
@@ -93,9 +95,13 @@ def test_a_local_cluster_starts_on_loopback_alone(servers, lake, tmp_path):
     assert printed.splitlines()[-3:] == [f"{ANSWER[0]} True", "{'127.0.0.1'}", "[]"]
 
 
-def test_set_changes_the_cluster_and_reaches_one_through_the_client_server(ray_cluster, lake):
+def test_set_reaches_a_cluster_through_its_client_server(ray_cluster, seaweed_with_iam):
+    import ray
+
+    ray.shutdown()
     address = ray_cluster.client_address
-    with nunatak.connect(lake) as con:
+    with nunatak.connect(properties=seaweed_with_iam.s3_properties) as con:
+        fill(con, f"LOCATION 's3://{seaweed_with_iam.new_bucket()}/t'")
         con.sql(f"SET cluster = '{address}'")
         assert tuples(con.sql("SELECT current_setting('cluster')")) == [(address,)]
         assert spread(force(con)) == ANSWER
@@ -106,14 +112,32 @@ def test_set_changes_the_cluster_and_reaches_one_through_the_client_server(ray_c
         assert con.last_metrics.tasks == 0
 
 
-def test_files_go_back_to_the_process_that_cached_them(con):
-    con.create_function("pid", lambda ids: pa.array([os.getpid()] * len(ids)), ["BIGINT"], "BIGINT")
-    sql = "SELECT pid(id), sum(id) FROM t GROUP BY 1 ORDER BY 1"
-    first = spread(con, sql)
-    assert len(first) == 2
-    assert os.getpid() not in dict(first)
-    assert [spread(con, sql) for _ in range(2)] == [first, first]
-    assert "cached" in str(con.explain("SELECT sum(id) FROM t WHERE id % 2 = 0", analyze=True))
+def test_the_programs_own_cluster_is_joined(ray_cluster, con):
+    import ray
+
+    ray.shutdown()
+    with pytest.raises(nunatak.OperationalError, match="Ray has been shut down"):
+        con.sql(TOTAL)
+    assert not ray.is_initialized()
+    ray.init(ray_cluster.address, log_to_driver=False)
+    with pytest.raises(nunatak.ProgrammingError, match=r"has called ray\.init"):
+        con.sql(f"SET cluster = '{ray_cluster.client_address}'")
+    con.sql("SET cluster = 'ray'")
+    assert spread(force(con)) == ANSWER
+
+
+def test_files_go_back_to_the_process_that_cached_them(ray_cluster):
+    with nunatak.connect() as con:
+        con.sql("CREATE TABLE t PARTITIONED BY (bucket(2, range)) AS FROM range(600000)")
+        con.sql("SET cluster = 'ray'")
+        con._session._state.engine.cluster.options = CutOptions(2, 0, 0)
+        con.create_function("pid", lambda x: pa.array([os.getpid()] * len(x)), ["BIGINT"], "BIGINT")
+        sql = "SELECT pid(range), sum(range) FROM t GROUP BY 1 ORDER BY 1"
+        first = spread(con, sql)
+        assert len(first) == 2
+        assert os.getpid() not in dict(first)
+        assert spread(con, sql) == first
+        assert re.search("read: cached.* in 2 of 2 tasks", str(con.explain(sql, analyze=True)))
 
 
 def test_tpcds_over_s3(ray_cluster, seaweed_with_iam, tmp_path):

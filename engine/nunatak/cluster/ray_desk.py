@@ -91,9 +91,9 @@ def _mailbox() -> type:
 
         async def ask(self, key: str, request: bytes) -> bytes:
             self._requests[key] = request
-            self._answers[key] = answer = asyncio.get_running_loop().create_future()
+            self._answers[key] = asyncio.get_running_loop().create_future()
             self._has_requests.set()
-            return await answer
+            return await self._answers[key]
 
         async def exchange(self, answers: dict[str, bytes]) -> dict[str, bytes]:
             for key in answers.keys() & self._answers.keys():

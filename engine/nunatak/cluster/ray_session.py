@@ -87,16 +87,16 @@ def _connect(ray: Any, address: str) -> None:
         # Ray's client would go on trying for over a minute.
         socket.create_connection((place.hostname, port), _CONNECT_SECONDS).close()
         ray.init(address if place.port else f"{address}:{port}", **_QUIET)
-    elif os.environ.get("RAY_ADDRESS") == "local" or not _running_cluster(ray):
+    elif os.environ.get("RAY_ADDRESS") == "local" or not _has_running_cluster(ray):
         with keeping_to_this_machine():
             ray.init("local", include_dashboard=False, **_QUIET)
     else:
         ray.init(**_QUIET)
 
 
-def _running_cluster(ray: Any) -> str | None:
+def _has_running_cluster(ray: Any) -> bool:
     """What a bare `ray.init()` would join: RAY_ADDRESS, or the last `ray start` here."""
-    return os.environ.get("RAY_ADDRESS") or ray._private.utils.read_ray_address()  # type: ignore[no-any-return]
+    return bool(os.environ.get("RAY_ADDRESS") or ray._private.utils.read_ray_address())
 
 
 @contextmanager
