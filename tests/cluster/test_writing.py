@@ -14,12 +14,15 @@ import nunatak
 from nunatak.cluster.fragments import CutOptions
 from nunatak.cluster.writing import tasks
 from nunatak.cluster.writing.parts import Parts, opened
+from nunatak.iceberg import layouts
 from nunatak.write.data import DataWriter
+from nunatak.write.file_change import FileChange
 from support.changes import COPY, MERGE, MODES, assert_true_totals, properties
 from support.cluster import InProcessBackend, on_cluster
 from support.duck import Duck
 from support.history import History
 from support.house import House, tuples
+from support.lake import T
 from support.warehouse import age_files
 
 FORCED = CutOptions(3, 0, 0, 0)
@@ -92,6 +95,19 @@ def test_rows_stay_on_the_workers(house, backend, duck, tmp_path, version, mode)
     assert len(house("FROM t.snapshots")) == 4
     listed = {Path(path).name for path in house.column("SELECT file_path FROM t.all_files")}
     assert stored(tmp_path) == listed
+
+
+@pytest.mark.parametrize("sql", ["UPDATE t SET id = id WHERE id = 1", "OPTIMIZE t"])
+def test_workers_copy_no_row_that_an_equality_delete_hides(house, backend, sql):
+    house.rival.sql("CREATE TABLE t AS SELECT range AS id FROM range(4)")
+    with house.lake.begin() as transaction, transaction.editing(T) as edit:
+        [keys] = edit.write_data(pa.table({"id": [2]}).to_batches())
+        delete = {**keys, "content": layouts.EQUALITY_DELETES, "equality_ids": [1]}
+        edit.change_files(FileChange(added=[delete]))
+    house(sql)
+    assert {"change files", "rewrite group"} & set(backend.tasks)
+    assert house.ids() == [0, 1, 3]
+    assert house.column("SELECT record_count FROM t.data_files") == [3]
 
 
 def test_a_sorted_table_gets_one_sorted_file(house, backend):
