@@ -9,10 +9,13 @@ import time
 import pytest
 
 import nunatak
+from nunatak.cluster import tasks
+from nunatak.cluster.dispatch import Dispatcher
 from nunatak.cluster.parcels import pack, unpack
 from nunatak.cluster.ray_tasks import portable
 from nunatak.storage import Storage, lending
 from nunatak.storage.credentials import Credentials, Grant
+from support.cluster import InProcessBackend
 from support.ports import closed_address
 
 
@@ -104,3 +107,12 @@ def test_an_error_that_cannot_be_pickled_keeps_its_kind_and_message():
 
     arrived = pickle.loads(pickle.dumps(portable(OddError("It is odd."))))
     assert (type(arrived), str(arrived)) == (nunatak.DataError, "It is odd.")
+
+
+def test_a_task_whose_rows_outgrow_its_worker_is_stopped(monkeypatch):
+    monkeypatch.setattr(tasks, "_LEAST_OUTPUT_LIMIT", 0)
+    with nunatak.connect(memory_limit="16MB") as con:
+        engine = con._session._state.engine
+        engine.cluster = Dispatcher(InProcessBackend(engine.options), forced=True)
+        with pytest.raises(nunatak.OutOfMemoryError, match="outgrew its worker's memory"):
+            con.sql("FROM range(10000000)")

@@ -33,6 +33,7 @@ from nunatak_sql.stopping import stoppable
 from nunatak_sql.tables import ColumnStatistics, TableColumn
 
 _TITLE = "task"
+_LEAST_OUTPUT_LIMIT = 2**30
 
 
 @record(slots=True)
@@ -174,7 +175,7 @@ def _outputs(
         with closing(run_within_memory(runner, plan, _TITLE, frugally)) as batches:
             counted = _counted(batches, report)
             if program.sink is None:
-                return _pieces(program, counted, report)
+                return _pieces(program, _bounded(counted, runner), report)
             sink, schema = program.sink
             report.summary, parts = sink((conform_batch(b, schema) for b in counted), process)
             return parts
@@ -191,6 +192,22 @@ def _counted(batches: Iterator[pa.RecordBatch], report: Report) -> Iterator[pa.R
     for batch in batches:
         report.rows += batch.num_rows
         report.note_memory()
+        yield batch
+
+
+def _bounded(batches: Iterator[pa.RecordBatch], runner: Runner) -> Iterator[pa.RecordBatch]:
+    """A task's rows stay in memory until it ends, where nothing else counts them."""
+    most, total = max(runner.options.memory_limit, _LEAST_OUTPUT_LIMIT), 0
+    for batch in batches:
+        total += batch.nbytes
+        if total > most:
+            runner.control.stop(
+                OutOfMemoryError(
+                    f"A task's rows outgrew its worker's memory ({most:,} bytes). "
+                    "Use more or larger nodes, or SET cluster = 'none'."
+                )
+            )
+            runner.control.check()
         yield batch
 
 
