@@ -117,8 +117,8 @@ def test_another_process_hashes_alike():
 @pytest.mark.parametrize("version", [2, 3])
 def test_a_split_file_keeps_its_deletes_and_positions_in_and_out_of_the_cache(con, version):
     con.sql(
-        f"CREATE TABLE d TBLPROPERTIES ('format-version' = '{version}', 'write.parquet.row-group-limit' = "
-        f"'190', 'write.delete.mode' = 'merge-on-read') AS {FILL}"
+        f"CREATE TABLE d TBLPROPERTIES ('format-version' = '{version}', "
+        f"'write.parquet.row-group-limit' = '190', 'write.delete.mode' = 'merge-on-read') AS {FILL}"
     )
     con.sql("DELETE FROM d WHERE i % 9 = 0")
     live = [i for i in range(ROWS) if i % 9]
