@@ -153,8 +153,6 @@ def test_tpcds_over_s3(ray_cluster, seaweed_with_iam, tmp_path):
         con.sql("SET cluster = 'ray'")
         force(con)
         for number, sql in TPCDS.queries().items():
-            if number == 85:  # refused at this scale: a join's rows outgrow a worker's memory
-                continue
             assert (number, Reference.compute(oracle, sql).mismatch(con.sql(sql))) == (number, None)
             assert con.last_metrics.tasks, number
 

@@ -200,7 +200,7 @@ class _Search:
         else:
             keys += [(x[2], y[2]) for x, y in self._class_keys(a.mask, b.mask)]
             has_keys = bool(keys) or is_indexed
-            if not (has_keys or crossing or (is_connected and min(a.rows, b.rows) <= 1)):
+            if not (has_keys or crossing or (is_connected and (_is_one_row(a) or _is_one_row(b)))):
                 return None
             rows = a.rows * b.rows * kept / self._estimator.key_space(keys)
         rows = max(1.0, rows)
@@ -240,6 +240,13 @@ class _Search:
         pairs = self._class_keys(tree.left.mask, tree.right.mask)
         terms = [*(predicate("=", x[1], y[1]) for x, y in pairs), *take()]
         return Join(JoinKind.INNER, left, right, all_of(terms), build_left=tree.build_left)
+
+
+def _is_one_row(tree: _Tree) -> bool:
+    """A join's guess compounds its errors, so it counts only if each side is one row too."""
+    if tree.left is None or tree.right is None:
+        return tree.rows <= 1
+    return _is_one_row(tree.left) and _is_one_row(tree.right)
 
 
 def _is_safer_to_build(table: _Tree, joined: _Tree) -> bool:
