@@ -165,6 +165,7 @@ OTHERS = [
     "SELECT count(DISTINCT f), count(DISTINCT s), sum(DISTINCT d) FROM a",
     "SELECT g, count(DISTINCT k), avg(DISTINCT k), avg(d), count_if(k > 9) FROM a GROUP BY g",
     "SELECT count(*), sum(d), avg(id), bool_or(k > 3), bit_xor(id) FROM a WHERE s = 'none'",
+    "SELECT g, min(NULL), sum(NULL), count(NULL) FROM a GROUP BY g",
     "SELECT s, median(d), stddev(id), list(id ORDER BY id) FROM a GROUP BY s",
     "SELECT list(id) FROM (FROM a ORDER BY d, id)",
     "SELECT g, s, sum(d) FROM a GROUP BY ROLLUP (g, s)",

@@ -1,6 +1,8 @@
 """Each rule that saves work shows in the plan where it should, and leaves the answer DuckDB's."""
 # ruff: noqa: E501
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -55,3 +57,36 @@ def test_groups_that_pass_a_having_are_counted_before_their_join(tables, con):
     )
     assert "Scan stage 1" in str(con.explain(sql, analyze=True))
     tables.check(sql)
+
+
+def test_a_join_that_is_guessed_to_give_one_row_is_not_joined_without_keys(both, con):
+    numbers = np.arange(2000)
+    # The sales fall on a few of the days, so far more are kept than the guess of one.
+    both.register(
+        sales=pa.table({"id": numbers, "day": numbers % 2, "price": numbers % 100}),
+        days=pa.table({"day": np.arange(50_000), "year": np.arange(50_000) // 10}),
+        returns=pa.table({"id": numbers, "buyer": numbers % 40}),
+        buyers=pa.table({"buyer": np.arange(40), "budget": np.arange(40)}),
+    )
+    sql = (
+        "SELECT count(*) FROM sales JOIN days USING (day) JOIN returns USING (id)"
+        " JOIN buyers USING (buyer)"
+        " WHERE year = 0 AND (price = 1 AND budget = 1 OR price = 2 AND budget > 1)"
+    )
+    joins = [line for line in str(con.explain(sql)).splitlines() if "Join" in line]
+    assert [bool(re.search(r"on (\w+) = \1\b", line)) for line in joins] == [True] * 3
+    both.check(sql)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT a, min(NULL), sum(NULL), count(NULL) FROM t GROUP BY ROLLUP (a)",
+        "WITH c AS MATERIALIZED (SELECT a, max(NULL) m FROM t GROUP BY a) SELECT x.m, y.a FROM c x, c y",
+        "SELECT sum(NULL) OVER (), avg(NULL) OVER (ORDER BY a), min(NULL) OVER () FROM t",
+        f"SELECT sum({2**62 + 2**30}) OVER () FROM t",  # its halves are equal
+    ],
+)
+def test_aggregates_of_constants(both, sql):
+    both.register(t=pa.table({"a": [1, 2, 3]}))
+    both.check(sql)

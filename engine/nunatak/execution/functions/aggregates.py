@@ -92,7 +92,8 @@ def _total(a: Aggregation) -> Expr:
     if value.type.is_integer and holds(types.BIGINT):
         return a.apply("sum", types.BIGINT, arrow_cast(value, types.BIGINT))
     in_halves = (a.max_rows or _SPLIT_ROWS) < _SPLIT_ROWS and not (a.call.distinct or a.is_volatile)
-    if value.type.kind is Kind.BIGINT and in_halves:
+    # A constant's halves may be equal, and DataFusion fails on windows that fold into the same.
+    if value.type.kind is Kind.BIGINT and in_halves and not isinstance(value, Literal):
         high, low = (
             arrow_cast(a.apply("sum", value.type, sql(half, value.type, value)), types.HUGEINT)
             for half in ("({0} >> 32)", "({0} & 4294967295)")
@@ -133,7 +134,9 @@ def _extreme(function: str, a: Aggregation) -> Expr | None:
     if value.type.is_nested or value.type == types.INTERVAL:
         return None
     if value.type == types.NULL:
-        return arrow_cast(a.apply(function, types.INTEGER, null(types.INTEGER)), a.type)
+        # Nothing can be cast to the type of NULL.
+        nothing = a.apply(function, types.INTEGER, null(types.INTEGER))
+        return sql("CASE WHEN {0} IS NULL THEN NULL END", a.type, nothing)
     if not value.type.is_floating or is_finite(a.context, value) or a.window:
         return a.apply(function, a.type, comparable(a.context, value))
     if a.is_volatile:
