@@ -20,6 +20,8 @@ from nunatak.cluster.hashing import partitions_of
 from nunatak.cluster.shares import share_files
 from nunatak.cluster.tasks import run_task
 from nunatak.scan.description import DataFile
+from nunatak.session.progress import describe_progress
+from nunatak.write.upkeep.meter import Meter
 from nunatak_sql import types
 from nunatak_sql.arrow import sql_type
 from support.cluster import InProcessBackend, on_cluster
@@ -251,3 +253,29 @@ def test_a_stage_starts_over_if_its_tasks_saw_two_runs_of_one(con):
     assert lost
     assert sum(count for (count,) in counts) == ROWS
     assert backend.tasks.count("fragment 1") == 7
+
+
+def test_progress_counts_the_rows_that_have_arrived(con):
+    with on_cluster(con, HASHING, runs=2), con.stream("FROM t") as reader:
+        arrived = 0
+        for batch in reader:
+            arrived += batch.num_rows
+            assert describe_progress(con._session._running(), 2)[0] == f"2 s, {arrived:,} rows"
+    assert arrived == ROWS
+
+
+def test_progress_counts_each_rewritten_row_once(con, monkeypatch):
+    con.sql("INSERT INTO t " + FILL)
+    seen, advance = [], Meter.advance
+
+    def watched(meter, steps=1):
+        advance(meter, steps)
+        seen.append(describe_progress(con._session._running(), 2)[0])
+
+    monkeypatch.setattr(Meter, "advance", watched)
+    with on_cluster(con, HASHING, runs=2) as backend:
+        con.sql("CALL rewrite_data_files('t', options => map('rewrite-all', 'true'))")
+    assert "rewrite group" in backend.tasks
+    phases = [text for text in seen if "Rewriting rows" in text]
+    assert phases[0] == "2 s, Rewriting rows: 0 of 6,000"
+    assert phases[-1] == "2 s, Rewriting rows: 6,000 of 6,000"
