@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# Packages are installed uncompiled, and the tests start hundreds of processes that import them.
+unexport PYTHONDONTWRITEBYTECODE
+
 # For `make test-peers`.
 SERVERS ?= $(CURDIR)/.cache/servers
 
