@@ -252,6 +252,27 @@ def test_interrupt_stops_the_tasks(con, tmp_path):
     assert spread(con) == ANSWER
 
 
+def test_only_tasks_that_have_their_inputs_are_cancelled(con, tmp_path, monkeypatch):
+    import ray
+
+    backend, cancel, cancelled = con._session._state.engine.cluster.backend, ray.cancel, []
+    monkeypatch.setattr(ray, "cancel", lambda task, **how: (cancelled.append(task), cancel(task)))
+
+    def spin():
+        (tmp_path / "started").touch()
+        while True:
+            checkpoint()
+            time.sleep(0.02)
+
+    [first] = backend.submit(spin, [], name="first")
+    [second] = backend.submit(lambda value: value, [first], name="second")
+    eventually((tmp_path / "started").exists)
+    backend.cancel([second, first])
+    assert cancelled[0] == first.handle.task
+    with pytest.raises(nunatak.Error):
+        backend.get(second)
+
+
 def test_a_workers_error_arrives_as_it_would_locally(con):
     with pytest.raises(nunatak.DataError) as remote:
         con.sql("SELECT sum(('x' || id % 1)::INT) FROM t")

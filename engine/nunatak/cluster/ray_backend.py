@@ -25,6 +25,7 @@ from nunatak_sql.stopping import checkpoint
 _RETRIES = 5
 _MEMORY_SHARE = 0.75  # of what Ray leaves to tasks; the rest is for Python and for results
 _POLL_SECONDS = 0.1
+_CANCEL_ROUNDS = 5
 _MISSING_LOCAL_FILE = re.compile(r"Cannot read (/.*): the file is missing")
 
 
@@ -33,6 +34,7 @@ class _Handle:
     object: Any
     task: Any  # the first result of the task, or None for a value that was put
     lent: set[Storage]  # which Ray may need again, to rebuild the object
+    after: frozenset[str] = frozenset()  # the tasks that it waits for; ids keep no rows alive
 
 
 class RayBackend:
@@ -83,7 +85,8 @@ class RayBackend:
                 ray_tasks.versions(), returns, call, *(each.object for each in inputs.values())
             )
         objects = made if returns > 1 else [made]
-        return [Ref(_Handle(each, objects[0], lender.lent)) for each in objects]
+        after = frozenset(each.task.hex() for each in inputs.values() if each.task is not None)
+        return [Ref(_Handle(each, objects[0], lender.lent, after)) for each in objects]
 
     def wait(self, refs: Sequence[Ref], seconds: float) -> list[Ref]:
         objects = list({ref.handle.object for ref in refs})
@@ -119,9 +122,23 @@ class RayBackend:
         return unpack(outcome)
 
     def cancel(self, refs: Sequence[Ref]) -> None:
+        """Ray aborts the driver if a task is cancelled just as its inputs arrive.
+
+        So only tasks that have had theirs for a while are. The rest fail with their inputs.
+        """
+        left = {ref.handle.task: ref.handle.after for ref in refs if ref.handle.task is not None}
+        tasks = [*left]
         with suppress(Error), self._calling():  # a cluster that is gone runs nothing
-            for task in {ref.handle.task for ref in refs if ref.handle.task is not None}:
-                self._ray.cancel(task, recursive=False)
+            for _ in range(_CANCEL_ROUNDS if tasks else 0):
+                everything = {"num_returns": len(tasks), "timeout": 0, "fetch_local": False}
+                unfinished = {task.hex() for task in self._ray.wait(tasks, **everything)[1]}
+                left = {task: after for task, after in left.items() if task.hex() in unfinished}
+                if not left:
+                    return
+                time.sleep(_POLL_SECONDS)
+                for task in [task for task, after in left.items() if not after & unfinished]:
+                    self._ray.cancel(task, recursive=False)
+                    del left[task]
 
     def close(self) -> None:
         """Ray stays up for the next connection, until the process ends."""
