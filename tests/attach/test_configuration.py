@@ -1,5 +1,6 @@
 """Catalogs by name, against what PyIceberg makes of the same settings."""
 
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -107,9 +108,9 @@ def test_a_named_catalog_in_python_sql_the_command_and_a_notebook(home):
     create = "CREATE TABLE u AS FROM prod.t; FROM u"
     arguments = ["sql", "--catalog", "prod", "-p", f"warehouse={home}/v", "--format", "csv", create]
     assert CliRunner().invoke(main, arguments).stdout.split() == ["x", "7"]
-    notebook = _Notebook({})
-    notebook.run(f"connect catalog=prod warehouse={home}/n s3.region=r")
-    assert notebook.run("CREATE TABLE n AS FROM u; FROM n").to_pylist() == [{"x": 7}]
-    notebook.run("connect")
+    run = partial(_Notebook({}, shows_html=False).run, name=None, whole=True)
+    run(f"connect catalog=prod warehouse={home}/n s3.region=r")
+    assert run("CREATE TABLE n AS FROM u; FROM n").to_pylist() == [{"x": 7}]
+    run("connect")
     assert (home / "v").is_dir()
     assert (home / "n").is_dir()
