@@ -258,14 +258,14 @@ def test_only_tasks_that_have_their_inputs_are_cancelled(con, tmp_path, monkeypa
     backend, cancel, cancelled = con._session._state.engine.cluster.backend, ray.cancel, []
     monkeypatch.setattr(ray, "cancel", lambda task, **how: (cancelled.append(task), cancel(task)))
 
-    def spin():
+    def spin(process):
         (tmp_path / "started").touch()
         while True:
             checkpoint()
             time.sleep(0.02)
 
     [first] = backend.submit(spin, [], name="first")
-    [second] = backend.submit(lambda value: value, [first], name="second")
+    [second] = backend.submit(lambda process, value: value, [first], name="second")
     eventually((tmp_path / "started").exists)
     backend.cancel([second, first])
     assert cancelled[0] == first.handle.task
