@@ -15,6 +15,7 @@ from nunatak.iceberg.projjson import with_projjson
 from nunatak.iceberg.schema import NameMapping, Schema, name_mapping_from_json
 from nunatak.iceberg.transforms import VOID
 from nunatak.iceberg.types import Field, Json, StructType, expect
+from nunatak.iceberg.v4.paths import with_scheme
 from nunatak.iceberg.vectors import LENGTH_PREFIX, with_lengths
 from nunatak.storage import Storage
 from nunatak_sql.errors import NotSupportedError
@@ -22,7 +23,7 @@ from nunatak_sql.records import record
 
 MAIN = "main"
 ENGINE_NAME = "nunatak"  # in the summaries of our snapshots, whose files have exact bounds
-FORMAT_VERSIONS = (1, 2, 3)
+FORMAT_VERSIONS = (1, 2, 3, 4)
 _KIND = "metadata file"
 _NO_SNAPSHOT = -1
 _PARSED_BYTES_PER_BYTE = 8
@@ -40,14 +41,16 @@ class Snapshot:
     first_row_id: int | None = None
     manifests: tuple[str, ...] = ()
     key_id: str | None = None
+    root_manifest: str | None = None  # which version 4 gives in place of `manifest_list`
 
     @staticmethod
     def from_json(json: Json) -> Snapshot:
-        listed = "manifests" in json and not json.get("manifest-list")
+        root = expect(json, "root-manifest", str, None)
+        listed = root is None and "manifests" in json and not json.get("manifest-list")
         return Snapshot(
             expect(json, "snapshot-id", int),
             expect(json, "timestamp-ms", int),
-            None if listed else expect(json, "manifest-list", str),
+            None if listed or root else expect(json, "manifest-list", str),
             expect(json, "parent-snapshot-id", int, None),
             expect(json, "sequence-number", int, 0),
             expect(json, "schema-id", int, None),
@@ -55,7 +58,13 @@ class Snapshot:
             expect(json, "first-row-id", int, None),
             tuple(map(str, expect(json, "manifests", list))) if listed else (),
             expect(json, "key-id", str, None),
+            root,
         )
+
+    @property
+    def listing(self) -> str | None:
+        """The file that leads to all the others: a root manifest or a manifest list."""
+        return self.root_manifest or self.manifest_list
 
     def total(self, key: str) -> int | None:
         """A count from the summary, such as "total-records"; None if it is not there."""
@@ -85,9 +94,11 @@ class TableMetadata:
             self.format_version: int = expect(json, "format-version", int)
             if self.format_version not in FORMAT_VERSIONS:
                 raise NotSupportedError(
-                    f"format version {self.format_version} is not supported, only 1 to 3."
+                    f"format version {self.format_version} is not supported, only 1 to 4."
                 )
             self.location: str = expect(json, "location", str)
+            if self.format_version >= 4:
+                self.location = with_scheme(self.location)
             self.uuid: str | None = expect(json, "table-uuid", str, None)
             self.properties: Mapping[str, str] = expect(json, "properties", dict, {})
             self.last_updated_ms: int = expect(json, "last-updated-ms", int, 0)

@@ -71,6 +71,7 @@ class Settings:
     time_zone: str = "UTC"
     partition_overwrite_mode: str = "static"
     cluster: str | None = None  # None runs queries in this process
+    allow_draft_v4: bool = False
 
     @property
     def cache_bytes(self) -> int:
@@ -199,6 +200,7 @@ _READERS: dict[str, Callable[[str, object], object]] = {
     "progress": _switch,
     "time_zone": _time_zone,
     "cluster": _cluster,
+    "allow_draft_v4": _switch,
 }
 _ALIASES = {
     "timezone": "time_zone",

@@ -146,7 +146,7 @@ def _format_version(schema: Schema, asked: str | None) -> int:
     if asked is None:
         return max(_DEFAULT_VERSION, needs[column])
     if asked not in map(str, FORMAT_VERSIONS):
-        raise NotSupportedError(f"{_VERSION} '{asked}' is not supported, only 1 to 3.")
+        raise NotSupportedError(f"{_VERSION} '{asked}' is not supported, only 1 to 4.")
     if int(asked) < needs[column]:
         raise BindError(
             f'The type or DEFAULT of column "{column}" needs {_VERSION} {needs[column]}, '

@@ -111,7 +111,7 @@ def _check_values(properties: Mapping[str, str], schema: Schema) -> None:
 
 def _upgrade(metadata: TableMetadata, text: str) -> list[Update]:
     if text not in map(str, FORMAT_VERSIONS):
-        raise NotSupportedError(f"{VERSION} '{text}' is not supported, only 1 to 3.")
+        raise NotSupportedError(f"{VERSION} '{text}' is not supported, only 1 to 4.")
     if int(text) < metadata.format_version:
         raise BindError(f"Cannot lower {VERSION} from {metadata.format_version} to {text}.")
     updates = [changes.upgrade_format_version(int(text))]
