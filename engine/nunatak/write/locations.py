@@ -31,8 +31,11 @@ class NewFiles:
     def delete_file(self, extension: str) -> str:
         return self._new(self._data_folder, f"{uuid.uuid4()}-deletes.{extension}")
 
-    def manifest(self) -> str:
-        return self._new(self._metadata_folder, f"{uuid.uuid4()}-m0.avro")
+    def manifest(self, extension: str = "avro") -> str:
+        return self._new(self._metadata_folder, f"{uuid.uuid4()}-m0.{extension}")
+
+    def root_manifest(self, snapshot_id: int) -> str:
+        return self._new(self._metadata_folder, f"root-{snapshot_id}-{uuid.uuid4()}.parquet")
 
     def manifest_list(self, snapshot_id: int) -> str:
         return self._new(self._metadata_folder, f"snap-{snapshot_id}-{uuid.uuid4()}.avro")
