@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 
 import nunatak
-from nunatak.execution import scans_remote
 from nunatak.execution.options import EngineOptions
+from nunatak.execution.scans import remote as remote_scans
 from nunatak.execution.stage import Stage
 from nunatak.scan import remote
 from nunatak.scan.table import IcebergTable
@@ -56,7 +56,7 @@ class Site:
 
     def connect(self, path):
         options, least = PATHS[path]
-        self._monkeypatch.setattr(scans_remote, "LEAST_NATIVE_BYTES", least)
+        self._monkeypatch.setattr(remote_scans, "LEAST_NATIVE_BYTES", least)
         folder, metadata = self.table.folder, self.table.commit()
         for file in filter(lambda each: each.is_file(), folder.rglob("*")):
             key = f"t/{file.relative_to(folder)}"
@@ -220,5 +220,5 @@ def test_each_set_of_keys_has_a_host_of_its_own():
     endpoint = f"http://{closed_address()}"
     stores = [NativeStore("s3", "b", endpoint, "r", k, "s", None, None) for k in "ab"]
     stages = [Stage(EngineOptions(1, 2**28)) for _ in range(2)]
-    hosts = [scans_remote._register(stage, store) for stage in stages for store in stores * 2]
+    hosts = [remote_scans._register(stage, store) for stage in stages for store in stores * 2]
     assert (len(set(hosts)), hosts[:2]) == (4, hosts[2:4])

@@ -14,7 +14,7 @@ from datafusion import SessionContext
 
 import nunatak
 from nunatak.execution.options import EngineOptions
-from nunatak.execution.scans import lower_scan
+from nunatak.execution.scans.lowering import lower_scan
 from nunatak.execution.stage import Stage
 from nunatak.scan.table import IcebergTable
 from nunatak.storage import Storage

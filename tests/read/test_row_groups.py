@@ -8,7 +8,7 @@ import pytest
 
 import nunatak
 from nunatak.execution.options import EngineOptions
-from nunatak.execution.scans import lower_scan
+from nunatak.execution.scans.lowering import lower_scan
 from nunatak.execution.stage import Stage
 from nunatak.scan import row_groups
 from nunatak.scan.key_sets import KeySet

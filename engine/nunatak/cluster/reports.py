@@ -8,7 +8,7 @@ from nunatak.cluster.fragments import Fragment, Graph
 from nunatak.cluster.tasks import Report
 from nunatak.execution.measurements import Measurement
 from nunatak.execution.runner import Runner, StageReport
-from nunatak.execution.scans import describe_files
+from nunatak.execution.scans.description import describe_files
 from nunatak.scan.description import ScanPlan
 from nunatak_sql.plan.nodes import Node, walk_plan
 

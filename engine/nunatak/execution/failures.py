@@ -3,8 +3,8 @@
 import re
 
 from nunatak.execution.memory import does_not_fit
-from nunatak.execution.scans import blame_file
-from nunatak.execution.scans_remote import NativeStoreError
+from nunatak.execution.scans.native import blame_file
+from nunatak.execution.scans.remote import NativeStoreError
 from nunatak.execution.stage import Stage
 from nunatak_sql.errors import (
     DataError,

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nunatak.execution.expressions.writer import ExpressionWriter
-from nunatak.execution.scans import LoweredScan
+from nunatak.execution.scans.description import LoweredScan
 from nunatak.execution.stage import Stage
 from nunatak.scan.key_sets import WIDEST_SPAN, KeySet
 from nunatak_sql.arrow import physical_type, to_literal

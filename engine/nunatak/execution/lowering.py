@@ -9,7 +9,8 @@ import pyarrow as pa
 from nunatak.execution import workarounds
 from nunatak.execution.expressions.writer import ExpressionWriter
 from nunatak.execution.held import HeldTable, lower_held
-from nunatak.execution.scans import LoweredScan, lower_scan
+from nunatak.execution.scans.description import LoweredScan
+from nunatak.execution.scans.lowering import lower_scan
 from nunatak.execution.sql_rows import Order, Rows, name_of, names_of, order_columns
 from nunatak.execution.stage import Stage
 from nunatak_sql.arrow import to_array

@@ -11,13 +11,14 @@ from datafusion import ExecutionPlan
 from nunatak.execution.control import Control
 from nunatak.execution.deep_stack import with_stack_for
 from nunatak.execution.failures import translate
-from nunatak.execution.file_check import absent_files
 from nunatak.execution.lowering import Lowering
 from nunatak.execution.memory import Memory
 from nunatak.execution.metrics import Metrics
 from nunatak.execution.options import EngineOptions
-from nunatak.execution.scans import LoweredScan, blame_file
-from nunatak.execution.scans_remote import NativeStoreError, reads_all_first
+from nunatak.execution.scans.description import LoweredScan
+from nunatak.execution.scans.file_check import absent_files
+from nunatak.execution.scans.native import blame_file
+from nunatak.execution.scans.remote import NativeStoreError, reads_all_first
 from nunatak.execution.stage import Stage
 from nunatak.execution.waiting import read_batches
 from nunatak_sql.errors import OutOfMemoryError

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from nunatak.execution.held import HeldTable
-from nunatak.execution.scans import LoweredScan, describe_files
-from nunatak.execution.scans_native import opens_natively
+from nunatak.execution.scans.description import LoweredScan, describe_files
+from nunatak.execution.scans.native import opens_natively
 from nunatak.execution.stage import Stage
 from nunatak.kernels.nearest import Bits, Integers
 from nunatak.scan.addresses import AddressedTable

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from nunatak.execution.stage import Stage
+from nunatak.execution.streams import Batches
 from nunatak_sql.plan.expressions import TRUE, Column, columns_in
 
 if TYPE_CHECKING:
     from nunatak.scan.cached.scan import CachedScan
 
-Batches = Callable[[], Iterator[pa.RecordBatch]]
 
 _PARTS_ON_ONE_THREAD = 2
 _READ_AT_ONCE = 2**17  # rows; fewer are not worth DataFusion calling back for

@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 import pyarrow as pa
 
 from nunatak.execution.context import new_context, new_runtime
-from nunatak.execution.scans_remote import NativeStoreError
+from nunatak.execution.scans.remote import NativeStoreError
 from nunatak.execution.stage import Stage
 from nunatak.iceberg.faults import corrupt
 from nunatak.scan.groups import FileGroup

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from nunatak.execution.expressions.writer import ExpressionWriter
-from nunatak.execution.scans_native import loose_select, reads_natively
+from nunatak.execution.scans.native import loose_select, reads_natively
 from nunatak.execution.stage import Stage
 from nunatak.files.parquet import COMPARISONS, ParquetFile, Test, read_footers
 from nunatak.files.table import FileTable
