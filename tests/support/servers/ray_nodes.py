@@ -92,8 +92,9 @@ class RayNodes:
             "memory": self._memory_bytes,
         }
         command = [sys.executable, "-c", _START, json.dumps([core, parameters])]
+        path = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
         # The client server forks while gRPC's threads run, and gRPC's fork handlers can crash.
-        environment = {"NODE_NAME": name, "PYTHONPATH": str(TESTS), "GRPC_ENABLE_FORK_SUPPORT": "0"}
+        environment = {"NODE_NAME": name, "PYTHONPATH": path, "GRPC_ENABLE_FORK_SUPPORT": "0"}
 
         def is_ready() -> bool:
             return "The node is up." in (home / "server.log").read_text()
