@@ -132,8 +132,8 @@ def test_a_lost_current_snapshot_is_not_an_empty_table(t):
 
 
 def test_an_unknown_format_version(t):
-    t.json["format-version"] = 4
-    with pytest.raises(NotSupportedError, match=r"v1\.metadata\.json.*format version 4"):
+    t.json["format-version"] = 5
+    with pytest.raises(NotSupportedError, match=r"v1\.metadata\.json.*format version 5"):
         t.plan()
 
 

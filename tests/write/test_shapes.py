@@ -254,7 +254,7 @@ def by(column, transform="identity", alias=None):
         ({"partitioned_by": [by("i", "bucket[0]")]}, "not a valid transform"),
         ({"partitioned_by": [by("i"), by("I")]}, "twice"),
         ({"partitioned_by": [by("ts", "day", "day")]}, "taken"),
-        ({"properties": {"format-version": "4"}}, "only 1 to 3"),
+        ({"properties": {"format-version": "5"}}, "only 1 to 4"),
         ({"properties": {"encryption.key-id": "k"}}, "encrypted"),
         ({"properties": {"write.format.default": "orc"}}, "orc"),
         ({"properties": {"write.target-file-size-bytes": "1GB"}}, "whole number"),

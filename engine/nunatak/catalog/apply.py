@@ -12,7 +12,9 @@ from nunatak.iceberg.metadata import MAIN
 from nunatak.iceberg.partitioning import FIRST_PARTITION_FIELD_ID, PartitionSpec, SortOrder
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.types import Json
-from nunatak_sql.errors import CommitConflictError, InternalError
+from nunatak.iceberg.v4 import document as v4
+from nunatak.iceberg.v4.draft import DRAFT, DRAFT_PROPERTY, DRAFT_VERSION, check_writable
+from nunatak_sql.errors import CommitConflictError, InternalError, NotSupportedError
 
 _DEFAULT_PREVIOUS_VERSIONS = 100
 _REDEFINING = ("upgrade-format-version", "add-schema", "add-spec", "add-sort-order")
@@ -67,23 +69,26 @@ def apply_updates(
     document: Json | None, location: str | None, updates: Sequence[Update], now_ms: int
 ) -> dict[str, Any]:
     """The metadata that follows `document`, which is stored at `location` if anywhere."""
-    draft = _Draft(document, now_ms)
+    if document is not None:
+        check_writable(document, "the table")
+    successor = _Successor(document, now_ms)
     for update in updates:
         if (action := _ACTIONS.get(update["action"])) is None:
             raise InternalError(f"Unknown table update {update['action']}.")
         if update["action"] in _REDEFINING:
-            draft.spell_out()
-        action(draft, update)
+            successor.spell_out()
+        action(successor, update)
     if document is not None and location is not None:
-        draft.log_previous(location, document["last-updated-ms"])
-    return draft.finish()
+        successor.log_previous(location, document["last-updated-ms"])
+    return successor.finish()
 
 
-class _Draft:
+class _Successor:
     """A shallow copy of a document: each method replaces the values that it changes."""
 
     def __init__(self, base: Json | None, now_ms: int) -> None:
         self._document: dict[str, Any] = dict(base) if base is not None else _blank()
+        self._was_draft: bool = self._document["format-version"] >= DRAFT_VERSION
         # Readers refuse logs that run backwards, so a slow clock must not show.
         self._updated_ms: int = max(now_ms, self._document["last-updated-ms"])
         self._last_added: dict[str, int] = {}
@@ -124,7 +129,11 @@ class _Draft:
         self._document["table-uuid"] = update["uuid"]
 
     def upgrade_format_version(self, update: Update) -> None:
+        before = self._document["format-version"]
         version = self._document["format-version"] = update["format-version"]
+        if before < DRAFT_VERSION <= version:
+            v4.upgrade(self._document)
+            self.set_properties({"updates": {DRAFT_PROPERTY: DRAFT}})
         if version >= 2:
             self._document.setdefault("last-sequence-number", 0)
             self._document.pop("schema", None)
@@ -133,7 +142,13 @@ class _Draft:
             self._document.setdefault("next-row-id", 0)
 
     def set_location(self, update: Update) -> None:
-        self._document["location"] = update["location"]
+        location = update["location"]
+        if self._was_draft and v4.table_folder(location) != self._document["location"]:
+            raise NotSupportedError(
+                "Cannot change the location of a table of format version 4, whose paths are "
+                "relative to it. Move its folder, and register the table there."
+            )
+        self._document["location"] = location
 
     def add_schema(self, update: Update) -> None:
         schema = update["schema"]
@@ -248,6 +263,8 @@ class _Draft:
         if document["format-version"] == 1 and "spec-id" in self._selected:
             specs = {spec["spec-id"]: spec["fields"] for spec in document["partition-specs"]}
             document["partition-spec"] = specs[document["default-spec-id"]]
+        if document["format-version"] >= DRAFT_VERSION:
+            v4.settle(document)
         return document
 
 
@@ -265,22 +282,22 @@ def _blank() -> dict[str, Any]:
     }
 
 
-_ACTIONS: dict[str, Callable[[_Draft, Update], None]] = {
-    "assign-uuid": _Draft.assign_uuid,
-    "upgrade-format-version": _Draft.upgrade_format_version,
-    "set-location": _Draft.set_location,
-    "add-schema": _Draft.add_schema,
-    "set-current-schema": _Draft.set_current_schema,
-    "add-spec": _Draft.add_spec,
-    "remove-partition-specs": _Draft.remove_partition_specs,
-    "set-default-spec": _Draft.set_default_spec,
-    "add-sort-order": _Draft.add_sort_order,
-    "set-default-sort-order": _Draft.set_default_sort_order,
-    "set-properties": _Draft.set_properties,
-    "remove-properties": _Draft.remove_properties,
-    "add-snapshot": _Draft.add_snapshot,
-    "set-snapshot-ref": _Draft.set_snapshot_ref,
-    "remove-snapshot-ref": _Draft.remove_snapshot_ref,
-    "remove-snapshots": _Draft.remove_snapshots,
-    "set-statistics": _Draft.set_statistics,
+_ACTIONS: dict[str, Callable[[_Successor, Update], None]] = {
+    "assign-uuid": _Successor.assign_uuid,
+    "upgrade-format-version": _Successor.upgrade_format_version,
+    "set-location": _Successor.set_location,
+    "add-schema": _Successor.add_schema,
+    "set-current-schema": _Successor.set_current_schema,
+    "add-spec": _Successor.add_spec,
+    "remove-partition-specs": _Successor.remove_partition_specs,
+    "set-default-spec": _Successor.set_default_spec,
+    "add-sort-order": _Successor.add_sort_order,
+    "set-default-sort-order": _Successor.set_default_sort_order,
+    "set-properties": _Successor.set_properties,
+    "remove-properties": _Successor.remove_properties,
+    "add-snapshot": _Successor.add_snapshot,
+    "set-snapshot-ref": _Successor.set_snapshot_ref,
+    "remove-snapshot-ref": _Successor.remove_snapshot_ref,
+    "remove-snapshots": _Successor.remove_snapshots,
+    "set-statistics": _Successor.set_statistics,
 }

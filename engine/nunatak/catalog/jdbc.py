@@ -21,6 +21,7 @@ from nunatak.catalog.protocol import (
     dotted,
 )
 from nunatak.catalog.rows import CatalogRows, Execute
+from nunatak.iceberg.metadata import read_metadata
 from nunatak.storage import Storage
 from nunatak_sql.errors import AlreadyExistsError, NamespaceNotFoundError, ProgrammingError
 
@@ -29,6 +30,7 @@ class Database(Protocol):
     """Statements have `?` for their parameters, and rows are indexed by column name."""
 
     row_lock: str  # the clause with which a SELECT keeps other writers from its rows
+    folder: str | None  # that it lies in, if it is a file
 
     def query(self, sql: str, parameters: Sequence[str]) -> Sequence[Any]:
         """Rows of the last commit. A catalog that was never written to has none."""
@@ -44,7 +46,7 @@ class JdbcCatalog(PointerCatalog):
         super().__init__(storage)
         self._name = name
         self._database = database
-        self._rows = CatalogRows(database.query, name)
+        self._rows = CatalogRows(database.query, name, database.folder)
 
     def list_namespaces(self, parent: Namespace = ()) -> list[Namespace]:
         return sorted(found for found in self._rows.namespaces() if found[:-1] == parent)
@@ -59,7 +61,7 @@ class JdbcCatalog(PointerCatalog):
         updated = [change.name for change in changes if _is_update(change)]
         changes_names = len(updated) < len(changes)
         with self._attempting() as attempt, self._database.transaction(changes_names) as execute:
-            rows = CatalogRows(execute, self._name, self._database.row_lock)
+            rows = CatalogRows(execute, self._name, self._database.folder, self._database.row_lock)
             self._begin(rows)
             if self._database.row_lock and len(changes) > 1:
                 for name in sorted(updated, key=str):  # in one order, so that none deadlock
@@ -85,6 +87,7 @@ class JdbcCatalog(PointerCatalog):
                 if location is None:
                     _require_free(rows, name)
                 new = attempt.write(name, table, location)
+                new = rows.movable(new) if table.is_movable else new
                 (rows.move_pointer if location else rows.insert_table)(name, new)
             case ViewCommit(name):
                 location = rows.pointer(name, Kind.VIEW)
@@ -95,7 +98,8 @@ class JdbcCatalog(PointerCatalog):
                 (rows.move_pointer if location else rows.insert_view)(name, new)
             case RegisterTable(name, location):
                 _require_free(rows, name)
-                rows.insert_table(name, location)
+                is_movable = read_metadata(self._storage, location).is_movable
+                rows.insert_table(name, rows.movable(location) if is_movable else location)
             case DropTable(name, table_uuid):
                 self._check_uuid(name, _vacate(rows, name, Kind.TABLE), table_uuid)
                 rows.delete_table(name)

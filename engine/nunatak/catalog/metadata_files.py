@@ -14,6 +14,8 @@ _CODEC = "write.metadata.compression-codec"
 
 
 def metadata_folder(metadata: TableMetadata | ViewMetadata) -> str:
+    if isinstance(metadata, TableMetadata):
+        return metadata.metadata_folder
     chosen = metadata.properties.get("write.metadata.path")
     return chosen or paths.join(metadata.location, "metadata")
 

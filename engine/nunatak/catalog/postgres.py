@@ -55,6 +55,7 @@ class Postgres:
     """Reads share one connection. Each write opens its own, so waiting for a row stops none."""
 
     row_lock = "FOR UPDATE"
+    folder: str | None = None
 
     def __init__(self, address: str, properties: Mapping[str, str]) -> None:
         """`address` is what follows the scheme in the uri."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from nunatak.catalog.pointers import Kind
 from nunatak.catalog.protocol import DEFAULT_NAMESPACE, Namespace, TableName, dotted
+from nunatak.iceberg.v4.document import table_folder
 from nunatak_sql.errors import ProgrammingError
 
 Execute = Callable[[str, Sequence[str]], Sequence[Any]]
@@ -25,6 +26,7 @@ CREATE_TABLES = (
         property_value VARCHAR(1000),
         PRIMARY KEY (catalog_name, namespace, property_key))""",
 )
+_OWN_FOLDER = "catalog:"  # a scheme, so that no other reader takes the rest for a plain path
 _ONE_TABLE = "catalog_name = ? AND table_namespace = ? AND table_name = ?"
 _ADD_PROPERTY = """
     INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value)
@@ -35,10 +37,13 @@ _NAMESPACES = """
 
 
 class CatalogRows:
-    def __init__(self, execute: Execute, catalog: str, row_lock: str = "") -> None:
+    def __init__(
+        self, execute: Execute, catalog: str, folder: str | None, row_lock: str = ""
+    ) -> None:
         """With a `row_lock`, a pointer that was read stays current until the transaction ends."""
         self._execute = execute
         self._catalog = catalog
+        self._folder = folder
         self._row_lock = row_lock
 
     def namespaces(self) -> set[Namespace]:
@@ -90,7 +95,16 @@ class CatalogRows:
         select = f"SELECT * FROM iceberg_tables WHERE {_ONE_TABLE} {self._row_lock}"
         rows = self._execute(select, self._key(name))
         found = rows and _is(rows[0], kind) and _is_storable(name.namespace)
-        return rows[0]["metadata_location"] if found else None
+        location: str | None = rows[0]["metadata_location"] if found else None
+        if self._folder and location and location.startswith(_OWN_FOLDER):
+            return self._folder + location.removeprefix(_OWN_FOLDER)
+        return location
+
+    def movable(self, location: str) -> str:
+        """The pointer to store for a table that goes wherever the catalog's folder goes."""
+        if self._folder and (place := table_folder(location)).startswith(self._folder + "/"):
+            return _OWN_FOLDER + place.removeprefix(self._folder)
+        return location
 
     def insert_table(self, name: TableName, location: str) -> None:
         # iceberg_type stays NULL, which means a table, since older catalogs lack the column.

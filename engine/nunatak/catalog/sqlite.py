@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from nunatak.catalog.rows import CREATE_TABLES, Execute
+from nunatak.iceberg.v4.paths import with_scheme
 from nunatak_sql.errors import CommitStateUnknownError, DataError, Error, OperationalError
 
 _BUSY_SECONDS = 60
@@ -19,6 +20,7 @@ class CatalogFile:
     row_lock = ""  # a writer holds the whole file
 
     def __init__(self, path: Path) -> None:
+        self.folder: str | None = with_scheme(str(path.parent))
         self._path = path
         self._lock = threading.Lock()
         self._reader: sqlite3.Connection | None = None

@@ -15,9 +15,10 @@ from nunatak.iceberg.projjson import with_projjson
 from nunatak.iceberg.schema import NameMapping, Schema, name_mapping_from_json
 from nunatak.iceberg.transforms import VOID
 from nunatak.iceberg.types import Field, Json, StructType, expect
-from nunatak.iceberg.v4.paths import with_scheme
+from nunatak.iceberg.v4 import document, draft
+from nunatak.iceberg.v4.paths import resolve
 from nunatak.iceberg.vectors import LENGTH_PREFIX, with_lengths
-from nunatak.storage import Storage
+from nunatak.storage import Storage, paths
 from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.records import record
 
@@ -96,9 +97,9 @@ class TableMetadata:
                 raise NotSupportedError(
                     f"format version {self.format_version} is not supported, only 1 to 4."
                 )
+            if self.is_draft:
+                draft.check_readable(json)
             self.location: str = expect(json, "location", str)
-            if self.format_version >= 4:
-                self.location = with_scheme(self.location)
             self.uuid: str | None = expect(json, "table-uuid", str, None)
             self.properties: Mapping[str, str] = expect(json, "properties", dict, {})
             self.last_updated_ms: int = expect(json, "last-updated-ms", int, 0)
@@ -126,12 +127,37 @@ class TableMetadata:
             if MAIN in self.refs and self.refs[MAIN].snapshot_id not in self.snapshots:
                 raise ValueError(f"the current snapshot {self.refs[MAIN].snapshot_id} is missing")
 
+    @property
+    def is_draft(self) -> bool:
+        return self.format_version >= draft.DRAFT_VERSION
+
+    @property
+    def is_movable(self) -> bool:
+        """Whether the table is wherever its folder is put."""
+        return self.is_draft and document.is_movable(self.json)
+
+    @property
+    def data_folder(self) -> str:
+        return self._folder(document.DATA_PATH, "data")
+
+    @property
+    def metadata_folder(self) -> str:
+        return self._folder(document.METADATA_PATH, "metadata")
+
+    def _folder(self, key: str, usual: str) -> str:
+        if not (chosen := self.properties.get(key)):
+            return paths.join(self.location, usual)
+        return resolve(self.location, chosen) if self.is_draft else chosen
+
     def to_bytes(self) -> bytes:
         count, snapshots = self._encoded
-        added = _encode(self._listed[count:])[1:-1]
-        snapshots = b",".join(filter(None, (snapshots, added)))
+        json, added = self.json, self._listed[count:]
+        if self.is_draft:
+            json = document.to_stored(json)
+            added = [document.stored_snapshot(self.location, each) for each in added]
+        snapshots = b",".join(filter(None, (snapshots, _encode(added)[1:-1])))
         self._encoded = len(self._listed), snapshots
-        rest = {key: value for key, value in self.json.items() if key != "snapshots"}
+        rest = {key: value for key, value in json.items() if key != "snapshots"}
         return b"".join((_encode(rest)[:-1], b',"snapshots":[', snapshots, b"]}"))
 
     @property
@@ -206,6 +232,8 @@ class TableMetadata:
 def parse_metadata(data: bytes, file: str) -> TableMetadata:
     with decoding(_KIND, file):
         json = jsonlib.loads(gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data)
+        if expect(json, "format-version", int) == draft.DRAFT_VERSION:
+            json = document.from_stored(json, file)
     return TableMetadata(json, file)
 
 

@@ -21,6 +21,7 @@ from nunatak.iceberg.projjson import projjson_properties
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.transforms import IDENTITY, Transform
 from nunatak.iceberg.types import SPATIAL, Field, Primitive, StructType, least_format_version
+from nunatak.iceberg.v4.draft import check_not_reserved
 from nunatak.iceberg.vectors import LENGTH_PREFIX, embedding_ids, length_properties
 from nunatak.write.options import CODEC, VECTOR_CODEC, check_properties
 from nunatak.write.write_order import HILBERT, ORDER_PROPERTY, order_properties, standard_part
@@ -61,6 +62,7 @@ def new_table(definition: TableDefinition) -> NewTable:
         defaults[VECTOR_CODEC] = "uncompressed"
     properties = {**defaults, **definition.properties}
     version = _format_version(schema, properties.pop(_VERSION, None))
+    check_not_reserved(properties)
     check_properties(properties)
     # Properties that were copied from another table speak of its field ids.
     properties = {k: v for k, v in properties.items() if not k.startswith(LENGTH_PREFIX)}
@@ -79,6 +81,10 @@ def new_table(definition: TableDefinition) -> NewTable:
         definition.location,
         frozenset(implied - definition.properties.keys()),
     )
+
+
+def format_version_of(definition: TableDefinition) -> int:
+    return _format_version(schema_of(definition.columns), definition.properties.get(_VERSION))
 
 
 def write_defaults(table: CatalogTable) -> list[Literal]:
@@ -140,14 +146,18 @@ def default_json(column: Field, default: Literal | None) -> Any:
     raise DataError(f'The DEFAULT of column "{column.name}" is outside what Iceberg can record.')
 
 
+def parse_format_version(text: str) -> int:
+    if text not in map(str, FORMAT_VERSIONS):
+        raise NotSupportedError(f"{_VERSION} '{text}' is not supported, only 1 to 4.")
+    return int(text)
+
+
 def _format_version(schema: Schema, asked: str | None) -> int:
     needs = {f.name: least_format_version(StructType((f,))) for f in schema.fields}
     column = max(needs, key=needs.__getitem__)
     if asked is None:
         return max(_DEFAULT_VERSION, needs[column])
-    if asked not in map(str, FORMAT_VERSIONS):
-        raise NotSupportedError(f"{_VERSION} '{asked}' is not supported, only 1 to 4.")
-    if int(asked) < needs[column]:
+    if parse_format_version(asked) < needs[column]:
         raise BindError(
             f'The type or DEFAULT of column "{column}" needs {_VERSION} {needs[column]}, '
             f"not {asked}."

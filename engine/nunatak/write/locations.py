@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 
-from nunatak.catalog.metadata_files import delete_quietly, metadata_folder
+from nunatak.catalog.metadata_files import delete_quietly
 from nunatak.catalog.protocol import CatalogTable
 from nunatak.iceberg.metadata import TableMetadata
 from nunatak.storage import paths
@@ -12,7 +12,7 @@ from nunatak_sql.errors import OperationalError
 
 
 def data_folder(metadata: TableMetadata) -> str:
-    return metadata.properties.get("write.data.path") or paths.join(metadata.location, "data")
+    return metadata.data_folder
 
 
 class NewFiles:
@@ -21,8 +21,8 @@ class NewFiles:
     def __init__(self, table: CatalogTable, folder: str | None = None) -> None:
         metadata = table.metadata
         self._storage = table.storage
-        self._metadata_folder = metadata_folder(metadata)
-        self._data_folder = folder or data_folder(metadata)
+        self._metadata_folder = metadata.metadata_folder
+        self._data_folder = folder or metadata.data_folder
         self._locations: list[str] = []
 
     def data_file(self) -> str:

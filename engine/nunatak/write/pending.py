@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from nunatak.catalog import changes
 from nunatak.catalog.protocol import Catalog, CatalogTable, TableCommit, TableName
+from nunatak.iceberg.v4.draft import check_writable
 from nunatak.write.conflicts import Origin, conflict
 from nunatak.write.edit import Edit, updated
 from nunatak.write.locations import NewFiles
@@ -42,6 +43,7 @@ class PendingTable:
         return self.is_new or bool(self._steps) or self._statistics is not None
 
     def edit(self, resources: Resources) -> Edit:
+        check_writable(self.base.metadata.json, self.name)
         return Edit(Origin(self.view(), self.base.metadata), resources)
 
     def accept(self, edit: Edit) -> None:
@@ -57,12 +59,14 @@ class PendingTable:
 
     def apply(self, step: Step) -> None:
         """Add a step, once it has proved to work on the transaction's view."""
+        check_writable(self.base.metadata.json, self.name)
         view = self.view()
         self._views.append(updated(view, step.updates(view, self._view_files)))
         self._steps.append(step)
 
     def set_statistics(self, statistics: NewStatistics) -> None:
         """They are of the snapshot in `base`, and add to any that were set before."""
+        check_writable(self.base.metadata.json, self.name)
         earlier = self._statistics.sketches if self._statistics else {}
         self._statistics = replace(statistics, sketches={**earlier, **statistics.sketches})
 

@@ -11,6 +11,7 @@ from nunatak.catalog.rest.answers import RestError
 from nunatak.catalog.rest.client import DoubtfulConflict, RestClient
 from nunatak.catalog.rest.namespaces import Namespaces, is_missing, no_namespace
 from nunatak.catalog.rest.tables import Tables, Unstaged, cannot_stage
+from nunatak.catalog.rest.versions import check_version
 from nunatak.iceberg.types import Json
 from nunatak_sql.errors import (
     AlreadyExistsError,
@@ -40,6 +41,9 @@ class Commits:
         self._client.require("POST", routes.TRANSACTION, _SEVERAL)
 
     def commit(self, commits: Sequence[TableCommit]) -> None:
+        for commit in commits:
+            for update in commit.updates:
+                check_version(self._client.name, commit.name, update.get("format-version"))
         try:
             if len(commits) == 1:
                 self._commit_one(commits[0])

@@ -19,8 +19,10 @@ from nunatak.catalog.rest.labels import labels_of
 from nunatak.catalog.rest.namespaces import Namespaces, is_missing, no_namespace
 from nunatak.catalog.rest.planning import planner_for
 from nunatak.catalog.rest.transport import Reply
+from nunatak.catalog.rest.versions import check_version
 from nunatak.iceberg.metadata import FORMAT_VERSIONS, TableMetadata
 from nunatak.iceberg.types import Json
+from nunatak.iceberg.v4.draft import check_not_reserved
 from nunatak.storage import Storage
 from nunatak.storage.secrets import is_secret
 from nunatak_sql.errors import (
@@ -94,6 +96,7 @@ class Tables:
         self._client.require("POST", routes.TABLES, "create tables")
         self._client.routes.table(name)  # which refuses a name that no route can hold
         table = self._with_catalog_properties(table)
+        check_version(self._client.name, name, table.format_version)
         request = _creation(name, table)
         self._namespaces.prepare(name.namespace)
         try:
@@ -167,6 +170,7 @@ class Tables:
         self, name: TableName, result: Json, lease: Lease, earlier: TableMetadata | None
     ) -> TableMetadata:
         document = answers.member(result, "metadata", dict)
+        check_version(self._client.name, name, document.get(_VERSION))
         # Keys that a server repeats among the properties would be shown, and could be stored.
         stated, secrets = answers.text_map(document, "properties"), lease.secrets
         properties = {
@@ -193,6 +197,7 @@ class Tables:
             **{k: v for k, v in given.items() if k not in table.implied},
             **settings.under(self._client.properties, "table-override."),
         }
+        check_not_reserved(properties)
         version = properties.pop(_VERSION)
         if version not in map(str, FORMAT_VERSIONS):
             raise NotSupportedError(

@@ -1,8 +1,10 @@
 """Enter an existing table in the catalog."""
 
-from nunatak.catalog.protocol import CatalogTable
+from nunatak.catalog.protocol import CatalogTable, TableName
+from nunatak.catalog.rest.versions import check_version
 from nunatak.iceberg.discovery import find_metadata_file
 from nunatak.iceberg.faults import corrupt
+from nunatak.iceberg.metadata import TableMetadata
 from nunatak.scan.table import IcebergTable
 from nunatak.session.access import refusal
 from nunatak.session.context import StatementContext
@@ -10,6 +12,9 @@ from nunatak.session.outcome import Outcome, listing
 from nunatak.session.procedures.procedure import TABLE, Parameter, Procedure
 from nunatak.session.targets import as_location
 from nunatak.storage import paths
+from nunatak.storage.secrets import shown_location
+from nunatak.write.upkeep.reach import real_place
+from nunatak_sql.errors import ProgrammingError
 from nunatak_sql.parse.statements import parse_name
 from nunatak_sql.types import BIGINT, VARCHAR
 
@@ -34,11 +39,27 @@ def _run(context: StatementContext, table: str, metadata_file: str) -> Outcome:
     for key in _NEEDED_TO_COMMIT[: opened.metadata.format_version]:
         if opened.metadata.json.get(key) is None:
             raise corrupt("metadata file", location, f"it lacks {key}")
+    if opened.metadata.is_draft:
+        _check_draft(context, name, opened.metadata, location)
     files = opened.files  # a table that was moved fails here, rather than at its first query
     context.transaction.register_table(CatalogTable(name, opened.metadata, location, storage))
     if opened.snapshot is None:
         return listing(_COLUMNS, [(None, None, None)])
     return listing(_COLUMNS, [(opened.snapshot.id, files.listed_rows, files.file_count)])
+
+
+def _check_draft(
+    context: StatementContext, name: TableName, metadata: TableMetadata, file: str
+) -> None:
+    catalog = context.catalog
+    if catalog.type == "rest":
+        check_version(catalog.name, name, metadata.format_version)
+    found, recorded = file.rpartition("/")[0], metadata.metadata_folder
+    if real_place(catalog.storage, found) != real_place(catalog.storage, recorded):
+        raise ProgrammingError(
+            f"Cannot register {name}: it was moved or copied, but its paths are tied to "
+            f"{shown_location(metadata.location)}. Read it with register_iceberg and moved_to."
+        )
 
 
 PROCEDURE = Procedure((TABLE, Parameter("metadata_file", VARCHAR, required=True)), _run)

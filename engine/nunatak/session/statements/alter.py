@@ -10,12 +10,13 @@ from nunatak.iceberg.conversion import to_sql_type
 from nunatak.iceberg.manifest_list import read_manifest_list
 from nunatak.iceberg.metadata import MAIN, TableMetadata
 from nunatak.session.context import StatementContext
+from nunatak.session.drafts import check_version
 from nunatak.session.outcome import Outcome, count
 from nunatak.session.required import check_newly_required, point_branch
 from nunatak.session.targets import as_location
 from nunatak.write.alter import layout, refs
 from nunatak.write.alter.columns import SchemaEditor, evolve
-from nunatak.write.alter.properties import change_properties
+from nunatak.write.alter.properties import change_properties, version_after
 from nunatak.write.alter.step import Alteration, alter
 from nunatak.write.edit import updated
 from nunatak.write.file_change import FileChange
@@ -43,6 +44,8 @@ def alter_table(context: StatementContext, statement: AlterTable) -> Outcome:
             apply(partial(layout.set_write_order, action), "write order")
         case actions.ChangeProperties(wanted, removals):
             context.check_new((), wanted)
+            version = version_after(dict(wanted), table.metadata)
+            check_version(context.settings, table.name, version, table.metadata.format_version)
             apply(partial(change_properties, dict(wanted), removals), "format version")
         case actions.SetLocation(text):
             location = as_location(text, "LOCATION").rstrip("/")

@@ -15,6 +15,7 @@ from nunatak.iceberg.types import (
     StructType,
     least_format_version,
 )
+from nunatak.iceberg.v4.draft import DRAFT_PROPERTY
 from nunatak.iceberg.vectors import LENGTH_PREFIX
 from nunatak.scan.table import IcebergTable
 from nunatak.session.context import StatementContext
@@ -104,6 +105,7 @@ def _create_table(table: CatalogTable) -> str:
     version = max(metadata.format_version, least_format_version(schema.struct))
     properties = {**metadata.properties, "format-version": str(version)}
     properties.pop(ORDER_PROPERTY, None)
+    properties.pop(DRAFT_PROPERTY, None)
     return "\n".join([*lines, *_properties(properties)])
 
 

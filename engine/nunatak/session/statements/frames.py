@@ -8,11 +8,12 @@ import pyarrow as pa
 from nunatak.scan.data_frames import index_width
 from nunatak.scan.frames import FrameTable
 from nunatak.session.context import StatementContext
+from nunatak.session.drafts import check_version
 from nunatak.session.outcome import Outcome, count, is_own_stream
 from nunatak.session.rows.overwriting import overwrite_where
 from nunatak.session.rows.target import Destination, find_destination
 from nunatak.session.statements.rows import upsert
-from nunatak.write.definition import TableDefinition
+from nunatak.write.definition import TableDefinition, format_version_of
 from nunatak_sql.bind.scope import Rows
 from nunatak_sql.bind.statements import bind_insert
 from nunatak_sql.errors import TableNotFoundError
@@ -33,8 +34,9 @@ def write_data(context: StatementContext, statement: WriteData) -> Outcome:
         if statement.mode == "upsert":
             raise
         definition = TableDefinition([ColumnDefinition(c.name, c.type) for c in frame.columns])
-        everything = frame.read_once(range(len(frame.columns)), context.control)
         name = context.qualify(statement.table)
+        check_version(context.settings, name, format_version_of(definition))
+        everything = frame.read_once(range(len(frame.columns)), context.control)
         return count(context.transaction.create_table(name, definition, everything))
     # A pandas index is written only where the table has a column for it.
     known = {column.name.lower() for column in destination.columns}

@@ -5,12 +5,13 @@ from functools import partial
 
 from nunatak.catalog.protocol import TableName
 from nunatak.session.context import StatementContext
+from nunatak.session.drafts import check_version
 from nunatak.session.outcome import Outcome, count
 from nunatak.session.parameters import Arguments
 from nunatak.session.rows.spreading import QueryRows
 from nunatak.session.rows.target import Destination, find_destination, registered
 from nunatak.session.targets import as_location
-from nunatak.write.definition import TableDefinition
+from nunatak.write.definition import TableDefinition, format_version_of
 from nunatak_sql.bind.statements import bind_create_table, bind_insert, bind_insert_values
 from nunatak_sql.errors import TableNotFoundError
 from nunatak_sql.plan.nodes import Query
@@ -31,16 +32,20 @@ def create_table(context: StatementContext, statement: CreateTable) -> Outcome:
 def replace_table(context: StatementContext, statement: ReplaceTable) -> Outcome:
     name = context.qualify(statement.create.name)
     try:
-        context.transaction.load_table(name)
+        version = context.transaction.load_table(name).metadata.format_version
     except TableNotFoundError:
         if statement.must_exist:
             raise
         return create_table(context, statement.create)
-    return _define(context, name, statement.create, context.transaction.replace_table)
+    return _define(context, name, statement.create, context.transaction.replace_table, version)
 
 
 def _define(
-    context: StatementContext, name: TableName, statement: CreateTable, make: Callable[..., int]
+    context: StatementContext,
+    name: TableName,
+    statement: CreateTable,
+    make: Callable[..., int],
+    old_version: int = 0,
 ) -> Outcome:
     context.check_new(statement.name, statement.properties)
     location = None
@@ -54,6 +59,7 @@ def _define(
         dict(statement.properties),
         location,
     )
+    check_version(context.settings, name, format_version_of(definition), old_version)
     create = partial(make, name, definition)
     if query is not None:
         return _write(context, [query], create)

@@ -7,12 +7,13 @@ from typing import Any
 
 from nunatak.catalog import changes
 from nunatak.catalog.changes import Update
-from nunatak.iceberg.metadata import FORMAT_VERSIONS, TableMetadata
+from nunatak.iceberg.metadata import TableMetadata
 from nunatak.iceberg.projjson import projjson_properties
 from nunatak.iceberg.schema import Schema, name_mapping_from_json
 from nunatak.iceberg.types import Field, Json
+from nunatak.iceberg.v4.draft import DRAFT_PROPERTY
 from nunatak.iceberg.vectors import LENGTH_PREFIX, length_properties
-from nunatak.write.definition import dotted_name
+from nunatak.write.definition import dotted_name, parse_format_version
 from nunatak.write.options import CODEC, VECTOR_CODEC, check_properties
 from nunatak_sql.errors import BindError, DataError, NotSupportedError
 
@@ -22,7 +23,7 @@ _MAPPING = "schema.name-mapping.default"
 _DERIVED = frozenset(
     {"uuid", "format", "snapshot-count", "sort-order", "identifier-fields", "current-schema"}
     | {"current-snapshot-id", "current-snapshot-summary", "current-snapshot-timestamp-ms"}
-    | {"default-partition-spec", "default-sort-order", "cherry-pick-snapshot-id"}
+    | {"default-partition-spec", "default-sort-order", "cherry-pick-snapshot-id", DRAFT_PROPERTY}
 )
 _PER_COLUMN = (
     "write.metadata.metrics.column.",
@@ -48,8 +49,18 @@ def change_properties(
     kept = {k: v for k, v in metadata.properties.items() if k not in (*removals, *_UNWRITABLE)}
     check_properties({**kept, **stored})
     _check_values(stored, metadata.schema)
-    updates = _upgrade(metadata, wanted[VERSION]) if VERSION in wanted else []
+    updates = _upgrade(metadata, version_after(wanted, metadata)) if VERSION in wanted else []
     return updates + _set_and_remove(stored, removals)
+
+
+def version_after(wanted: Mapping[str, str], metadata: TableMetadata) -> int:
+    version = parse_format_version(wanted.get(VERSION, str(metadata.format_version)))
+    if version < metadata.format_version:
+        raise BindError(
+            f"Cannot lower {VERSION} from {metadata.format_version} to {version}. "
+            "Copy the table with CREATE TABLE AS."
+        )
+    return version
 
 
 def following_schema(metadata: TableMetadata, schema: Schema) -> list[Update]:
@@ -109,13 +120,9 @@ def _check_values(properties: Mapping[str, str], schema: Schema) -> None:
         raise DataError(f"The property {_MAPPING} is not a name mapping: {error}.") from None
 
 
-def _upgrade(metadata: TableMetadata, text: str) -> list[Update]:
-    if text not in map(str, FORMAT_VERSIONS):
-        raise NotSupportedError(f"{VERSION} '{text}' is not supported, only 1 to 4.")
-    if int(text) < metadata.format_version:
-        raise BindError(f"Cannot lower {VERSION} from {metadata.format_version} to {text}.")
-    updates = [changes.upgrade_format_version(int(text))]
-    if metadata.uuid is None and int(text) > 1:
+def _upgrade(metadata: TableMetadata, version: int) -> list[Update]:
+    updates = [changes.upgrade_format_version(version)]
+    if metadata.uuid is None and version > 1:
         # Derived from the table, so that every attempt to commit gives the same one.
         updates.append(changes.assign_uuid(str(uuid.uuid5(uuid.NAMESPACE_URL, metadata.location))))
     return updates
