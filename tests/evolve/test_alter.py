@@ -114,7 +114,7 @@ def test_defaults_fill_old_rows_once_and_new_rows_until_changed(db):
         ("DROP PARTITION FIELD day(d)", "no partition field"),
         ("WRITE ORDERED BY s", "does not apply"),
         ("SET TBLPROPERTIES ('format-version' = '1')", "Cannot lower"),
-        ("SET TBLPROPERTIES ('format-version' = '4')", "not supported"),
+        ("SET TBLPROPERTIES ('format-version' = '5')", "not supported"),
         ("SET TBLPROPERTIES ('current-snapshot-id' = '4')", "reserved"),
         ("SET TBLPROPERTIES ('write.delete.mode' = 'x')", "must be"),
         ("SET TBLPROPERTIES ('write.metadata.compression-codec' = 'x')", "must be"),
