@@ -60,7 +60,7 @@ def test_counts_with_deletes(tmp_path):
     t = two_files(tmp_path)
     t.commit(vector("p", "b", 3))
     assert answer(t, "count") == [17]
-    assert answer(t, "count x") == {"a", "b"}
+    assert answer(t, "count x") == {"b"}
     t.commit(equality("e"))
     assert answer(t, "count") == {"a", "b"}
 
@@ -81,11 +81,11 @@ def test_bounds_that_may_be_loose_only_narrow_the_scan(tmp_path):
 def test_tight_bounds_answer(tmp_path):
     t = two_files(tmp_path, **OURS)
     assert answer(t, "min x", "max x") == [0, 19]
-    assert answer(t, "max x", where=t.test("x", "<", 15)) == {"a", "b"}
+    assert answer(t, "max x", where=t.test("x", "<", 15)) == {"b"}
     t.commit(file("constant", **t.metrics("x", 50, 50)))
     assert answer(t, "max x") == [50]
     t.commit(file("no statistics"))
-    assert answer(t, "max x") == {"constant", "no statistics"}
+    assert answer(t, "max x") == {"no statistics"}
 
 
 def test_the_extreme_row_may_be_deleted(tmp_path):
@@ -94,7 +94,7 @@ def test_the_extreme_row_may_be_deleted(tmp_path):
     assert answer(t, "max x") == {"b"}
     assert answer(t, "min x") == [0]
     t.commit(vector("q", "a", 10))
-    assert answer(t, "min x") == {"a", "b"}
+    assert answer(t, "min x") == {"b"}
 
 
 def test_a_truncated_string_bound_is_never_the_answer(tmp_path):
@@ -115,7 +115,7 @@ def test_nan_is_the_greatest(tmp_path):
     t.commit(file("a", **t.metrics("x", 1.0, 2.0, nans=0)), **OURS)
     assert answer(t, "max x") == [2.0]
     t.commit(file("uncounted", **t.metrics("x", 1.0, 1.5)), **OURS)
-    assert answer(t, "max x") == {"a", "uncounted"}
+    assert answer(t, "max x") == {"uncounted"}
     t.commit(file("nan", **t.metrics("x", None, None, nans=10)), **OURS)
     assert math.isnan(*answer(t, "max x"))
     assert answer(t, "min x") == [1.0]

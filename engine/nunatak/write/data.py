@@ -13,7 +13,6 @@ from nunatak.iceberg.arrays import whole
 from nunatak.iceberg.metadata import TableMetadata
 from nunatak.iceberg.schema import LAST_UPDATED_SEQUENCE_NUMBER, ROW_ID, Schema
 from nunatak.iceberg.transforms import VOID, Transform
-from nunatak.iceberg.vectors import embedding_ids
 from nunatak.write.batching import split
 from nunatak.write.columns import StoredColumns
 from nunatak.write.distribution import Distributor, PartitionValues
@@ -57,7 +56,7 @@ class DataWriter:
         self._resources = resources
         self._settled = settled
         metadata = table.metadata
-        self.options = FileOptions.of(metadata.properties, bool(embedding_ids(metadata.schema)))
+        self.options = FileOptions.of_table(metadata)
         schema = metadata.schema if settled is None else _with_lineage_fields(metadata.schema)
         self.columns = StoredColumns(str(table.name), schema)
         self.partition_values = _partition_values(table, self.columns)

@@ -1,6 +1,7 @@
 """Column statistics: measured for each row group, then summed up for a manifest entry.
 
-Bounds of fixed-width types are values that the file holds: MIN and MAX are answered from them.
+Bounds that are not cut short are values that the file holds, and are marked as tight: MIN and MAX
+are answered from them.
 """
 
 from collections.abc import Mapping, Sequence
@@ -26,6 +27,7 @@ _MAPS = (
     "nan_value_counts",
     "lower_bounds",
     "upper_bounds",
+    "tight_bounds",
 )
 
 
@@ -139,16 +141,19 @@ def _in_order(value: Any) -> tuple[Any, bool]:
     return value, not (isinstance(value, float) and np.signbit(value))
 
 
-def _serialise(leaf: Leaf, lower: Any, upper: Any) -> tuple[bytes, bytes | None]:
+def _serialise(leaf: Leaf, lower: Any, upper: Any) -> tuple[bytes, bytes | None, bool]:
+    """The two bounds, and whether both are still the extremes that were given."""
     type, width = leaf.type, leaf.mode.width
     if type == types.STRING:
         raised = text_upper_bound(upper.decode(), width)
-        return lower.decode()[:width].encode(), None if raised is None else raised.encode()
+        cut = lower.decode()[:width].encode(), None if raised is None else raised.encode()
+        return *cut, cut == (lower, upper)
     if type == types.BINARY:
-        return lower[:width], binary_upper_bound(upper, width)
+        cut = lower[:width], binary_upper_bound(upper, width)
+        return *cut, cut == (lower, upper)
     if type.name == "decimal":
         lower, upper = values.scaled(lower, type.scale), values.scaled(upper, type.scale)
-    return values.to_bytes(type, lower), values.to_bytes(type, upper)
+    return values.to_bytes(type, lower), values.to_bytes(type, upper), True
 
 
 def text_upper_bound(text: str, width: int | None) -> str | None:

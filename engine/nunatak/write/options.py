@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Callable, Mapping
 
+from nunatak.iceberg.metadata import TableMetadata
+from nunatak.iceberg.vectors import embedding_ids
 from nunatak_sql.errors import DataError, NotSupportedError
 from nunatak_sql.records import record
 
@@ -20,6 +22,9 @@ _BLOOM = "write.parquet.bloom-filter-"
 _ROW_GROUP_ROWS = 128 * 1024
 # Readers decode a row group of vectors at once, and are quicker when that is small.
 _VECTOR_ROW_GROUP_BYTES = 16 * _MB
+# What text and binary bounds are cut to by default. Where a manifest can say that a bound is
+# whole, MIN and MAX come from it, so there is room for a URL.
+_BOUND_WIDTH, _TIGHT_BOUND_WIDTH = 16, 256
 
 
 @record(slots=True)
@@ -107,7 +112,14 @@ class FileOptions:
     shreds_variants: bool = True
 
     @classmethod
-    def of(cls, properties: Mapping[str, str], has_vectors: bool = False) -> "FileOptions":
+    def of_table(cls, metadata: TableMetadata) -> "FileOptions":
+        width = _TIGHT_BOUND_WIDTH if metadata.format_version >= 4 else _BOUND_WIDTH
+        return cls.of(metadata.properties, bool(embedding_ids(metadata.schema)), width)
+
+    @classmethod
+    def of(
+        cls, properties: Mapping[str, str], has_vectors: bool = False, width: int = _BOUND_WIDTH
+    ) -> "FileOptions":
         """Raises if a property has a value that cannot be honoured."""
         file_format = properties.get("write.format.default", "parquet")
         if file_format.lower() != "parquet":
@@ -134,7 +146,11 @@ class FileOptions:
             vector_codec=_codec(properties, VECTOR_CODEC) if VECTOR_CODEC in properties else None,
             bloom_filters=_bloom_filters(properties),
             bloom_filter_bytes=_integer(properties, _BLOOM + "max-bytes", _MB),
-            default_metrics=_metrics_mode(properties, default_metrics),
+            default_metrics=(
+                _metrics_mode(properties, default_metrics)
+                if default_metrics in properties
+                else MetricsMode(width=width)
+            ),
             default_metrics_columns=_integer(properties, inferred, 0, least=0) if limited else None,
             column_metrics={
                 column: _metrics_mode(properties, key)
@@ -195,7 +211,7 @@ def _compression(properties: Mapping[str, str]) -> tuple[str, int | None]:
 
 
 def _metrics_mode(properties: Mapping[str, str], key: str) -> MetricsMode:
-    text = properties.get(key, "truncate(16)").strip().lower()
+    text = properties[key].strip().lower()
     if match := re.fullmatch(r"truncate\(([1-9][0-9]{0,8})\)", text):
         return MetricsMode(width=int(match[1]))
     if text not in ("none", "counts", "full"):

@@ -54,6 +54,8 @@ class Evidence:
     nulls: Integers | None = None  # exact counts, or UNKNOWN_COUNT
     nans: Integers | None = None
     boxes: Boxes | None = None  # round a spatial field's shapes
+    tight: Integers | None = None  # 1 if the first span's ends are held; 0, or UNKNOWN_COUNT
+    negative: tuple[Mask, Mask] | None = None  # those ends' signs, which a zero's key lacks
 
     def __and__(self, other: Evidence) -> Evidence:
         return replace(
@@ -83,7 +85,16 @@ def of_metrics(
     nulls = _count(metrics["null_value_counts"], rows)
     is_floating = type.name in types.FLOATING
     nans = _count(metrics["nan_value_counts"], rows) if is_floating else np.zeros_like(rows)
-    spans = _spans(type, lower, _raised(upper) if type == types.STRING else upper)
+    flags = metrics.get("tight_bounds")
+    tight = (
+        np.full_like(rows, UNKNOWN_COUNT)
+        if flags is None
+        else arrays.integers(flags, UNKNOWN_COUNT)
+    )
+    is_tight = tight == 1
+    spans = _spans(
+        type, lower, _raised(upper, ~is_tight) if type == types.STRING else upper, is_tight
+    )
     may_value = np.maximum(nulls, 0) + np.maximum(nans, 0) < rows
     for span in spans:
         may_value |= span.has_lower
@@ -91,7 +102,10 @@ def of_metrics(
         nulls = np.full_like(rows, UNKNOWN_COUNT)
     may_nan = (nans != 0) & (nulls < rows)
     extents = boxes.from_bounds(lower, upper) if type.name in types.SPATIAL else None
-    return Evidence(type, nulls != 0, may_nan, may_value, spans, (), nulls, nans, extents)
+    negative = (_is_negative(lower), _is_negative(upper)) if is_floating else None
+    return Evidence(
+        type, nulls != 0, may_nan, may_value, spans, (), nulls, nans, extents, tight, negative
+    )
 
 
 def of_summaries(type: Primitive, summaries: list[FieldSummary | None]) -> Evidence:
@@ -129,33 +143,51 @@ def extreme(column: Keys, among: Mask, greatest: bool) -> Key:
     return (pc.max if greatest else pc.min)(column.filter(pa.array(among))).as_py()
 
 
-def _count(counts: pa.Array, rows: Integers) -> Integers:
-    found = arrays.integers(counts, UNKNOWN_COUNT)
-    return np.where((found < 0) | (found > rows), UNKNOWN_COUNT, found)
+def outdoes(column: Keys, key: Key, greatest: bool) -> Mask:
+    """Where the column's key is the greater, or the less."""
+    other = key if isinstance(column, np.ndarray) else pa.scalar(key, column.type)
+    return less(other, column) if greatest else less(column, other)
 
 
-def _spans(type: Primitive, lower: pa.Array, upper: pa.Array) -> tuple[Span, ...]:
-    # Writers disagree on the order of uuids, and spatial bounds are boxes.
-    if type.name in ("uuid", "geometry", "geography"):
-        return ()
-    (low, has_low), (high, has_high) = keys.from_bounds(type, lower), keys.from_bounds(type, upper)
-    # One bad bound, such as a NaN, casts doubt on the other; so does their being out of order.
-    trusted = (has_low == arrays.valid(lower)) & (has_high == arrays.valid(upper))
-    trusted &= ~(has_low & has_high & _less(high, low))
-    return (Span(low, high, has_low, has_high).only_where(trusted),)
-
-
-def _less(left: Keys, right: Keys) -> Mask:
-    if isinstance(left, np.ndarray):
+def less(left: Keys, right: Keys) -> Mask:
+    if not isinstance(left, pa.Array | pa.Scalar):
         return np.asarray(left < right, np.bool_)
     import pyarrow.compute as pc
 
     return np.asarray(pc.less(left, right).to_numpy(zero_copy_only=False))
 
 
-def _raised(upper: pa.Array) -> pa.Array:
+def _count(counts: pa.Array, rows: Integers) -> Integers:
+    found = arrays.integers(counts, UNKNOWN_COUNT)
+    return np.where((found < 0) | (found > rows), UNKNOWN_COUNT, found)
+
+
+def _spans(
+    type: Primitive, lower: pa.Array, upper: pa.Array, is_tight: Mask | bool = False
+) -> tuple[Span, ...]:
+    # Writers before the tight flag disagree on the order of uuids, and spatial bounds are boxes.
+    is_ordered = is_tight if type.name == "uuid" else type.name not in types.SPATIAL
+    if not np.any(is_ordered):
+        return ()
+    (low, has_low), (high, has_high) = keys.from_bounds(type, lower), keys.from_bounds(type, upper)
+    # One bad bound, such as a NaN, casts doubt on the other; so does their being out of order.
+    trusted = (has_low == arrays.valid(lower)) & (has_high == arrays.valid(upper))
+    trusted &= ~(has_low & has_high & less(high, low)) & is_ordered
+    return (Span(low, high, has_low, has_high).only_where(trusted),)
+
+
+def _is_negative(floats: pa.Array) -> Mask:
+    """Of serialised floats, whose last byte has the sign."""
+    data, starts, lengths = arrays.byte_spans(floats)
+    negative = lengths > 0
+    negative[negative] = data[(starts + lengths - 1)[negative]] >= 0x80
+    return negative
+
+
+def _raised(upper: pa.Array, may_be_cut: Mask) -> pa.Array:
     """Some writers cut an upper bound short without raising it, so a long one is a prefix."""
-    return _append(upper, _LAST_CHARACTER, arrays.byte_spans(upper)[2] >= _DEFAULT_TRUNCATION)
+    is_long = arrays.byte_spans(upper)[2] >= _DEFAULT_TRUNCATION
+    return _append(upper, _LAST_CHARACTER, is_long & may_be_cut)
 
 
 def _append(column: pa.Array, suffix: bytes, where: Mask) -> pa.Array:
