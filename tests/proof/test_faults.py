@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import nunatak
-from nunatak.storage import Storage, files
+from nunatak.storage import Storage, local
 from support.changes import COPY, MERGE, properties, rows
 from support.warehouse import age_files
 
@@ -76,8 +76,8 @@ class Saboteur:
             return io.BufferedWriter(File(path, "xb"))
 
         patch.setattr(Storage, "_file_system", lambda *given: call() or file_system(*given))
-        patch.setattr(files, "_sync", lambda path: call(writes=os.path.isfile(path)))
-        patch.setattr(files, "_create_local", create)
+        patch.setattr(local, "sync", lambda path: call(writes=os.path.isfile(path)))
+        patch.setattr(local, "create", create)
 
     def _wire_catalog(self, patch: pytest.MonkeyPatch) -> None:
         def call(writes: bool) -> None:

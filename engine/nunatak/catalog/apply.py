@@ -1,4 +1,4 @@
-"""Check a commit's requirements and apply its updates to table metadata, with no I/O.
+"""Apply a commit's updates to table metadata, with no I/O.
 
 A REST server does this itself; every other catalog only swaps a pointer, and calls this first.
 Documents are never changed in place: they may be shared with cached metadata.
@@ -7,7 +7,7 @@ Documents are never changed in place: they may be shared with cached metadata.
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from nunatak.catalog.changes import LAST_ADDED, Requirement, Update
+from nunatak.catalog.changes import LAST_ADDED, Update
 from nunatak.iceberg.metadata import MAIN
 from nunatak.iceberg.partitioning import FIRST_PARTITION_FIELD_ID, PartitionSpec, SortOrder
 from nunatak.iceberg.schema import Schema
@@ -18,42 +18,6 @@ from nunatak_sql.errors import CommitConflictError, InternalError, NotSupportedE
 
 _DEFAULT_PREVIOUS_VERSIONS = 100
 _REDEFINING = ("upgrade-format-version", "add-schema", "add-spec", "add-sort-order")
-_ASSERTED = {
-    "assert-current-schema-id": ("current-schema-id", "schema"),
-    "assert-last-assigned-field-id": ("last-column-id", "schema"),
-    "assert-default-spec-id": ("default-spec-id", "partitioning"),
-    "assert-last-assigned-partition-id": ("last-partition-id", "partitioning"),
-    "assert-default-sort-order-id": ("default-sort-order-id", "sort order"),
-}
-
-
-def check_requirements(
-    table: str, document: Json | None, requirements: Sequence[Requirement]
-) -> None:
-    """Raise CommitConflictError unless all hold. `document` is None if there is no such table."""
-    for requirement in requirements:
-        if (breach := _breach(document, requirement)) is not None:
-            raise CommitConflictError(f"Cannot commit to {table}: {breach}.")
-
-
-def _breach(document: Json | None, requirement: Requirement) -> str | None:
-    kind = requirement["type"]
-    if kind == "assert-create":
-        return None if document is None else "another writer has created it"
-    if document is None:
-        return "another writer has dropped it"
-    if kind == "assert-table-uuid":
-        same = document.get("table-uuid", "").lower() == requirement["uuid"].lower()
-        return None if same else "another writer has replaced it"
-    if kind == "assert-ref-snapshot-id":
-        head = refs_of(document).get(requirement["ref"], {}).get("snapshot-id")
-        moved = head != requirement["snapshot-id"]
-        return f"another writer has moved {requirement['ref']}" if moved else None
-    if kind in _ASSERTED:
-        stored, noun = _ASSERTED[kind]
-        same = document.get(stored) == requirement[kind.removeprefix("assert-")]
-        return None if same else f"another writer has changed its {noun}"
-    raise InternalError(f"Unknown commit requirement {kind}.")
 
 
 def refs_of(document: Json) -> dict[str, Json]:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from enum import Enum
 
 from nunatak.catalog import changes
-from nunatak.catalog.apply import apply_updates, check_requirements
+from nunatak.catalog.apply import apply_updates
 from nunatak.catalog.apply_view import apply_view_commit
 from nunatak.catalog.metadata_files import delete_quietly, superseded_files, write_metadata
 from nunatak.catalog.protocol import (
@@ -20,6 +20,7 @@ from nunatak.catalog.protocol import (
     TableName,
     ViewCommit,
 )
+from nunatak.catalog.requirements import check_requirements
 from nunatak.iceberg.metadata import TableMetadata, read_metadata
 from nunatak.iceberg.views import ViewMetadata, read_view
 from nunatak.storage import Storage, paths

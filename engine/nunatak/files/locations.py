@@ -12,7 +12,7 @@ from typing import IO, Any, BinaryIO, cast
 from nunatak.files import compression
 from nunatak.files.format import InputFile
 from nunatak.storage import Storage, paths
-from nunatak.storage.files import UNFINISHED
+from nunatak.storage.local import UNFINISHED
 from nunatak.storage.secrets import shown_location
 from nunatak.storage.tree import Tree
 from nunatak_sql.errors import BindError, NotSupportedError, StorageError

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import BinaryIO, cast
 
-from nunatak.storage import paths
+from nunatak.storage import local, paths
 from nunatak.storage.cache import DecodedCache, ScopedCache
 from nunatak.storage.clients import Clients
 from nunatak.storage.credentials import Credentials, Signer
@@ -23,7 +23,6 @@ from nunatak.storage.tree import FolderEntry, ListedTree, Tree
 from nunatak_sql.errors import StorageError
 
 Range = tuple[str, int, int | None]  # a location, an offset and a length, as for `read`
-UNFINISHED = ".nunatak-unfinished"  # ends the name of a file that is to replace another
 
 
 class Storage:
@@ -105,10 +104,10 @@ class Storage:
             return self._links[location][0]
         if self.move is not None:
             location = _reroot(location, *self.move)
-        local = paths.local_path(location)
-        if local is None:
+        path = paths.local_path(location)
+        if path is None:
             return location
-        return local if os.path.isabs(local) else os.path.abspath(local)
+        return path if os.path.isabs(path) else os.path.abspath(path)
 
     def local_path(self, location: str) -> str | None:
         """The file's absolute path on this machine; None if it is in another store."""
@@ -209,7 +208,7 @@ class Storage:
         """A store has no folders, so there it does nothing."""
         with self._translating("write", location) as (remote, path):
             if not remote:
-                _make_folder(path)
+                local.make_folder(path)
 
     def write(self, location: str, data: bytes) -> None:
         """Write a new file, durably."""
@@ -223,36 +222,16 @@ class Storage:
         if path is None:
             with self.create(location, replaces=True) as file:
                 yield file
-        elif paths.is_stream(path):
-            with self._translating("write", location), open(_stream_descriptor(path), "wb") as file:
-                yield file
         else:
-            path = os.path.realpath(path)
-            draft = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}{UNFINISHED}")
-            try:
-                with self._translating("write", location):
-                    if os.path.isdir(path):
-                        raise OSError("it is a folder")
-                    if os.path.exists(path) and not os.access(path, os.W_OK):
-                        raise OSError("it is read-only")
-                    file = _create_local(draft)
-                with self._translating("write", location), file:
-                    with suppress(FileNotFoundError):
-                        os.chmod(draft, stat.S_IMODE(os.stat(path).st_mode))
-                    yield file
-                    file.flush()
-                    _sync(draft)
-                    os.replace(draft, path)
-                    _sync(os.path.dirname(path))
-            finally:
-                with suppress(OSError):
-                    os.remove(draft)
+            opening = local.open_stream if paths.is_stream(path) else local.replacing
+            with self._translating("write", location), opening(path) as file:
+                yield file
 
     @contextmanager
     def create(self, location: str, replaces: bool = False) -> Iterator[BinaryIO]:
         """A new file to write: durable when the block ends, and removed if the block fails."""
         with self._translating("write", location) as (remote, path):
-            file = Upload(remote, path, replaces) if remote else _create_local(path)
+            file = Upload(remote, path, replaces) if remote else local.create(path)
         try:
             yield cast(BinaryIO, file)
             with self._translating("write", location):
@@ -260,8 +239,8 @@ class Storage:
                 if isinstance(file, Upload):
                     file.finish()
                 else:
-                    _sync(path)
-                    _sync(os.path.dirname(path))
+                    local.sync(path)
+                    local.sync(os.path.dirname(path))
         except BaseException:
             if isinstance(file, Upload):
                 file.abandon()
@@ -321,32 +300,3 @@ def _reroot(location: str, recorded: str, moved_to: str) -> str:
         f"Cannot find {shown_location(location)} under {moved_to}: "
         f"it lies outside the table's recorded location, {recorded}."
     )
-
-
-def _stream_descriptor(path: str) -> int:
-    """Opened by its name, a standard stream would have its own position, or fail as a socket."""
-    if path in ("/dev/stdout", "/dev/stderr"):
-        return os.dup(1 if path == "/dev/stdout" else 2)
-    return os.open(path, os.O_WRONLY | os.O_APPEND)
-
-
-def _create_local(path: str) -> BinaryIO:
-    _make_folder(os.path.dirname(path))
-    return open(path, "xb")
-
-
-def _make_folder(folder: str) -> None:
-    if not os.path.isdir(folder):
-        parent = os.path.dirname(folder)
-        _make_folder(parent)
-        with suppress(FileExistsError):
-            os.mkdir(folder)
-        _sync(parent)
-
-
-def _sync(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

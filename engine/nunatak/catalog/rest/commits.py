@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from nunatak.catalog import changes
-from nunatak.catalog.apply import check_requirements
 from nunatak.catalog.protocol import Change, DropTable, RegisterTable, TableCommit, TableName
+from nunatak.catalog.requirements import check_requirements
 from nunatak.catalog.rest import routes
 from nunatak.catalog.rest.access import TableAccess
 from nunatak.catalog.rest.answers import RestError
