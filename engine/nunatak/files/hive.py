@@ -9,9 +9,7 @@ import pyarrow as pa
 from nunatak.files.options import Options
 from nunatak_sql import types
 from nunatak_sql.arrow import physical_type
-from nunatak_sql.bind.types import bind_type
 from nunatak_sql.errors import BindError
-from nunatak_sql.parse.statements import parse_type_name
 from nunatak_sql.tables import TableColumn
 from nunatak_sql.types import SqlType
 
@@ -75,10 +73,8 @@ def _is_null(text: str) -> bool:
 
 
 def _declared(options: Options) -> Mapping[str, SqlType]:
-    given = options.take("hive_types") or {}
-    if not isinstance(given, dict) or not all(isinstance(t, str) for t in given.values()):
-        raise options.misfit("hive_types", "a struct such as {'day': 'DATE'}", given)
-    return {str(key).lower(): bind_type(parse_type_name(type)) for key, type in given.items()}
+    given = options.columns("hive_types") or {}
+    return {key.lower(): type for key, type in given.items()}
 
 
 def _guessed(texts: Sequence[str | None]) -> tuple[SqlType, pa.Array | None]:

@@ -1,9 +1,9 @@
 """Rows into one file, in the format and the style that COPY's options ask for."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, BinaryIO, Protocol
+from typing import BinaryIO, Protocol
 
 import pyarrow as pa
 
@@ -81,17 +81,12 @@ def _not_in_parquet(type: SqlType) -> SqlType | None:
     return next(filter(None, map(_not_in_parquet, type.children)), None)
 
 
-def _one_of(take: Callable[[str], Any], *spellings: str) -> Any:
-    given = [value for value in map(take, spellings) if value is not None]
-    if len(given) > 1:
-        raise BindError(f"The options {', '.join(spellings)} of COPY mean the same. Give one.")
-    return given[0] if given else None
-
-
 def _csv_encoder(options: Options, names: Sequence[str], usual_delimiter: str) -> Encoder:
     from nunatak.files.text_writers import CsvStyle, write_csv
 
-    delimiter = _one_of(options.text, "delimiter", "delim", "sep", "separator")
+    options.alias("delimiter", "delim", "sep", "separator")
+    options.alias("nullstr", "null")
+    delimiter = options.text("delimiter")
     quote, newline = options.text("quote"), options.text("new_line")
     forced = options.names("force_quote")
     options.choice("encoding", ("utf-8", "utf8"))
@@ -100,7 +95,7 @@ def _csv_encoder(options: Options, names: Sequence[str], usual_delimiter: str) -
         delimiter=usual_delimiter if delimiter is None else _ESCAPES.get(delimiter, delimiter),
         quote='"' if quote is None else quote,
         escape=options.text("escape"),
-        null=_one_of(options.text, "nullstr", "null") or "",
+        null=options.text("nullstr") or "",
         newline="\n" if newline is None else _ESCAPES.get(newline, newline),
         force_quote=names if forced == ["*"] else forced,
         quote_spaces=True,
@@ -110,8 +105,9 @@ def _csv_encoder(options: Options, names: Sequence[str], usual_delimiter: str) -
 
 
 def _parquet_encoder(options: Options) -> Encoder:
-    codec = _one_of(partial(options.choice, choices=_PARQUET_CODECS), "compression", "codec")
-    codec = {"uncompressed": "none", "lz4_raw": "lz4", None: "snappy"}.get(codec, codec)
+    options.alias("compression", "codec")
+    codec = options.choice("compression", _PARQUET_CODECS) or "snappy"
+    codec = {"uncompressed": "none", "lz4_raw": "lz4"}.get(codec, codec)
     level = options.number("compression_level", -131_072, 22)
     if level is not None and codec != "zstd":
         raise BindError("compression_level needs the compression zstd.")

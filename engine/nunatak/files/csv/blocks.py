@@ -13,7 +13,7 @@ import pyarrow.csv as arrow_csv
 
 from nunatak.files.csv.decoding import MAX_ROW_BYTES, count_lines, lines_of
 from nunatak.files.csv.layout import Layout, quoting_error
-from nunatak.files.csv.options import Options
+from nunatak.files.csv.options import CsvOptions
 from nunatak.files.csv.strings import parts
 from nunatak.files.format import InputFile
 from nunatak_sql.errors import DataError
@@ -24,7 +24,7 @@ from nunatak_sql.records import record
 class Block:
     name: str
     layout: Layout
-    options: Options
+    options: CsvOptions
     text: bytes
     line: int  # the number of its first line
     is_plain: bool  # pyarrow reads its quotes rightly
@@ -151,7 +151,7 @@ class Block:
         return self.line + count_lines(self.text[:offset])
 
 
-def blocks_of(file: InputFile, layout: Layout, options: Options) -> Generator[Block, None, None]:
+def blocks_of(file: InputFile, layout: Layout, options: CsvOptions) -> Generator[Block, None, None]:
     rest, line, dialect = b"", 1, layout.dialect
     with closing(lines_of(file, options.encoding)) as pieces:
         for piece in pieces:

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from nunatak.files.csv.moments import Clocks, Moments, format_like, moment_notations
 from nunatak.files.csv.numbers import Numbers, number_notations
-from nunatak.files.csv.options import Options
+from nunatak.files.csv.options import CsvOptions
 from nunatak.files.csv.strings import Notation, Truths, Uuids, parts
 from nunatak_sql import types
 from nunatak_sql.arrow import physical_type, to_values
@@ -31,7 +31,7 @@ class MisfitError(Exception):
 class Notations:
     """All that the options allow."""
 
-    def __init__(self, options: Options, time_zone: str) -> None:
+    def __init__(self, options: CsvOptions, time_zone: str) -> None:
         self._numbers, self._moments = (
             number_notations(options),
             moment_notations(options, time_zone),

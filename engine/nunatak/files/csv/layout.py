@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from nunatak.files.csv.decoding import MAX_ROW_BYTES, count_lines, lines_of
 from nunatak.files.csv.dialect import Dialect
-from nunatak.files.csv.options import Options
+from nunatak.files.csv.options import CsvOptions
 from nunatak.files.format import InputFile
 from nunatak_sql.errors import DataError
 from nunatak_sql.records import record
@@ -54,7 +54,7 @@ class _Row(NamedTuple):
         return [index for index, cell in enumerate(self.cells) if _VALUE.fullmatch(cell)]
 
 
-def find_layout(file: InputFile, options: Options, expected: Sequence[str] | None) -> Layout:
+def find_layout(file: InputFile, options: CsvOptions, expected: Sequence[str] | None) -> Layout:
     """`expected` are the names of the columns, if the statement gives them all."""
     with closing(lines_of(file, options.encoding)) as pieces:
         skipped, delim, text = 0, options.delim, next(pieces, b"")
@@ -98,7 +98,7 @@ def find_layout(file: InputFile, options: Options, expected: Sequence[str] | Non
     return Layout(dialect, skipped + below, tuple(top.cells[:width]), width, fields, is_exported)
 
 
-def _starts_plainly(text: bytes, dialect: Dialect, header: _Row, options: Options) -> bool:
+def _starts_plainly(text: bytes, dialect: Dialect, header: _Row, options: CsvOptions) -> bool:
     """Whether the header has a usual delimiter, no needless quotes or spaces, and a bare LF."""
     if not all(header.cells) or not (options.delim or dialect.delim in b",\t"):
         return False
@@ -120,7 +120,7 @@ def quoting_error(name: str, line: int, dialect: Dialect, text: bytes) -> DataEr
 
 
 def _best_reading(
-    text: bytes, delim: str | None, options: Options, expected: Sequence[str] | None
+    text: bytes, delim: str | None, options: CsvOptions, expected: Sequence[str] | None
 ) -> tuple[Dialect, list[_Row], bytes]:
     """The dialect; its first rows and an empty one after them; and the text it cannot read."""
     marks = (options.quote, options.escape, options.comment)
@@ -172,7 +172,7 @@ def _usual_width(rows: Sequence[_Row]) -> int:
 
 
 def _title_rows(
-    name: str, skipped: int, rows: list[_Row], options: Options, expected: Sequence[str] | None
+    name: str, skipped: int, rows: list[_Row], options: CsvOptions, expected: Sequence[str] | None
 ) -> int:
     """How many of the rows stand above the table. Dropping one takes evidence."""
     for index, row in enumerate(rows[:_MAX_TITLE_ROWS] if expected else ()):

@@ -5,7 +5,7 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nunatak.files.csv.options import Options
+from nunatak.files.csv.options import CsvOptions
 from nunatak.files.csv.strings import any_match
 from nunatak_sql import types
 from nunatak_sql.arrow import physical_type
@@ -110,7 +110,7 @@ class Clocks:
         return _join("1970-01-01 ", clock).cast(pa.timestamp("us")).cast(physical_type(type))
 
 
-def moment_notations(options: Options, time_zone: str) -> list[Moments]:
+def moment_notations(options: CsvOptions, time_zone: str) -> list[Moments]:
     """Where a format that the user gave fits, it comes first and wins."""
     iso = rf"(?P<y>\d{{4}})[-/.]{_MONTH}[-/.]{_DAY}"
     notations = []

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nunatak.files.csv.options import Options
+from nunatak.files.csv.options import CsvOptions
 from nunatak.files.csv.strings import all_match, any_match, parts
 from nunatak_sql import types
 from nunatak_sql.arrow import physical_type
@@ -84,7 +84,7 @@ class Numbers:
         return pc.ascii_ltrim(texts, "+") if b"+" in present else texts
 
 
-def number_notations(options: Options) -> list[Numbers]:
+def number_notations(options: CsvOptions) -> list[Numbers]:
     decimals = options.decimal_separator or ".,".replace(options.thousands or "?", "")
     if options.thousands == "" and not options.decimal_separator:
         decimals = "."

@@ -12,7 +12,7 @@ from nunatak.files.ahead import in_order
 from nunatak.files.csv.blocks import Block, blocks_of
 from nunatak.files.csv.columns import Column, MisfitError, Notations
 from nunatak.files.csv.layout import Layout, find_layout
-from nunatak.files.csv.options import Options, read_options
+from nunatak.files.csv.options import CsvOptions, read_options
 from nunatak.files.format import InputFile, Reader, Request, misplaced_name
 from nunatak.files.sampling import SampleTooSmallError, samples_everything
 from nunatak_sql import types
@@ -209,7 +209,7 @@ def _renamed(header: list[str], names: Sequence[str]) -> list[str]:
     return _unique_names([*names, *header[len(names) :]])
 
 
-def _declared_types(names: list[str], options: Options) -> list[SqlType | None]:
+def _declared_types(names: list[str], options: CsvOptions) -> list[SqlType | None]:
     other = types.VARCHAR if options.all_varchar or not options.auto_detect else None
     if not isinstance(options.types, Mapping):
         if len(options.types) > len(names):

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from nunatak.files.format import InputFile
 from nunatak.files.json import values
-from nunatak.files.json.options import Options
+from nunatak.files.json.options import JsonOptions
 from nunatak.kernels import json_records as kernels
 from nunatak.kernels.json_records import Integers
 from nunatak.terminal import printable
@@ -104,7 +104,7 @@ class Block:
 
 
 def read_blocks(
-    file: InputFile, options: Options, check_interrupt: Callable[[], None]
+    file: InputFile, options: JsonOptions, check_interrupt: Callable[[], None]
 ) -> Generator[Block, None, None]:
     with closing(file.open()) as stream:
         source = _Utf8(stream, file.name, options.encoding)
@@ -155,7 +155,7 @@ def _split(
     return used, state, records[:count].copy(), numbers[:kept].copy(), is_stuck
 
 
-def _layout(head: bytearray, options: Options) -> tuple[int, bool]:
+def _layout(head: bytearray, options: JsonOptions) -> tuple[int, bool]:
     """The first state, and whether a line break ends a malformed record."""
     if options.format != "auto":
         state = kernels.OPENING if options.format == "array" else kernels.VALUE

@@ -1,21 +1,27 @@
 """The options of `read_json`, and of COPY FROM a JSON file."""
 
-import codecs
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
-from nunatak_sql.errors import ProgrammingError
+from nunatak.files.options import Options
 from nunatak_sql.types import SqlType
 
-_ALIASES = {"date_format": "dateformat", "timestamp_format": "timestampformat"}
-_FORMATS = ("auto", "array", "newline_delimited", "unstructured")
-_UNLIMITED = ("sample_size", "maximum_sample_files", "maximum_depth", "map_inference_threshold")
+_FORMATS = ("auto", "array", "newline_delimited", "nd", "unstructured")
+_SWITCHES = ("records", "auto_detect", "ignore_errors", "ignore_unknown_keys")
+_LEAST_LIMITS = {
+    "sample_size": 1,
+    "maximum_sample_files": 1,
+    "maximum_depth": 0,
+    "maximum_object_size": 1,
+    "map_inference_threshold": 0,
+}
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class JsonOptions:
     """None leaves the choice to the reader."""
 
     format: str = "auto"
@@ -35,68 +41,47 @@ class Options:
     ignore_unknown_keys: bool = False
 
 
-def read_options(given: Mapping[str, Any]) -> Options:
-    values = {}
-    for name, value in given.items():
-        name = _ALIASES.get(name, name)
-        if name == "array":
-            name, value = "format", "array" if _flag(name, value) else "auto"
-        values[name] = _checked(name, value)
-    return Options(**values)
+def read_options(given: Mapping[str, Any]) -> JsonOptions:
+    options = Options(given, "JSON")
+    options.alias("dateformat", "date_format")
+    options.alias("timestampformat", "timestamp_format")
+    if str(given.get("records")).lower() == "auto":
+        options.take("records")
+    limits = {name: options.limit(name, least) for name, least in _LEAST_LIMITS.items()}
+    values: dict[str, Any] = {
+        **{name: sys.maxsize if limit == -1 else limit for name, limit in limits.items()},
+        **{name: options.switch(name) for name in _SWITCHES},
+        **{name: _time_format(options, name) for name in ("dateformat", "timestampformat")},
+        "format": _format(options),
+        "columns": options.columns("columns"),
+        "encoding": options.encoding("encoding"),
+        "field_appearance_threshold": _share(options, "field_appearance_threshold"),
+    }
+    options.finish()
+    return JsonOptions(**{name: value for name, value in values.items() if value is not None})
 
 
-def _checked(name: str, value: Any) -> Any:
-    match name:
-        case "format":
-            format = str(value).lower()
-            if format not in (*_FORMATS, "nd"):
-                raise _refusal(name, f"one of {', '.join(_FORMATS)}", value)
-            return "newline_delimited" if format == "nd" else format
-        case "columns":
-            return _columns(value)
-        case "records" if str(value).lower() == "auto":
-            return None
-        case "records" | "auto_detect" | "ignore_errors" | "ignore_unknown_keys":
-            return _flag(name, value)
-        case "dateformat" | "timestampformat":
-            if isinstance(value, str) and value.lower() == "iso":
-                return "iso"
-            if not isinstance(value, str) or "%" not in value:
-                raise _refusal(name, "a format such as '%d/%m/%Y', or 'iso'", value)
-            return value
-        case "encoding":
-            try:
-                "".encode(value)
-            except (LookupError, TypeError, ValueError):
-                raise _refusal(name, "an encoding such as 'windows-1252'", value) from None
-            return codecs.lookup(value).name
-        case "field_appearance_threshold":
-            if value is None or isinstance(value, str | list | dict) or not 0 <= value <= 1:
-                raise _refusal(name, "a number from 0 to 1", value)
-            return float(value)
-        case _ if name in (*_UNLIMITED, "maximum_object_size"):
-            least = 0 if name in ("maximum_depth", "map_inference_threshold") else 1
-            if type(value) is not int or (value < least and value != -1):
-                raise _refusal(name, f"a whole number from {least}, or -1 for no limit", value)
-            return sys.maxsize if value == -1 else value
-    known = ", ".join(sorted(field.name for field in fields(Options)))
-    raise ProgrammingError(f'JSON has no option "{name}". Its options are {known}.')
+def _format(options: Options) -> str | None:
+    """Of `format` and `array`, the later one counts."""
+    order = [name for name in options.rest if name in ("format", "array")]
+    format, is_array = options.choice("format", _FORMATS), options.switch("array")
+    if order[-1:] == ["array"]:
+        return "array" if is_array else "auto"
+    return "newline_delimited" if format == "nd" else format
 
 
-def _flag(name: str, value: Any) -> bool:
-    if (word := str(value).lower()) not in ("true", "false", "1", "0"):
-        raise _refusal(name, "true or false", value)
-    return word in ("true", "1")
+def _time_format(options: Options, name: str) -> str | None:
+    text = options.text(name)
+    if text is None or "%" in text:
+        return text
+    if text.lower() != "iso":
+        raise options.misfit(name, "a format such as '%d/%m/%Y', or 'iso'", text)
+    return "iso"
 
 
-def _columns(value: Any) -> dict[str, SqlType]:
-    from nunatak_sql.bind.types import bind_type
-    from nunatak_sql.parse.statements import parse_type_name
-
-    if not (isinstance(value, dict) and value and all(type(t) is str for t in value.values())):
-        raise _refusal("columns", "names and types, such as {id: 'BIGINT'}", value)
-    return {str(name): bind_type(parse_type_name(text)) for name, text in value.items()}
-
-
-def _refusal(name: str, wanted: str, value: Any) -> ProgrammingError:
-    return ProgrammingError(f"The option {name} takes {wanted}, not {value!r}.")
+def _share(options: Options, name: str) -> float | None:
+    if (value := options.take(name)) is None:
+        return None
+    if not isinstance(value, int | float | Decimal) or not 0 <= value <= 1:
+        raise options.misfit(name, "a number from 0 to 1", value)
+    return float(value)

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from nunatak.files.json import spellings
-from nunatak.files.json.options import Options
+from nunatak.files.json.options import JsonOptions
 from nunatak.files.json.spellings import Spelling
 from nunatak.files.json.values import Number, Repeating, fits_double
 from nunatak_sql import types
@@ -36,7 +36,7 @@ class Layout:
 class Shape:
     """What has been seen at one place in the records."""
 
-    def __init__(self, options: Options, depth: int = 0) -> None:
+    def __init__(self, options: JsonOptions, depth: int = 0) -> None:
         self._options, self._depth = options, depth
         self.kinds: set[type] = set()
         self.members: dict[str, Shape] = {}

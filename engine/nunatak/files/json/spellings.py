@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nunatak.files.json.options import Options
+from nunatak.files.json.options import JsonOptions
 from nunatak.variants import tape
 from nunatak.variants.scalars import by_distinct
 from nunatak_sql import arrow, types
@@ -61,7 +61,7 @@ class Spelling:
         return True
 
 
-def candidates(options: Options) -> list[Spelling]:
+def candidates(options: JsonOptions) -> list[Spelling]:
     """What a string may turn out to be, the preferred first."""
     dates = [Spelling(types.DATE, r"\d{4}-\d\d?-\d\d?")]
     if options.dateformat is None:
@@ -82,7 +82,7 @@ def candidates(options: Options) -> list[Spelling]:
     return [*dates, *moments, Spelling(types.TIME, _CLOCK), Spelling(types.UUID, uuid)]
 
 
-def declared(type: SqlType, options: Options) -> Spelling:
+def declared(type: SqlType, options: JsonOptions) -> Spelling:
     format = options.timestampformat if type.is_timestamp else None
     format = options.dateformat if type == types.DATE else format
     return Spelling(type, format=None if format == "iso" else format)
