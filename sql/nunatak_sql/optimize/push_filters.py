@@ -6,7 +6,7 @@ from dataclasses import replace
 from nunatak_sql.optimize.facts import equi_keys
 from nunatak_sql.optimize.partial_aggregates import groups_exactly
 from nunatak_sql.optimize.predicates import cannot_fail, implied, rejects_nulls, transferred
-from nunatak_sql.optimize.simplify import filter_terms, simplified
+from nunatak_sql.optimize.simplify import filter_terms, restated, simplified
 from nunatak_sql.plan.copying import copy_plan
 from nunatak_sql.plan.expressions import (
     FALSE,
@@ -70,10 +70,6 @@ def _split(terms: Terms, columns: Set[Column]) -> tuple[Terms, Terms]:
     return inside, outside
 
 
-def _restate(terms: Terms, definitions: Mapping[Column, Expr]) -> Terms:
-    return filter_terms(all_of(simplified(substitute(term, definitions)) for term in terms))
-
-
 def _is_copyable(expr: Expr) -> bool:
     if isinstance(expr, Column | Literal):
         return True
@@ -128,9 +124,16 @@ class _Pusher:
         usable = {column: expr for column, expr in usable.items() if _is_copyable(expr)}
         # An aggregate without keys makes a row out of none, so even a constant stays above it.
         stops_all = isinstance(node, Aggregate) and not definitions
-        below, above = ([], terms) if stops_all else _split(terms, usable.keys())
+        below: Terms = []
+        above: Terms = []
+        if stops_all:
+            above = terms
+        elif len(usable) == len(read):
+            below = terms  # which spares a walk over each
+        else:
+            below, above = _split(terms, usable.keys())
         if any(column is not expr for column, expr in usable.items()):
-            below = _restate(below, usable)
+            below = filter_terms(all_of(restated(below, usable)))
         source = self.push(node.inputs[0], below)
         if is_empty(source) and not stops_all:
             return _nothing(node)

@@ -1,7 +1,7 @@
 """Fold constants, and bring conditions into the forms that the other rules look for."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from nunatak_sql.errors import DataError
 from nunatak_sql.functions.coercion import cast
@@ -88,6 +88,25 @@ def _find_constants(expr: Expr, found: dict[Expr, None]) -> bool:
 
 def simplified(expr: Expr) -> Expr:
     return expr if isinstance(expr, Column | Literal) else transform(expr, _simplify_one)
+
+
+def restated(exprs: Sequence[Expr], definitions: Mapping[Column, Expr]) -> list[Expr]:
+    """Each expression with the definitions written out, and simplified.
+
+    A part that they share is done once and stays shared. Conditions that have come down a chain of
+    projections consist almost wholly of such parts.
+    """
+    written = {column: simplified(expr) for column, expr in definitions.items()}
+    done: dict[int, Expr] = {}
+
+    def restate(expr: Expr) -> Expr:
+        if isinstance(expr, Column):
+            return written.get(expr, expr)
+        if id(expr) not in done:
+            done[id(expr)] = _simplify_one(map_children(expr, restate))
+        return done[id(expr)]
+
+    return list(map(restate, exprs))
 
 
 def filter_terms(condition: Expr) -> list[Expr]:
