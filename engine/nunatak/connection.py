@@ -40,6 +40,7 @@ class Options(TypedDict, total=False):
     time_zone: str | None
     partition_overwrite_mode: str | None
     cluster: str | None
+    allow_draft_v4: bool | None
 
 
 def connect(target: Location | None = None, **options: Unpack[Options]) -> Connection:
@@ -69,6 +70,7 @@ def connect(target: Location | None = None, **options: Unpack[Options]) -> Conne
             the partitions that it fills.
         cluster: "ray" runs large queries on the current Ray cluster, or on a new local one;
             "ray://host:10001" names a cluster.
+        allow_draft_v4: let tables be created in, or upgraded to, the draft of format version 4.
 
     >>> with connect(memory_limit="1GB") as con:
     ...     con.sql("CREATE TABLE t AS SELECT * FROM range(3)").to_pylist()

@@ -93,7 +93,8 @@ def marked(error: Error, sql: str) -> Marked:
     LINE 1: SELECT y FROM t
                    ^
     """
-    message = f"{type(error).__name__}: {error}"
+    public = next(kind for kind in type(error).__mro__ if kind.__module__ == Error.__module__)
+    message = f"{public.__name__}: {error}"
     place = _place(error, sql) if redact(sql) == sql else None
     if place is None:
         return Marked(printable(message, lines=True))

@@ -12,7 +12,7 @@ import nunatak
 from nunatak.catalog.configuration import read_configuration
 from nunatak.catalog.opening import catalog_type
 from nunatak.cli.main import main
-from nunatak.magics import _Notebook
+from nunatak.notebook.runner import Notebook
 from nunatak.session.targets import find_target
 from support.results import column, rows
 
@@ -108,7 +108,7 @@ def test_a_named_catalog_in_python_sql_the_command_and_a_notebook(home):
     create = "CREATE TABLE u AS FROM prod.t; FROM u"
     arguments = ["sql", "--catalog", "prod", "-p", f"warehouse={home}/v", "--format", "csv", create]
     assert CliRunner().invoke(main, arguments).stdout.split() == ["x", "7"]
-    run = partial(_Notebook({}, shows_html=False).run, name=None, whole=True)
+    run = partial(Notebook({}, shows_html=False).run, name=None, whole=True)
     run(f"connect catalog=prod warehouse={home}/n s3.region=r")
     assert run("CREATE TABLE n AS FROM u; FROM n").to_pylist() == [{"x": 7}]
     run("connect")

@@ -193,7 +193,7 @@ def test_errors_are_those_of_a_local_run(con, value):
 def test_figures_add_up_over_the_tasks(con):
     with on_cluster(con, HASHING) as backend:
         explained = con.explain("SELECT k, sum(i) FROM t GROUP BY k", analyze=True)
-    metrics = explained.metrics
+    metrics = con.last_metrics
     assert (metrics.rows, metrics.files_read, metrics.tasks) == (7, 1, len(backend.tasks))
     assert 0 < metrics.fetched_bytes < metrics.exchanged_bytes
     assert metrics.task_seconds > 0

@@ -89,7 +89,7 @@ def _schema(argument: str, connection: Connection, display: Display) -> str:
 
 
 def _definition(connection: Connection, name: Sequence[str]) -> str:
-    if connection._session._state.registry.table(name) is not None:
+    if connection._session.is_registered(name):
         columns = connection.sql(f"DESCRIBE {_quoted(name)}").to_pylist()
         listed = ", ".join(f"{c['column_name']} {c['column_type']}" for c in columns)
         return f"-- {name[0]} is temporary: {listed}"

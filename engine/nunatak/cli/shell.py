@@ -39,7 +39,7 @@ class Shell:
 
     @property
     def dialect(self) -> str:
-        return self.connection._session._state.settings.dialect
+        return self.connection._session.settings.dialect
 
     def say(self, text: str, style: str = "") -> None:
         Console(stderr=True).print(Text(printable(text, lines=True), style), soft_wrap=True)

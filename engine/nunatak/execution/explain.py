@@ -18,7 +18,7 @@ class Explanation:
     """A query's plan. It prints as text, and draws itself in a notebook."""
 
     def __init__(self, stages: Sequence[Stage], metrics: Metrics, analyzed: bool) -> None:
-        self.metrics = metrics
+        self._metrics = metrics  # users have `last_metrics`
         self._stages = stages
         # Taken now, so that the text is the same whenever it is asked for.
         self._totals = _totals(metrics) if analyzed else None

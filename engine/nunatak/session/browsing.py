@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from nunatak.catalog.lookup import find_namespace
-from nunatak.session.context import Activity, StatementContext
+from nunatak.session.activity import Activity
+from nunatak.session.context import StatementContext
 from nunatak.session.faults import translating
 from nunatak.session.information_schema import namespaces_below
 from nunatak.session.scope import Scope

@@ -3,66 +3,46 @@
 import copy
 import time
 from collections.abc import Generator, Iterable, Mapping, Sequence
-from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from nunatak.catalog.protocol import CatalogTable, CatalogView, Namespace, TableName
-from nunatak.execution.control import Control
+from nunatak.catalog.protocol import CatalogTable, Namespace, TableName
 from nunatak.execution.engine import Engine
 from nunatak.scan.frames import FrameTable
 from nunatak.scan.inspection.tables import VERSIONED, MetadataTable
 from nunatak.scan.table import IcebergTable
 from nunatak.session import access
+from nunatak.session.activity import Activity
 from nunatak.session.catalogs import Attached
+from nunatak.session.finding import Finder, Readable
 from nunatak.session.forks import claim_threads
 from nunatak.session.names import Names
 from nunatak.session.outcome import Outcome
 from nunatak.session.parameters import Arguments
-from nunatak.session.registry import CATALOG_FUNCTIONS, CLOCK_FUNCTIONS, OwnStream, TemporaryView
+from nunatak.session.registry import CATALOG_FUNCTIONS, CLOCK_FUNCTIONS, OwnStream
 from nunatak.session.scope import Scope
 from nunatak.session.settings import setting_name
 from nunatak.session.state import SessionState
-from nunatak.session.stored_views import StoredView, stored_view
-from nunatak.session.table_parts import is_part, part_of
 from nunatak.write.transaction import Transaction
-from nunatak.write.upkeep.meter import Meter
 from nunatak_sql import types
 from nunatak_sql.arrow import to_values
 from nunatak_sql.bind.environment import AsOf, View
 from nunatak_sql.bind.query import bind_query
 from nunatak_sql.errors import (
-    AccessDeniedError,
     BindError,
     NotSupportedError,
     ProgrammingError,
-    TableNotFoundError,
-    suggestion,
 )
 from nunatak_sql.functions.resolve import resolve_user
 from nunatak_sql.parse.script import parse_query, tokenize
 from nunatak_sql.plan.expressions import Expr, Literal
 from nunatak_sql.plan.nodes import Query
 from nunatak_sql.stopping import stoppable
-from nunatak_sql.tables import Table, temporary_name
+from nunatak_sql.tables import Table
 
 if TYPE_CHECKING:
     from nunatak.execution.distribution import Sink
-    from nunatak.files.locations import Found
-
-Readable = FrameTable | IcebergTable | TemporaryView | StoredView
-
-
-class Activity:
-    """One call of the interface, as other threads see it."""
-
-    def __init__(self) -> None:
-        self.control = Control()
-        self.rows = 0  # that its queries have produced so far
-        self.meter = Meter(self.control.check)
-        # What came through each, for a statement that names it twice or has to start over.
-        self.pipes: dict[str, Found] = {}
 
 
 class StatementContext:
@@ -88,7 +68,7 @@ class StatementContext:
         self._current: dict[tuple[str, ...], Readable] = {}
         self._writes = writes
         self._subject: Attached | None = None
-        self._exact: dict[tuple[Attached, TableName], IcebergTable] = {}
+        self._finder = Finder()
         self._past: dict[tuple[IcebergTable, AsOf], IcebergTable] = {}
         self._changes: list[OwnStream] = []
         self._file_tables: dict[str, Table] = {}
@@ -181,11 +161,11 @@ class StatementContext:
         """With a view's `names`, what the connection has registered is out of sight."""
         key = tuple(name)
         if names is not None:
-            table = self._stored(key, names)
+            table = self._finder.stored(self, key, names)
         elif key in self._current:
             table = self._current[key]
         else:
-            table = self._current[key] = self._find(key)
+            table = self._current[key] = self._finder.find(self, key)
         if as_of is None:
             return table
         if isinstance(table, MetadataTable) and table.kind in VERSIONED:
@@ -230,75 +210,6 @@ class StatementContext:
         inner = copy.copy(self)
         inner._current, inner._changes = {(name,): table for name, table in tables.items()}, []
         return inner.stream(bind_query(parse_query(tokenize(sql), sql), inner))
-
-    def _find(self, name: tuple[str, ...]) -> Readable:
-        registered = self.state.registry.table(name)
-        if isinstance(registered, FrameTable | TemporaryView):
-            return registered
-        if registered is not None:
-            pinned = self.scope.outside_tables
-            return pinned.get(registered) or pinned.setdefault(registered, registered.current())
-        try:
-            return self._stored(name, self.names)
-        except TableNotFoundError as error:
-            if temporary_name(name) and self.state.registry.table(name[-1:]):
-                return self._find(name[-1:])
-            if borrowed := self.state.registry.borrow(name):
-                return borrowed
-            if len(name) > 1 or str(error).endswith("?"):
-                raise
-            hint = suggestion(name[0], self.state.registry.table_names())
-            raise TableNotFoundError(f"{error}{hint}") from None
-
-    def _stored(self, name: tuple[str, ...], names: Names) -> Readable:
-        """A table or a view of a catalog, or else a part of a table, such as `t.snapshots`."""
-        if catalogs := names.informed_of(name[:-1]):
-            from nunatak.session.information_schema import Contents, information_table
-
-            contents = Contents(catalogs, self.scope, self.state.registry, self.settings.read_only)
-            return information_table(name[-1].lower(), contents)
-        catalog, qualified = names.table(name)
-        transaction = self.scope.transaction(catalog)
-        may_be_part = len(name) > 1 + names.in_view and is_part(name[-1])
-        if not catalog.is_folder and (found := self._spelt_exactly(name, names, may_be_part)):
-            return found
-        try:
-            return self._version(catalog, transaction.load_table(qualified))
-        except TableNotFoundError as error:
-            if view := transaction.find_view(qualified):
-                return stored_view(self, catalog, view)
-            if may_be_part:
-                with suppress(TableNotFoundError):
-                    whole = self.table(name[:-1], None, names if names.in_view else None)
-                    if isinstance(whole, IcebergTable) and not whole.is_pinned:
-                        return part_of(whole, name[-1])
-            if len(names.catalogs) == 1:
-                raise
-            raise TableNotFoundError(f'In the catalog "{catalog.name}": {error}') from None
-
-    def _spelt_exactly(
-        self, name: tuple[str, ...], names: Names, may_be_part: bool
-    ) -> Readable | None:
-        """What can be found without a listing."""
-        catalog, qualified = names.table(name)
-        found = None
-        # A server may forbid a table in a schema that is not there, such as `snapshots` in `db.t`.
-        with suppress(AccessDeniedError) if may_be_part else nullcontext():
-            found = self.scope.transaction(catalog).find_exactly(qualified)
-        if isinstance(found, CatalogView):
-            return stored_view(self, catalog, found)
-        if found is not None:
-            return self._version(catalog, found)
-        if may_be_part and (names.in_view or not self.state.registry.table(name[:-1])):
-            whole = self._spelt_exactly(name[:-1], names, may_be_part=False)
-            if isinstance(whole, IcebergTable):
-                return part_of(whole, name[-1])
-        return None
-
-    def _version(self, catalog: Attached, table: CatalogTable) -> IcebergTable:
-        """Another spelling must give the same version, though a thread may have written since."""
-        key = catalog, table.name
-        return self._exact.get(key) or self._exact.setdefault(key, catalog.readable(table))
 
     def parameter(self, key: int | str) -> Expr:
         if key not in self._arguments:

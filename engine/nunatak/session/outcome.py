@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
@@ -14,10 +13,11 @@ from nunatak.execution.control import refuse_reentry
 from nunatak.execution.metrics import Metrics
 from nunatak.files.sampling import SampleTooSmallError
 from nunatak.session.faults import translating
+from nunatak.session.python_values import to_python
 from nunatak_sql import types
 from nunatak_sql.arrow import result_schema
 from nunatak_sql.errors import DataError, Error, QueryInterruptedError
-from nunatak_sql.types import Kind, SqlType
+from nunatak_sql.types import SqlType
 
 if TYPE_CHECKING:
     from nunatak.execution.explain import Explanation
@@ -173,7 +173,7 @@ class Outcome:
 
     def _python_rows(self, batch: pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
         try:
-            return zip(*map(_to_python, batch.columns, self.types, self.schema.names), strict=True)
+            return zip(*map(to_python, batch.columns, self.types, self.schema.names), strict=True)
         except DataError as error:
             self._failure = error
             raise
@@ -193,40 +193,6 @@ class _Rows:
         while (row := next(self._rows, None)) is None:
             self._rows = self._outcome._python_rows(next(self._outcome))
         return row
-
-
-def _to_python(column: pa.Array, type: SqlType, name: str) -> list[Any]:
-    try:
-        values: list[Any] = column.to_pylist()
-        return [_native(value, type) for value in values] if _has_stand_in(type) else values
-    except (ValueError, OverflowError, pa.ArrowException) as error:
-        raise DataError(
-            f'Column "{name}" holds a {type} that Python cannot represent ({error}). '
-            "Cast it to VARCHAR, or read the result as Arrow."
-        ) from error
-
-
-def _has_stand_in(type: SqlType) -> bool:
-    return type.kind in (Kind.HUGEINT, Kind.INTERVAL) or any(map(_has_stand_in, type.children))
-
-
-def _native(value: Any, type: SqlType) -> Any:
-    """Python's own integers and durations, where Arrow gives decimals and tuples."""
-    if value is None or not _has_stand_in(type):
-        return value
-    match type.kind:
-        case Kind.HUGEINT:
-            return int(value)
-        case Kind.INTERVAL:  # a month counts as 30 days, as in DuckDB
-            days = value.months * 30 + value.days
-            if value.nanoseconds % 1000:  # as for timestamps: pandas' class, or else an error
-                return pa.scalar(days * 86_400 * 10**9 + value.nanoseconds, "duration[ns]").as_py()
-            return datetime.timedelta(days, microseconds=value.nanoseconds // 1000)
-        case Kind.STRUCT:
-            return dict(zip(value, map(_native, value.values(), type.children), strict=True))
-        case Kind.MAP:
-            return [tuple(map(_native, entry, type.children)) for entry in value]
-    return [_native(item, type.children[0]) for item in value]
 
 
 def listing(columns: Mapping[str, SqlType], rows: Iterable[Sequence[object]]) -> Outcome:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from nunatak.session.context import Activity
+from nunatak.session.activity import Activity
 
 Running = Callable[[], Sequence[Activity]]
 

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from nunatak.execution.control import refuse_reentry
 from nunatak.files.sampling import SampleTooSmallError, samples_everything, sampling_everything
-from nunatak.session.context import Activity, StatementContext
+from nunatak.session.activity import Activity
+from nunatak.session.context import StatementContext
 from nunatak.session.faults import hide_secrets, translating
 from nunatak.session.outcome import Outcome, count, success
 from nunatak.session.parameters import Arguments, match_parameters
 from nunatak.session.progress import showing_progress
+from nunatak.session.settings import Settings
 from nunatak.session.state import SessionState
 from nunatak.session.statements.handlers import execute
 from nunatak_sql.errors import (
@@ -163,13 +165,16 @@ class Session:
     def borrowing(self, find: Callable[[str], object | None]) -> AbstractContextManager[None]:
         return self._state.registry.borrowing(find)
 
+    def is_registered(self, name: Sequence[str]) -> bool:
+        return self._state.registry.table(name) is not None
+
     @property
-    def shows_progress(self) -> bool:
-        return self._state.settings.progress
+    def settings(self) -> Settings:
+        return self._state.settings
 
     def progress(self) -> AbstractContextManager[None]:
         """Shows, if the settings ask for it, that the block is still running."""
-        if not self.shows_progress:
+        if not self.settings.progress:
             return nullcontext()
         return showing_progress(self._running)
 

@@ -36,6 +36,9 @@ class SessionState:
     def __init__(self, target: object, options: Mapping[str, object], autocommit: bool) -> None:
         options = dict(options)
         catalog, properties = options.pop("catalog", None), options.pop("properties", None)
+        for option in options:
+            if (spelling := setting_name(option)) != option:  # SET also has other engines' names
+                raise ProgrammingError(f'connect spells the option "{option}" as {spelling}.')
         self.settings = self._initial_settings = Settings().changed(**options)
         found = find_target(target, catalog, properties, self.settings.read_only)
         name = found.name or CATALOG_NAME

@@ -23,7 +23,7 @@ def explain(context: StatementContext, statement: Explain) -> Outcome:
     explanation = context.engine().explain(query, context.settings.time_zone, statement.analyze)
     key = "analyzed_plan" if statement.analyze else "physical_plan"
     outcome = listing({"explain_key": VARCHAR, "explain_value": VARCHAR}, [(key, str(explanation))])
-    outcome.explanation, outcome.metrics = explanation, explanation.metrics
+    outcome.explanation, outcome.metrics = explanation, explanation._metrics
     outcome.metrics.planning_seconds += binding_seconds
     return outcome
 
