@@ -6,10 +6,26 @@ from typing import Any
 from nunatak_sql.bind.environment import AsOf, Environment, View
 from nunatak_sql.bind.query import bind_expression, bind_query
 from nunatak_sql.bind.types import bind_type
-from nunatak_sql.errors import BindError, ColumnNotFoundError, NotSupportedError, suggestion
+from nunatak_sql.errors import (
+    BindError,
+    ColumnNotFoundError,
+    DataError,
+    NotSupportedError,
+    suggestion,
+)
 from nunatak_sql.functions.coercion import cast
 from nunatak_sql.parse.syntax import Syntax
-from nunatak_sql.plan.expressions import Cast, Column, Expr, Literal, Subquery, is_volatile, walk
+from nunatak_sql.plan.expressions import (
+    Call,
+    Cast,
+    Column,
+    Expr,
+    Literal,
+    Subquery,
+    is_volatile,
+    transform,
+    walk,
+)
 from nunatak_sql.plan.nodes import Node, Project, Query, Values, one_row
 from nunatak_sql.plan.statements import (
     ColumnClause,
@@ -20,7 +36,9 @@ from nunatak_sql.plan.statements import (
 )
 from nunatak_sql.records import record
 from nunatak_sql.tables import Table
-from nunatak_sql.types import Kind, SqlType, list_of
+from nunatak_sql.types import JSON, VARCHAR, Kind, SqlType, list_of
+
+_SPATIAL_PARSERS = ("st_geomfromtext", "st_geomfromwkb", "st_geomfromgeojson")
 
 
 def bind_constant(syntax: Syntax, environment: Environment) -> Literal:
@@ -80,10 +98,14 @@ def bind_default(
     if syntax is None:
         return None
     constants = _ConstantsOnly(environment, column)
-    expr = cast(bind_expression(syntax, constants), type)
-    if is_volatile(expr) or any(isinstance(part, Subquery) for part in walk(expr)):
-        raise constants.refusal()
-    value = expr if isinstance(expr, Literal) else environment.evaluate(expr)
+    given = bind_expression(syntax, constants)
+    try:
+        expr = cast(given, type)
+        if is_volatile(expr) or any(isinstance(part, Subquery) for part in walk(expr)):
+            raise constants.refusal()
+        value = expr if isinstance(expr, Literal) else environment.evaluate(expr)
+    except (BindError, DataError) as error:
+        raise error.__class__(f'Column "{column}" cannot take this DEFAULT. {error}') from None
     return None if value.value is None else value
 
 
@@ -177,6 +199,10 @@ def _cell_type(cells: Iterable[Expr], target: SqlType) -> SqlType:
 
 def _arrange(plan: Node, targets: Iterable[int], columns: Sequence[ColumnDefinition]) -> Query:
     given = dict(zip(targets, plan.columns, strict=True))
+    names = {given[i]: columns[i].name for i in given if columns[i].type.is_spatial}
+    if names and isinstance(plan, Project):
+        named = ((c, _naming(e, names[c]) if c in names else e) for c, e in plan.items)
+        plan = Project(plan.input, tuple(named))
     items = tuple(
         (
             Column.new(column.name, column.type),
@@ -194,15 +220,32 @@ def default_of(column: ColumnDefinition) -> Literal:
 def convert(expr: Expr, type: SqlType, column: str) -> Expr:
     if isinstance(expr, Literal) and expr.value is None:
         return Literal(None, type)
+    if type.is_spatial:
+        expr = _naming(expr, column)
+    elif type.is_vector and not expr.type.is_nested and expr.type.kind is not Kind.VARCHAR:
+        expr = _cast_for(column, expr, list_of(type.element), names_column=expr.type == JSON)
+    names_column = type.is_spatial or type.holds_variant or _has_vectors(type)
+    return _cast_for(column, expr, type, names_column)
+
+
+def _cast_for(column: str, expr: Expr, type: SqlType, names_column: bool) -> Expr:
     try:
-        if type.is_vector and not expr.type.is_nested and expr.type.kind is not Kind.VARCHAR:
-            expr = cast(expr, list_of(type.element))
         value = cast(expr, type)
     except BindError as error:
         raise BindError(f'Column "{column}" cannot take this value. {error}') from None
-    names_column = type.is_spatial or type.holds_variant or _has_vectors(type)
     is_checked = value is not expr and isinstance(value, Cast) and names_column
     return Cast(expr, type, column=column) if is_checked else value
+
+
+def _naming(expr: Expr, column: str) -> Expr:
+    """Give the functions that parse geometries the column's name, for their errors."""
+
+    def named(part: Expr) -> Expr:
+        if isinstance(part, Call) and part.function in _SPATIAL_PARSERS and len(part.args) == 1:
+            return part.with_children((*part.args, Literal(column, VARCHAR)))
+        return part
+
+    return transform(expr, named)
 
 
 def _has_vectors(type: SqlType) -> bool:

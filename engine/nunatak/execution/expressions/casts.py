@@ -114,7 +114,17 @@ def _converter(context: Context, cast: Cast) -> Callable[[Any], Any]:
 
 def _by_row(context: Context, cast: Cast) -> Expr:
     name = f"cast of {cast.arg.type} to {cast.type}"
-    return by_row(name, _converter(context, cast), cast.type, cast.arg, key=cast.lenient)
+    converter = _converter(context, cast)
+    if cast.column is not None:
+        converter = partial(_for_column, cast.column, converter)
+    return by_row(name, converter, cast.type, cast.arg, key=(cast.lenient, cast.column))
+
+
+def _for_column(column: str, converter: Callable[[Any], Any], value: Any) -> Any:
+    try:
+        return converter(value)
+    except DataError as error:
+        raise DataError(f'Column "{column}" cannot take this value. {error}') from None
 
 
 def _to_text(context: Context, cast: Cast) -> Expr:
