@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import nunatak
-from nunatak.scan import frames
+from nunatak.scan import replay
 from nunatak.scan.frames import FrameTable
 from nunatak_sql.tables import ColumnStatistics
 from support.handmade import tuples
@@ -99,7 +99,7 @@ def test_a_stream_serves_one_query(con):
 
 @pytest.mark.parametrize("memory", [0, 20, 2**20])
 def test_one_query_may_scan_a_stream_many_times(con, monkeypatch, memory):
-    monkeypatch.setattr(frames, "_REPLAY_MEMORY_BYTES", memory)
+    monkeypatch.setattr(replay, "_MEMORY_BYTES", memory)
     con.register("s", stream_of([1, 2], [3], [4]))
     sql = "SELECT count(*), (SELECT sum(n)::INT FROM s) FROM s a JOIN s b ON a.n <= b.n"
     assert tuples(con.sql(sql)) == [(10, 10)]

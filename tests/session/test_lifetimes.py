@@ -10,7 +10,7 @@ import pytest
 
 import nunatak
 from nunatak import dbapi
-from nunatak.scan import frames
+from nunatak.scan import replay
 
 
 def value(con, sql):
@@ -23,7 +23,7 @@ def files_in(folder):
 
 @pytest.mark.parametrize("memory", [0, 2**26])
 def test_one_connections_stream_fills_anothers_table(con, monkeypatch, memory):
-    monkeypatch.setattr(frames, "_REPLAY_MEMORY_BYTES", memory)
+    monkeypatch.setattr(replay, "_MEMORY_BYTES", memory)
     with nunatak.connect() as source:
         source.register("first", source.stream("FROM range(100000)"))
         con.register("s", source.stream("FROM first"))

@@ -16,7 +16,7 @@ from nunatak.files.locations import Found
 from nunatak.files.parquet_types import annotated, intervals
 from nunatak.iceberg.faults import decoding
 from nunatak.scan.frames import FrameTable
-from nunatak.scan.groups import is_native_path
+from nunatak.scan.grouping import is_native_path
 from nunatak.scan.layouts import Layout, shared_layout
 from nunatak.scan.remote import REQUESTS_AT_ONCE, PartialFile
 from nunatak.scan.threads import in_threads

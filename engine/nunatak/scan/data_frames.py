@@ -1,4 +1,4 @@
-"""pandas and Polars data as Arrow tables, without the losses of Arrow's own conversions."""
+"""pandas, Polars and NumPy data as Arrow, without the losses of Arrow's own conversions."""
 
 import datetime as dt
 import numbers
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from nunatak.scan import geoarrow
-from nunatak_sql.errors import DataError
+from nunatak_sql.errors import DataError, ProgrammingError
 
 _WIDEST_INTEGER = pa.decimal128(38, 0)
 # In the order of testing, since a bool is a number and a datetime is a date.
@@ -30,7 +30,48 @@ _FAMILIES: dict[str, Any] = {
 }
 
 
-def from_data_frame(name: str, data: Any) -> pa.Table | None:
+def as_arrow(name: str, data: Any) -> pa.Table | pa.RecordBatchReader:
+    if isinstance(data, pa.Table | pa.RecordBatchReader):
+        return data
+    if (table := _from_data_frame(name, data)) is not None:
+        return table
+    if isinstance(data, dict) and data and all(isinstance(c, np.ndarray) for c in data.values()):
+        return _from_numpy(name, data)
+    if not hasattr(data, "__arrow_c_stream__"):
+        raise ProgrammingError(
+            f'Cannot register a {type(data).__name__} as "{name}": give an Arrow table or stream, '
+            "a pandas or Polars DataFrame, a dict of NumPy arrays, or anything else with "
+            "__arrow_c_stream__."
+        )
+    try:
+        reader = pa.RecordBatchReader.from_stream(data)
+        return reader.read_all() if hasattr(data, "__len__") else reader
+    except Exception as error:
+        raise DataError(f'Cannot read "{name}" as an Arrow table: {error}') from error
+
+
+def _from_numpy(name: str, arrays: dict[Any, Any]) -> pa.Table:
+    def column(values: Any) -> pa.Array:
+        if values.ndim < 2:
+            return pa.array(values)
+        if not values.shape[1]:
+            raise ValueError("its rows have no elements")
+        cells = np.asarray(values) if isinstance(values, np.matrix) else values
+        cells = cells.reshape(len(values) * values.shape[1], *values.shape[2:])
+        return pa.FixedSizeListArray.from_arrays(column(cells), values.shape[1])
+
+    columns = {}
+    for label, values in arrays.items():
+        try:
+            columns[str(label)] = column(values)
+        except (pa.ArrowException, ValueError, TypeError) as error:
+            raise DataError(f'Cannot read column "{label}" of "{name}": {error}') from error
+    if len({len(values) for values in columns.values()}) > 1 or len(columns) < len(arrays):
+        raise DataError(f'The columns of "{name}" must have one length, and different names.')
+    return pa.table(columns)
+
+
+def _from_data_frame(name: str, data: Any) -> pa.Table | None:
     """None for what is neither pandas' nor Polars'."""
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if pandas is not None and isinstance(data, pandas.DataFrame | pandas.Series):
@@ -43,7 +84,7 @@ def from_data_frame(name: str, data: Any) -> pa.Table | None:
             collected = data.collect()
         except polars.exceptions.PolarsError as error:
             raise DataError(f'Cannot collect the LazyFrame "{name}": {error}') from error
-        return from_data_frame(name, collected)
+        return _from_data_frame(name, collected)
     elif polars is not None and isinstance(data, polars.DataFrame | polars.Series):
         frame = data.to_frame() if isinstance(data, polars.Series) else data
         columns, convert = [(series.name, series) for series in frame], _from_polars

@@ -1,33 +1,26 @@
 """Registered Arrow, pandas and Polars data as tables."""
 
-import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from nunatak.scan import geoarrow
-from nunatak.scan.data_frames import from_data_frame
+from nunatak.scan.data_frames import as_arrow
 from nunatak.scan.projection import is_physical
+from nunatak.scan.replay import Replay
 from nunatak_sql.arrow import conform, physical_type, sql_type, to_literal
 from nunatak_sql.errors import (
     DataError,
-    Error,
     NotSupportedError,
-    OperationalError,
     ProgrammingError,
 )
 from nunatak_sql.tables import ColumnStatistics, TableColumn
 from nunatak_sql.types import Kind, SqlType
 
-_REPLAY_MEMORY_BYTES = 64 << 20
-
-# A reader that was read looks like an empty one, under whatever name it is registered next.
-_taken: "weakref.WeakSet[pa.RecordBatchReader]" = weakref.WeakSet()
 _taking = threading.Lock()
 
 
@@ -39,15 +32,15 @@ class FrameTable:
 
     def __init__(self, name: str, data: Any) -> None:
         self.name = name
-        source = _as_arrow(name, data)
+        source = as_arrow(name, data)
         if any(map(geoarrow.encoding_of, source.schema)):
             source = geoarrow.with_wkb(source)
         self._rows: pa.Table | None = source if isinstance(source, pa.Table) else None
-        self._unread = _Replay(name, source) if self._rows is None else None
+        self._unread = Replay(name, source) if self._rows is None else None
         self.columns: Sequence[TableColumn] = _columns(name, source.schema)
         self._converted: dict[int, pa.ChunkedArray] = {}
         self._statistics: dict[int, ColumnStatistics] = {}
-        self._replays: weakref.WeakKeyDictionary[object, _Replay] = weakref.WeakKeyDictionary()
+        self._replays: weakref.WeakKeyDictionary[object, Replay] = weakref.WeakKeyDictionary()
 
     @property
     def is_stream(self) -> bool:
@@ -154,118 +147,6 @@ def _with_encoded_variants(values: Any, column: TableColumn) -> Any:
         chunks = [_with_encoded_variants(chunk, column) for chunk in values.chunks]
         return pa.chunked_array(chunks, physical_type(column.type))
     return conform(map_variants(encoded, values, column.type), physical_type(column.type))
-
-
-class _Replay:
-    """A stream's batches by number. Those already read are kept, on disk once they are many."""
-
-    def __init__(self, name: str, reader: pa.RecordBatchReader) -> None:
-        self._name = name
-        self._reader = reader
-        self._is_taken = False
-        self._keeps = True
-        self._failure: Error | None = None
-        self._folder: str | None = None
-        self._held: list[pa.RecordBatch] = []
-        self._held_bytes = 0
-        self._spilled: list[tuple[int, int]] = []  # offset and size
-        self._file: Any = None
-        self._ended = False
-        self._lock = threading.Lock()
-
-    @property
-    def is_stale(self) -> bool:
-        """Whether the reader's rows went to another registration of it."""
-        return not self._is_taken and self._reader in _taken
-
-    def take(self, folder: str | None, keep: bool = True) -> None:
-        _taken.add(self._reader)
-        self._is_taken, self._folder, self._keeps = True, folder, keep
-
-    def batch(self, index: int) -> pa.RecordBatch | None:
-        with self._lock:
-            if index < len(self._held):
-                return self._held[index]
-            if index < len(self._held) + len(self._spilled):
-                offset, size = self._spilled[index - len(self._held)]
-                self._file.seek(offset)
-                return pa.ipc.open_stream(self._file.read(size)).read_next_batch()
-            return None if self._ended else self._advance()
-
-    def _advance(self) -> pa.RecordBatch | None:
-        if self._failure is not None:  # a generator that has raised would report a clean end
-            raise self._failure
-        try:
-            batch = self._reader.read_next_batch()
-            if self._keeps:
-                self._keep(batch)
-        except StopIteration:
-            self._ended = True
-            return None
-        except Error as error:
-            self._failure = error
-            raise
-        except BaseException as error:
-            cause = f"{type(error).__name__}: {error}"
-            self._failure = OperationalError(f'Reading the stream "{self._name}" failed: {cause}')
-            if isinstance(error, KeyboardInterrupt):
-                raise
-            raise self._failure from error
-        return batch
-
-    def _keep(self, batch: pa.RecordBatch) -> None:
-        self._held_bytes += batch.get_total_buffer_size()
-        if self._held_bytes <= _REPLAY_MEMORY_BYTES:
-            self._held.append(batch)
-            return
-        if self._file is None:
-            self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
-            weakref.finalize(self, self._file.close)
-        offset = self._file.seek(0, 2)
-        with pa.ipc.new_stream(self._file, batch.schema) as writer:
-            writer.write_batch(batch)
-        self._spilled.append((offset, self._file.tell() - offset))
-
-
-def _as_arrow(name: str, data: Any) -> pa.Table | pa.RecordBatchReader:
-    if isinstance(data, pa.Table | pa.RecordBatchReader):
-        return data
-    if (table := from_data_frame(name, data)) is not None:
-        return table
-    if isinstance(data, dict) and data and all(isinstance(c, np.ndarray) for c in data.values()):
-        return _from_numpy(name, data)
-    if not hasattr(data, "__arrow_c_stream__"):
-        raise ProgrammingError(
-            f'Cannot register a {type(data).__name__} as "{name}": give an Arrow table or stream, '
-            "a pandas or Polars DataFrame, a dict of NumPy arrays, or anything else with "
-            "__arrow_c_stream__."
-        )
-    try:
-        reader = pa.RecordBatchReader.from_stream(data)
-        return reader.read_all() if hasattr(data, "__len__") else reader
-    except Exception as error:
-        raise DataError(f'Cannot read "{name}" as an Arrow table: {error}') from error
-
-
-def _from_numpy(name: str, arrays: dict[Any, Any]) -> pa.Table:
-    def column(values: Any) -> pa.Array:
-        if values.ndim < 2:
-            return pa.array(values)
-        if not values.shape[1]:
-            raise ValueError("its rows have no elements")
-        cells = np.asarray(values) if isinstance(values, np.matrix) else values
-        cells = cells.reshape(len(values) * values.shape[1], *values.shape[2:])
-        return pa.FixedSizeListArray.from_arrays(column(cells), values.shape[1])
-
-    columns = {}
-    for label, values in arrays.items():
-        try:
-            columns[str(label)] = column(values)
-        except (pa.ArrowException, ValueError, TypeError) as error:
-            raise DataError(f'Cannot read column "{label}" of "{name}": {error}') from error
-    if len({len(values) for values in columns.values()}) > 1 or len(columns) < len(arrays):
-        raise DataError(f'The columns of "{name}" must have one length, and different names.')
-    return pa.table(columns)
 
 
 def _columns(table: str, schema: pa.Schema) -> list[TableColumn]:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from nunatak.scan.groups import read_footers
+from nunatak.scan.grouping import read_footers
 from nunatak.scan.planning import plan_scan
 from nunatak.scan.remote import is_remote
 from nunatak.scan.statistics import MOST_FILES_SURVEYED

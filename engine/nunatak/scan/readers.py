@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from nunatak.iceberg.faults import decoding
-from nunatak.scan.layouts import File, check_rows, footer_of, kind_of, opened
+from nunatak.scan.layouts import File, Footer, check_rows, footer_of, kind_of, opened
 from nunatak.scan.remote import ITEMS_AHEAD, ahead, is_remote
 from nunatak.scan.remote_parquet import Chunks
 from nunatak.storage import Storage
@@ -41,15 +41,10 @@ def read_chunks(
 ) -> Iterator[tuple[File, int, pa.RecordBatch]]:
     """Batches of remote row groups, each with its file and the position of its first row."""
     for chunks, source in ahead(wanted, Chunks.fetch, lambda each: each.nbytes, most_ahead):
-        starts = list(accumulate(chunks.footer.row_groups, initial=0))
         with decoding(kind_of(chunks.file), chunks.path):
             parquet = _open_parquet(source, metadata=chunks.footer.metadata, pre_buffer=False)
-            for number in chunks.row_groups:
-                position = starts[number]
-                for batch in _row_group(parquet, number, names).to_batches(_BATCH_ROWS):
-                    batch.validate(full=True)
-                    yield chunks.file, position, batch
-                    position += batch.num_rows
+            for position, batch in _placed(parquet, chunks.footer, chunks.row_groups, names):
+                yield chunks.file, position, batch
 
 
 def read_some(
@@ -57,15 +52,21 @@ def read_some(
 ) -> Iterator[tuple[int, pa.RecordBatch]]:
     """Batches of a local file's row groups, each with the position of its first row."""
     path = storage.resolve(file.path)
-    starts = list(accumulate(footer_of(storage, file, path).row_groups, initial=0))
+    footer = footer_of(storage, file, path)
     with opened(storage, file, path) as source:
-        parquet = _open_parquet(source)
-        for number in numbers:
-            position = starts[number]
-            for batch in _row_group(parquet, number, names).to_batches(_BATCH_ROWS):
-                batch.validate(full=True)
-                yield position, batch
-                position += batch.num_rows
+        yield from _placed(_open_parquet(source), footer, numbers, names)
+
+
+def _placed(
+    parquet: Any, footer: Footer, numbers: Iterable[int], names: list[str]
+) -> Iterator[tuple[int, pa.RecordBatch]]:
+    starts = list(accumulate(footer.row_groups, initial=0))
+    for number in numbers:
+        position = starts[number]
+        for batch in _row_group(parquet, number, names).to_batches(_BATCH_ROWS):
+            batch.validate(full=True)
+            yield position, batch
+            position += batch.num_rows
 
 
 def stream_row_group(

@@ -18,7 +18,7 @@ from nunatak.execution.stage import Stage
 from nunatak.kernels.nearest import Bits, Integers
 from nunatak.scan.addresses import AddressedTable
 from nunatak.scan.blocks import Block, FileBlocks, Run, block_rows
-from nunatak.scan.groups import group_files
+from nunatak.scan.grouping import group_files
 from nunatak.scan.planning import plan_scan
 from nunatak.scan.position_deletes import deleted_rows
 from nunatak.scan.table import IcebergTable

@@ -14,7 +14,8 @@ from nunatak.execution.scans.pieces import filtered
 from nunatak.execution.scans.remote import NativeStoreError, by_ranged_requests
 from nunatak.execution.stage import Stage
 from nunatak.scan.equality_deletes import deleted_keys
-from nunatak.scan.groups import STRIPED, FileGroup, ReadPath
+from nunatak.scan.grouping import STRIPED
+from nunatak.scan.groups import FileGroup, ReadPath
 from nunatak.scan.position_deletes import liveness
 from nunatak.scan.projection import Reading
 from nunatak.scan.remote import ITEMS_AHEAD

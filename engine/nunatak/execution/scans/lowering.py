@@ -15,7 +15,7 @@ from nunatak.execution.scans.remote import choose_reader
 from nunatak.execution.stage import Stage
 from nunatak.scan.cached.admission import cached_scan
 from nunatak.scan.frames import FrameTable
-from nunatak.scan.groups import group_files
+from nunatak.scan.grouping import group_files
 from nunatak.scan.planning import plan_scan
 from nunatak.scan.row_group_boxes import by_box
 from nunatak.scan.table import IcebergTable

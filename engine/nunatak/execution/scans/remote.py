@@ -9,7 +9,8 @@ from typing import Any
 from urllib.parse import quote
 
 from nunatak.execution.stage import Stage
-from nunatak.scan.groups import RANGED_REQUESTS, FileGroup, is_native_path
+from nunatak.scan.grouping import RANGED_REQUESTS, is_native_path
+from nunatak.scan.groups import FileGroup
 from nunatak.storage import paths
 from nunatak.storage.native import NativeStore
 from nunatak_sql.errors import StorageError
