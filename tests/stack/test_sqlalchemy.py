@@ -1,6 +1,7 @@
 """The SQLAlchemy dialect, and the tools that stand on it."""
 
 import datetime as dt
+import gc
 import os
 import subprocess
 import sys
@@ -96,10 +97,62 @@ def test_expressions(engine):
         (numbers[1], 4),
         (postgresql.array([1, 2]), [1, 2]),
         (numbers[2:3], [5, 6]),
+        (numbers[2:], [5, 6]),
+        (numbers[:2], [4, 5]),
+        (numbers[1:3:2], [4, 6]),
+        (numbers[::2], [4, 6]),
+        (sa.cast({ODD + "\n": 1}, sa.JSON)[ODD + "\n"], 1),
     ]
     with engine.connect() as con:
         for expression, expected in cases:
             assert con.scalar(sa.select(expression)) == expected, expression
+
+
+def test_a_literal_means_what_its_parameter_does(engine):
+    values = [
+        b"\\x41'\xff",
+        0.1,
+        float("inf"),
+        dt.date(2026, 1, 2),
+        dt.time(1, 2, 3, 4),
+        dt.datetime(2026, 1, 2, 3, 4, 5, 6),
+        dt.datetime.fromisoformat("2026-01-02T03:00+02:00"),
+        uuid.UUID(int=7),
+        ODD,
+    ]
+    query = sa.select(*map(sa.literal, values))
+    text = str(query.compile(engine, compile_kwargs={"literal_binds": True}))
+    assert run(engine, text) == [tuple(values)]
+
+
+def test_what_would_be_ignored_is_refused(engine):
+    for type in (sa.String(collation="nocase"), sa.Time(timezone=True)):
+        with pytest.raises(sa.exc.CompileError, match="not supported"):
+            sa.Table("t", sa.MetaData(), sa.Column("x", type)).create(engine)
+    with engine.connect() as con, pytest.raises(sa.exc.StatementError, match="every key"):
+        con.execute(sa.select(sa.cast({"*": 1, "a": 2}, sa.JSON)["*"]))
+
+
+def test_a_dotted_schema_is_created_nested(engine):
+    with engine.begin() as con:
+        for name in ("a", "a.b"):
+            con.execute(sa.schema.CreateSchema(name))
+    assert sa.inspect(engine).get_schema_names() == ["a", "a.b", "default"]
+
+
+def test_users_of_a_temporary_engine_share_tables_but_not_transactions():
+    engine = sa.create_engine("nunatak://")
+    run(engine, "CREATE TABLE t (x INTEGER)")
+    with engine.begin() as con:
+        con.exec_driver_sql("INSERT INTO t VALUES (1)")
+        assert run(engine, "FROM t") == []
+        assert sa.inspect(engine).get_table_names() == ["t"]  # which ends in a rollback
+    ((file,),) = run(engine, "SELECT _file FROM t")
+    assert os.path.exists(path := file.removeprefix("file://"))
+    engine.dispose()
+    del engine, con
+    gc.collect()
+    assert not os.path.exists(path)
 
 
 def test_reflection(engine):
@@ -249,9 +302,9 @@ def test_urls(tmp_path):
     )
     run(other, "CREATE SCHEMA s; CREATE TABLE s.t AS SELECT 1")
     assert run(other, "FROM s.t") == [(1,)] and (tmp_path / "c.db").exists()
-    for url in ("nunatak://lake", "nunatak:///a?readonly=true", "nunatak:///a?x=1&x=2"):
+    for rest in ("lake", "/a?readonly=true", "/a?mode=ro", "/a?max_memory=1GB", "/a?x=1&x=2"):
         with pytest.raises(sa.exc.ArgumentError):
-            sa.create_engine(url)
+            sa.create_engine(f"nunatak://{rest}")
 
 
 def test_secrets_are_not_shown():

@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from sqlalchemy import exc, types
+from sqlalchemy import Null, exc, types
 from sqlalchemy.sql import compiler
 
 from nunatak_sql.parse.keywords import COLUMN_NAMES, FUNCTION_NAMES, RESERVED
@@ -18,10 +18,24 @@ class Preparer(compiler.IdentifierPreparer):
             return self.quote(schema)
         return ".".join(map(self.quote, schema.split(".")))
 
+    format_schema = quote_schema
+
 
 class QueryCompiler(compiler.SQLCompiler):
     def _both(self, binary: Any, options: Any) -> tuple[str, str]:
         return self.process(binary.left, **options), self.process(binary.right, **options)
+
+    def render_literal_value(self, value: Any, type_: Any) -> str:
+        """A literal has the type that the value would have as a parameter."""
+        if isinstance(type_, types.LargeBinary | types.BINARY | types.VARBINARY):
+            return "NULL" if value is None else f"unhex('{bytes(value).hex()}')"
+        if isinstance(type_, types.Float) and isinstance(value, float):
+            return f"CAST('{value}' AS DOUBLE)"
+        text: str = super().render_literal_value(value, type_)
+        is_uuid = isinstance(type_, types.Uuid) and type_.native_uuid
+        if is_uuid or isinstance(type_, types.Date | types.Time | types.DateTime):
+            return f"CAST({text} AS {self.dialect.type_compiler_instance.process(type_)})"
+        return text
 
     def limit_clause(self, select: Any, **options: Any) -> str:
         clauses = {"LIMIT": select._limit_clause, "OFFSET": select._offset_clause}
@@ -51,7 +65,12 @@ class QueryCompiler(compiler.SQLCompiler):
         return "({})[{}]".format(*self._both(binary, options))
 
     def visit_slice(self, bounds: Any, **options: Any) -> str:
-        return f"{self.process(bounds.start, **options)}:{self.process(bounds.stop, **options)}"
+        """A bound that is left out arrives as NULL, which would make the whole slice NULL."""
+        start, stop, step = (
+            "" if isinstance(part, Null) else self.process(part, **options)
+            for part in (bounds.start, bounds.stop, bounds.step)
+        )
+        return f"{start}:{stop or '-'}:{step}" if step else f"{start}:{stop}"
 
     def visit_json_getitem_op_binary(self, binary: Any, operator: Any, **options: Any) -> str:
         arguments = ", ".join(self._both(binary, options))

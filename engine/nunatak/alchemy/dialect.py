@@ -1,14 +1,17 @@
 """`nunatak:///lake`: connections, transactions and what the dialect can do."""
 
+import threading
 from typing import Any
 
-from sqlalchemy import URL, Engine, Table, pool, types
+from sqlalchemy import URL, Engine, Table, types
 
 from nunatak import dbapi
 from nunatak.alchemy.compiler import DefinitionCompiler, Preparer, QueryCompiler
 from nunatak.alchemy.reflection import Reflection
 from nunatak.alchemy.types import JsonIndex, JsonPath, NativeInterval, TypeCompiler
-from nunatak.alchemy.urls import DiscreetUrl, connect_arguments, is_temporary
+from nunatak.alchemy.urls import DiscreetUrl, connect_arguments
+from nunatak.session.catalogs import temporary_folder
+from nunatak.session.targets import is_temporary
 
 _AUTOCOMMIT, _SNAPSHOT = "AUTOCOMMIT", "REPEATABLE READ"
 
@@ -55,14 +58,12 @@ class NunatakDialect(Reflection):
     ) -> None:
         super().__init__(**options)
         self._json_serializer, self._json_deserializer = json_serializer, json_deserializer
+        self._folder: str | None = None
+        self._lock = threading.Lock()
 
     @classmethod
     def import_dbapi(cls) -> Any:
         return dbapi
-
-    @classmethod
-    def get_pool_class(cls, url: URL) -> type[pool.Pool]:
-        return pool.StaticPool if is_temporary(url) else pool.QueuePool
 
     @classmethod
     def engine_created(cls, engine: Engine) -> None:
@@ -75,6 +76,10 @@ class NunatakDialect(Reflection):
     def connect(self, *arguments: Any, **options: Any) -> Any:
         """The properties in `connect_args` add to the URL's."""
         properties = {**options.pop("url_properties", {}), **(options.pop("properties", {}) or {})}
+        if is_temporary(options.get("target"), options.get("catalog"), properties):
+            # Not one shared connection, whose users would roll back each other's transactions.
+            with self._lock:
+                options["target"] = self._folder = self._folder or temporary_folder(self)[0]
         return dbapi.connect(*arguments, properties=properties, **options)
 
     def is_disconnect(self, e: Exception, connection: Any, cursor: Any) -> bool:

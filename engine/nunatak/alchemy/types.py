@@ -1,13 +1,14 @@
 """SQLAlchemy's types as ours, and ours as SQLAlchemy's."""
 
-import json
 import re
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import types
+from sqlalchemy import exc, types
 from sqlalchemy.engine import Dialect
 from sqlalchemy.sql import compiler, sqltypes, type_api
+
+from nunatak_sql.errors import NotSupportedError
 
 _SINGLE_PRECISION_BITS = 24
 _PLAIN: dict[str, types.TypeEngine[Any]] = {
@@ -74,9 +75,16 @@ class JsonIndex(JsonPath, types.JSON.JSONIndexType):
 
 def _json_path(steps: Any) -> str:
     return "$" + "".join(
-        f"[{step}]" if isinstance(step, int) else "." + json.dumps(step, ensure_ascii=False)
+        f"[{step}]" if isinstance(step, int) else _json_key(step)
         for step in ([steps] if isinstance(steps, int | str) else steps)
     )
+
+
+def _json_key(key: str) -> str:
+    """A path is no JSON text: only quotes and backslashes have an escape."""
+    if key == "*":
+        raise NotSupportedError('The JSON key "*" is not supported: in a path it means every key.')
+    return '."' + re.sub(r'["\\]', r"\\\g<0>", key) + '"'
 
 
 def reflected_type(sql: str) -> types.TypeEngine[Any]:
@@ -104,9 +112,19 @@ def _always(sql: str) -> Callable[..., str]:
 
 
 class TypeCompiler(compiler.GenericTypeCompiler):
-    # Iceberg keeps no lengths.
-    visit_CHAR = visit_NCHAR = visit_VARCHAR = visit_NVARCHAR = _always("VARCHAR")
-    visit_TEXT = visit_CLOB = visit_NCLOB = _always("VARCHAR")
+    def visit_VARCHAR(self, type_: Any, **options: Any) -> str:
+        """Iceberg keeps no lengths."""
+        if type_.collation:
+            raise exc.CompileError(f"The collation {type_.collation!r} is not supported.")
+        return "VARCHAR"
+
+    def visit_TIME(self, type_: Any, **options: Any) -> str:
+        if type_.timezone:
+            raise exc.CompileError("A time of day with a time zone is not supported.")
+        return "TIME"
+
+    visit_CHAR = visit_NCHAR = visit_NVARCHAR = visit_VARCHAR
+    visit_TEXT = visit_CLOB = visit_NCLOB = visit_VARCHAR
     visit_BINARY = visit_VARBINARY = _always("BLOB")
     visit_DOUBLE_PRECISION = _always("DOUBLE")
     visit_REAL = _always("FLOAT")

@@ -10,6 +10,13 @@ from nunatak.connection import Options
 from nunatak.storage.secrets import HIDDEN, is_secret, without_secrets
 
 _OPTIONS = sorted(Options.__optional_keys__ - {"properties"})
+# What other engines' URLs call our options.
+_HABITS = {
+    "access_mode": "read_only",
+    "mode": "read_only",
+    "max_memory": "memory_limit",
+    "worker_threads": "threads",
+}
 
 
 def connect_arguments(url: URL) -> tuple[str | None, dict[str, Any], dict[str, str]]:
@@ -32,7 +39,7 @@ def connect_arguments(url: URL) -> tuple[str | None, dict[str, Any], dict[str, s
             raise ArgumentError(f"The URL gives {key!r} more than once.")
         if key in _OPTIONS:
             options[key] = value
-        elif near := get_close_matches(key.lower(), _OPTIONS, 1, cutoff=0.85):
+        elif near := get_close_matches(_HABITS.get(key, key.lower()), _OPTIONS, 1, cutoff=0.85):
             # As a property it would be ignored, and a mistyped read_only would allow writes.
             raise ArgumentError(f"The URL has no option {key!r}. Did you mean {near[0]!r}?")
         else:
@@ -40,13 +47,6 @@ def connect_arguments(url: URL) -> tuple[str | None, dict[str, Any], dict[str, s
     if options.get("catalog", "").lower() == "true":
         options["catalog"] = True
     return url.database or None, options, properties
-
-
-def is_temporary(url: URL) -> bool:
-    """Whether the URL names no catalog, so that each connection would have its own."""
-    return (url.database or ":memory:") == ":memory:" and not (
-        url.query.keys() & {"catalog", "uri", "type"}
-    )
 
 
 class DiscreetUrl(URL):

@@ -38,8 +38,7 @@ class Attached:
             self.catalog = open_catalog(own_name, target.properties, storage)
             return
         if self.folder is None:
-            self.folder = tempfile.mkdtemp(prefix="nunatak-")
-            self._remove_folder = weakref.finalize(self, _remove_folder, self.folder, os.getpid())
+            self.folder, self._remove_folder = temporary_folder(self)
         self.catalog = EmbeddedCatalog(self.folder, self.storage)
 
     @property
@@ -70,6 +69,12 @@ class Attached:
 
 
 Catalogs = Mapping[str, Attached]  # by name in lower case
+
+
+def temporary_folder(owner: object) -> tuple[str, Callable[[], object]]:
+    """A folder that goes when its owner does, and the way to remove it sooner."""
+    folder = tempfile.mkdtemp(prefix="nunatak-")
+    return folder, weakref.finalize(owner, _remove_folder, folder, os.getpid())
 
 
 def _remove_folder(folder: str, creator: int) -> None:

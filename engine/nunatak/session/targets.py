@@ -32,6 +32,12 @@ def as_location(value: object, what: str) -> str:
     return location if local is None else os.path.abspath(os.path.expanduser(local))
 
 
+def is_temporary(target: object, catalog: object, properties: Mapping[str, object]) -> bool:
+    """Whether `connect` would make a folder of its own."""
+    is_named = catalog is not None or properties.keys() & {"type", "uri"}
+    return target == ":memory:" or (target is None and not is_named)
+
+
 def find_target(target: object, catalog: object, properties: object, read_only: bool) -> Target:
     """The target wins over the properties, and they over the settings of the named catalog."""
     given = checked_properties(properties)
