@@ -362,11 +362,6 @@ def _nested_values(array: pa.Array, type: SqlType) -> list[Any]:
     return [tuple(items[edges[i] : edges[i + 1]]) for i in range(len(array))]
 
 
-def to_scalar(literal: Literal) -> pa.Scalar:
-    """The constant as a scalar of its physical type."""
-    return to_array([literal.value], literal.type)[0]
-
-
 def to_literal(scalar: pa.Scalar, type: SqlType | None = None) -> Literal:
     """The scalar as a constant of `type`, by default the scalar's own."""
     type = type or sql_type(scalar.type)
@@ -375,3 +370,20 @@ def to_literal(scalar: pa.Scalar, type: SqlType | None = None) -> Literal:
     if isinstance(scalar, pa.ExtensionScalar):
         scalar = scalar.value
     return Literal(to_values(pa.repeat(scalar, 1), type)[0], type)
+
+
+def by_distinct(
+    function: Callable[[Any], Any], source: SqlType, target: SqlType, values: pa.Array
+) -> pa.Array:
+    """The slow path: a function of single values, spelt as in a Literal."""
+    encoded = values.dictionary_encode()
+    results = [function(value) for value in to_values(encoded.dictionary, source)]
+    return to_array(results, target).take(encoded.indices)
+
+
+def matching(texts: pa.Array, pattern: str) -> pa.Array:
+    """NULL in the place of each text that the pattern does not match as a whole."""
+    import pyarrow.compute as pc
+
+    matches = pc.match_substring_regex(texts, f"^(?:{pattern})$")
+    return pc.if_else(matches, texts, None) if matches.false_count else texts

@@ -92,6 +92,10 @@ class SqlType:
         return self.kind in _TIMESTAMPS
 
     @property
+    def is_zoned(self) -> bool:
+        return self.kind in (Kind.TIMESTAMPTZ, Kind.TIMESTAMPTZ_NS)
+
+    @property
     def is_spatial(self) -> bool:
         return self.kind in (Kind.GEOMETRY, Kind.GEOGRAPHY)
 
@@ -133,8 +137,7 @@ class SqlType:
                 return f"STRUCT({', '.join(f'{quote_name(n)} {t}' for n, t in pairs)})"
             case Kind.GEOMETRY | Kind.GEOGRAPHY if self.crs or self.edges:
                 texts = filter(None, (self.crs or "OGC:CRS84", self.edges))
-                quoted = ("'" + text.replace("'", "''") + "'" for text in texts)
-                return f"{self.kind.name}({', '.join(quoted)})"
+                return f"{self.kind.name}({', '.join(map(quote_text, texts))})"
             case Kind.TIMESTAMPTZ:
                 return "TIMESTAMP WITH TIME ZONE"
         return self.kind.name
@@ -144,7 +147,15 @@ class SqlType:
 
 def quote_name(name: str) -> str:
     """A name as SQL shows it: quoted only where it is not a plain word."""
-    return name if name.isidentifier() else '"' + name.replace('"', '""') + '"'
+    return name if name.isidentifier() else quote_identifier(name)
+
+
+def quote_identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def quote_text(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
 
 
 def decimal(precision: int, scale: int) -> SqlType:

@@ -18,7 +18,7 @@ from nunatak_sql.errors import OutOfMemoryError
 from nunatak_sql.limits import deep_recursion
 from nunatak_sql.optimize.facts import equi_keys
 from nunatak_sql.plan.expressions import Column, Expr, conjuncts, is_volatile
-from nunatak_sql.plan.nodes import Join, Node, Scan, extend, transform_plan
+from nunatak_sql.plan.nodes import Join, Node, Scan, extend, scan_of, transform_plan
 from nunatak_sql.types import Kind
 
 _MOST_PASSES = 255
@@ -86,12 +86,12 @@ class _Splitter:
         if self._unsplit_bytes + nbytes < room:
             self._unsplit_bytes += nbytes
             inputs = list(node.inputs)
-            inputs[building] = _scan(tables[building], inputs[building].columns)
+            inputs[building] = scan_of(tables[building], inputs[building].columns)
             return node.with_inputs(tuple(inputs))
         tables[1 - building] = self._keyed(node.inputs[1 - building], keys[1 - building])
         passes = min(1 + int(nbytes / room), _MOST_PASSES)
         joined = self._joined(node, (tables[0], tables[1]), passes)
-        return _scan(self._hold(node.columns, joined), node.columns)
+        return scan_of(self._hold(node.columns, joined), node.columns)
 
     def _keyed(self, side: Node, keys: Sequence[Expr]) -> HeldTable:
         """The side's rows, with its keys as the last columns."""
@@ -127,7 +127,7 @@ class _Splitter:
     ) -> Scan:
         pairs = zip(table.rows.to_batches(), passes, strict=True)
         batches = (batch.filter(pa.array(own == number)) for batch, own in pairs)
-        return _scan(self._hold(columns, batches), columns)
+        return scan_of(self._hold(columns, batches), columns)
 
     def _hold(self, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> HeldTable:
         return self._holder.hold(self._title, columns, self._alike(columns, batches))
@@ -155,7 +155,3 @@ def _keys(join: Join) -> list[tuple[Expr, ...]]:
         and not (is_volatile(left) or is_volatile(right))
     ]
     return list(zip(*usable, strict=True))
-
-
-def _scan(table: HeldTable, columns: Sequence[Column]) -> Scan:
-    return Scan(table, tuple((column, i) for i, column in enumerate(columns)))

@@ -47,6 +47,7 @@ from nunatak_sql.plan.nodes import (
     map_inputs,
     one_row,
     passed,
+    scan_of,
     select,
     walk_plan,
     where,
@@ -193,7 +194,7 @@ class StagedQuery:
                 return Scan(self._ctes[node.id], node.fields)
             case Recursion():
                 substituted.append(node)
-                return _scan(self._recurse(node), node.outputs)
+                return scan_of(self._recurse(node), node.outputs)
             case Join(kind=JoinKind.INNER) if "stage_constants" not in self._disabled:
                 for single, other in (node.inputs[::-1], node.inputs):
                     if (
@@ -226,17 +227,17 @@ class StagedQuery:
             plan = node.step
 
     def _hold_indexed(self, part: Node) -> Scan:
-        return _scan(self._hold_prepared(part, "spatial index"), part.columns)
+        return scan_of(self._hold_prepared(part, "spatial index"), part.columns)
 
     def _hold_try(self, part: Node) -> Scan:
-        return _scan(self._hold(part, "first keys"), part.columns)
+        return scan_of(self._hold(part, "first keys"), part.columns)
 
     def _hold_input(self, part: Node) -> Node:
         names = (node.table.name for node in walk_plan(part) if isinstance(node, Scan))
         key = _identity(part)
         if key is None or key not in self._inputs:
             self._inputs[key] = self._hold(part, next(names, "values"))
-        return _scan(self._inputs[key], part.columns)
+        return scan_of(self._inputs[key], part.columns)
 
 
 def _identity(plan: Node) -> Hashable | None:
@@ -249,12 +250,8 @@ def _identity(plan: Node) -> Hashable | None:
     return scan.table, *(substitute(e, by_position) for e in (scan.filter, scan.hint, *outputs))
 
 
-def _scan(table: HeldTable, columns: tuple[Column, ...]) -> Scan:
-    return Scan(table, tuple((column, i) for i, column in enumerate(columns)))
-
-
 def _unseen(plan: Node, seen: HeldTable) -> Node:
-    old = _scan(seen, fresh(plan.columns))
+    old = scan_of(seen, fresh(plan.columns))
     distinct = Aggregate(plan, passed(plan.columns))
     return Join(JoinKind.ANTI, distinct, old, all_of(same_values(plan.columns, old.columns)))
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from nunatak.kernels.variants import TYPE, Integers
 from nunatak.variants import tape
 from nunatak.variants.arrays import extract, members, to_json, type_ids
-from nunatak.variants.scalars import by_distinct, by_type, scatter, usual_text
+from nunatak.variants.scalars import by_type, scatter, usual_text
 from nunatak_sql import arrow, types
 from nunatak_sql.errors import DataError
 from nunatak_sql.functions import variant_values as ids
@@ -49,7 +49,7 @@ def to_typed(
             quick = _to_nested(variants, target)
         except DataError:  # the slow path tells which rows are at fault
             quick = None
-        return by_distinct(slow, variants, types.VARIANT, target) if quick is None else quick
+        return arrow.by_distinct(slow, types.VARIANT, target, variants) if quick is None else quick
     data, nodes = tape.locate(variants, path)
     parts, is_left = [], nodes[:, TYPE] != ids.NULL
     if lenient and target != types.VARCHAR:
@@ -63,7 +63,7 @@ def to_typed(
             is_left[rows] = False
     if len(rows := np.flatnonzero(is_left)):
         rest = extract(variants.take(rows), path)
-        parts.append((rows, by_distinct(slow, rest, types.VARIANT, target)))
+        parts.append((rows, arrow.by_distinct(slow, types.VARIANT, target, rest)))
     return scatter(parts, len(variants), physical)
 
 
@@ -146,8 +146,8 @@ def type_names(variants: pa.Array, path: tape.Path) -> pa.Array:
 
 def _detailed_names(variants: pa.Array, id: int) -> pa.Array:
     if id < ids.OBJECT:
-        return by_distinct(
-            lambda variant: type_name(ids.decode(variant)), variants, types.VARIANT, types.VARCHAR
+        return arrow.by_distinct(
+            lambda variant: type_name(ids.decode(variant)), types.VARIANT, types.VARCHAR, variants
         )
     offsets, keys, _ = members(variants)
     if id == ids.ARRAY:
@@ -187,7 +187,7 @@ def _as(values: pa.Array, source: SqlType, target: SqlType) -> pa.Array:
     if (quick := _by_arrow(values, source, target)) is not None:
         return quick
     slow = partial(convert, source=source, target=target)
-    return by_distinct(slow, values, source, target)
+    return arrow.by_distinct(slow, source, target, values)
 
 
 def _incomparable(held: str, other: SqlType) -> DataError:

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from nunatak.kernels import variant_json as kernels
 from nunatak.kernels.variants import END, START, TYPE, Bytes
 from nunatak.variants import tape
-from nunatak.variants.scalars import by_distinct, by_type, scatter, usual_text
-from nunatak_sql import types
+from nunatak.variants.scalars import by_type, scatter, usual_text
+from nunatak_sql import arrow, types
 from nunatak_sql.functions import variant_values as ids
 from nunatak_sql.functions.conversion import convert
 from nunatak_sql.functions.variant_casts import scalar_json
@@ -43,7 +43,9 @@ def _spell(values: pa.Array, type: SqlType) -> pa.Array:
     if not quick.null_count:
         return quick
     rest = pc.if_else(quick.is_null(), values, None)
-    return pc.coalesce(quick, by_distinct(partial(scalar_json, type), rest, type, types.VARCHAR))
+    return pc.coalesce(
+        quick, arrow.by_distinct(partial(scalar_json, type), type, types.VARCHAR, rest)
+    )
 
 
 def from_json(texts: pa.Array, lenient: bool = False) -> pa.Array:
@@ -56,7 +58,7 @@ def from_json(texts: pa.Array, lenient: bool = False) -> pa.Array:
     if quick.null_count > texts.null_count:
         slow = partial(convert, source=types.JSON, target=types.VARIANT, lenient=lenient)
         rest = pc.if_else(quick.is_null(), texts, None)
-        quick = pc.coalesce(quick, by_distinct(slow, rest, types.JSON, types.VARIANT))
+        quick = pc.coalesce(quick, arrow.by_distinct(slow, types.JSON, types.VARIANT, rest))
     return pc.if_else(pc.equal(quick, ids.encode(None)), None, quick)
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -61,15 +60,6 @@ def scatter(parts: list[tuple[Integers, pa.Array]], length: int, type: pa.DataTy
     sources[rows] = np.arange(len(rows))
     values = pa.concat_arrays([values for _, values in parts])
     return values.take(pa.array(sources, mask=sources < 0))
-
-
-def by_distinct(
-    function: Callable[[Any], Any], values: pa.Array, source: SqlType, target: SqlType
-) -> pa.Array:
-    """The slow path: a function of single values, spelt as in a Literal."""
-    encoded = values.dictionary_encode()
-    results = [function(value) for value in arrow.to_values(encoded.dictionary, source)]
-    return arrow.to_array(results, target).take(encoded.indices)
 
 
 def usual_text(values: pa.Array) -> pa.Array:

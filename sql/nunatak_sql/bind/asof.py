@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nunatak_sql import types
-from nunatak_sql.bind.plans import columns_within, has_subquery, project
+from nunatak_sql.bind.plans import columns_within, project
 from nunatak_sql.errors import BindError, NotSupportedError
 from nunatak_sql.functions.resolve import resolve_window
 from nunatak_sql.plan.copying import fresh, reference
@@ -22,6 +22,7 @@ from nunatak_sql.plan.expressions import (
     WindowCall,
     all_of,
     conjuncts,
+    has_subquery,
     new_id,
     predicate,
     substitute,

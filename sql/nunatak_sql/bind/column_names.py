@@ -10,7 +10,7 @@ from nunatak_sql.bind.windows import written_out
 from nunatak_sql.parse import syntax
 from nunatak_sql.parse.keywords import COLUMN_NAMES, KEYWORDS
 from nunatak_sql.parse.syntax import Syntax
-from nunatak_sql.types import Kind
+from nunatak_sql.types import Kind, quote_identifier, quote_text
 
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _COLLECTED = "CASE  WHEN ((array_agg(#1) IS NULL)) THEN (list_value()) ELSE array_agg(#1) END"
@@ -24,7 +24,7 @@ def column_name(node: Syntax, named_windows: Mapping[str, Syntax]) -> str:
 def _quoted(name: str) -> str:
     if _PLAIN.fullmatch(name) and name.upper() not in KEYWORDS:
         return name
-    return '"' + name.replace('"', '""') + '"'
+    return quote_identifier(name)
 
 
 def _path(names: Iterable[str]) -> str:
@@ -60,7 +60,7 @@ class _Printer:
                 return _quoted(node.this.name)
             case exp.Literal():
                 is_string = node.args["is_string"]
-                return "'" + node.this.replace("'", "''") + "'" if is_string else _number(node.this)
+                return quote_text(node.this) if is_string else _number(node.this)
             case exp.Null() | exp.All():
                 return node.key.upper()
             case exp.Boolean():

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from nunatak_sql.bind.context import Context
-from nunatak_sql.bind.plans import columns_within, has_subquery, nodes_within, project
+from nunatak_sql.bind.plans import columns_within, nodes_within, project
 from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.functions.coercion import cast
 from nunatak_sql.parse.syntax import Syntax
-from nunatak_sql.plan.expressions import Expr, Literal, columns_in
+from nunatak_sql.plan.expressions import Expr, Literal, columns_in, has_subquery
 from nunatak_sql.plan.nodes import CteRef, Node, Query, Recursion, With, one_row
 from nunatak_sql.types import SqlType
 

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 from nunatak_sql import types
 from nunatak_sql.bind.context import Allow, Context
-from nunatak_sql.bind.plans import has_subquery
 from nunatak_sql.bind.scope import Field
 from nunatak_sql.errors import BindError, ColumnNotFoundError, NotSupportedError, suggestion
 from nunatak_sql.functions.coercion import cast
 from nunatak_sql.functions.families.nested import struct_pack
 from nunatak_sql.functions.resolve import resolve_scalar
-from nunatak_sql.plan.expressions import Expr, Literal, is_volatile
+from nunatak_sql.plan.expressions import Expr, Literal, has_subquery, is_volatile
 from nunatak_sql.types import Kind
 
 _CLOCK_KEYWORDS = {

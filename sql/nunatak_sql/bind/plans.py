@@ -41,10 +41,6 @@ def cast_columns(plan: Node, targets: Sequence[SqlType]) -> Node:
     return project(plan, [(column.name, cast(column, target)) for column, target in pairs])
 
 
-def has_subquery(expr: Expr) -> bool:
-    return any(isinstance(part, Subquery) for part in walk(expr))
-
-
 def nodes_within(plan: Node) -> Iterator[Node]:
     """Every node of the plan and of its subqueries."""
     for node in walk_plan(plan):

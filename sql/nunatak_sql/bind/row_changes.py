@@ -24,10 +24,9 @@ from nunatak_sql.plan.expressions import (
     Column,
     Expr,
     Literal,
-    Subquery,
     all_of,
+    has_subquery,
     predicate,
-    walk,
 )
 from nunatak_sql.plan.nodes import (
     Filter,
@@ -38,6 +37,7 @@ from nunatak_sql.plan.nodes import (
     Query,
     Scan,
     extend,
+    scan_of,
     where,
 )
 from nunatak_sql.plan.row_statements import ChangeRows, Match, Verb, When
@@ -98,10 +98,6 @@ def bind_change(
     return replace(bound[0], query=query)
 
 
-def has_subquery(*exprs: Expr) -> bool:
-    return any(isinstance(part, Subquery) for expr in exprs for part in walk(expr))
-
-
 class _Change:
     def __init__(
         self, statement: ChangeRows, target: Target, outer: Context, target_first: bool
@@ -112,7 +108,7 @@ class _Change:
         self._target_first = target_first
         self._matches = {clause.match for clause in statement.clauses}
         columns = [Column.new(column.name, column.type) for column in target.table.columns]
-        self._scan = Scan(target.table, tuple((c, i) for i, c in enumerate(columns)))
+        self._scan = scan_of(target.table, columns)
         self._address = columns[target.address]
         fields = [
             Field(column.name, column, described.hidden)

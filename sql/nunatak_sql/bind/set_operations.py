@@ -9,12 +9,12 @@ from nunatak_sql.bind.arguments import sort_key
 from nunatak_sql.bind.column_names import column_name
 from nunatak_sql.bind.context import Context
 from nunatak_sql.bind.modifiers import Output, finish, ordinal
-from nunatak_sql.bind.plans import cast_columns, has_subquery, project
+from nunatak_sql.bind.plans import cast_columns, project
 from nunatak_sql.bind.scope import Rows, Scope
 from nunatak_sql.errors import BindError
 from nunatak_sql.functions.coercion import cast, common_type, forced_common_type
 from nunatak_sql.parse.syntax import Name, Syntax, bare_name, parts
-from nunatak_sql.plan.expressions import Column, Expr, Literal
+from nunatak_sql.plan.expressions import Column, Expr, Literal, has_subquery
 from nunatak_sql.plan.nodes import Query, SetKind, SetOp, Values, one_row
 
 MODIFIERS = ("order", "limit", "offset")

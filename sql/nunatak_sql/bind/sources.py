@@ -21,7 +21,7 @@ from nunatak_sql.functions.coercion import cast
 from nunatak_sql.parse.statements import parse_name
 from nunatak_sql.parse.syntax import Relation, Resolved, Syntax, parts
 from nunatak_sql.plan.expressions import Column, Literal
-from nunatak_sql.plan.nodes import CteRef, Query, Scan
+from nunatak_sql.plan.nodes import CteRef, Query, scan_of
 from nunatak_sql.tables import Table
 
 _CHANGES = "table_changes"
@@ -142,7 +142,7 @@ def _look_up(path: Sequence[str], as_of: AsOf | None, outer: Context) -> Table |
 def _scan(table: Table, path: Sequence[str]) -> Rows:
     columns = [Column.new(column.name, column.type) for column in table.columns]
     fields = [Field(c.name, c, t.hidden) for c, t in zip(columns, table.columns, strict=True)]
-    plan = Scan(table, tuple((column, i) for i, column in enumerate(columns)))
+    plan = scan_of(table, columns)
     return Rows(plan, Scope.of(path, fields))
 
 

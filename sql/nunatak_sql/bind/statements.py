@@ -21,10 +21,9 @@ from nunatak_sql.plan.expressions import (
     Column,
     Expr,
     Literal,
-    Subquery,
+    has_subquery,
     is_volatile,
     transform,
-    walk,
 )
 from nunatak_sql.plan.nodes import Node, Project, Query, Values, one_row
 from nunatak_sql.plan.statements import (
@@ -101,7 +100,7 @@ def bind_default(
     given = bind_expression(syntax, constants)
     try:
         expr = cast(given, type)
-        if is_volatile(expr) or any(isinstance(part, Subquery) for part in walk(expr)):
+        if is_volatile(expr) or has_subquery(expr):
             raise constants.refusal()
         value = expr if isinstance(expr, Literal) else environment.evaluate(expr)
     except (BindError, DataError) as error:

@@ -35,7 +35,6 @@ _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
 _BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
 _SPACE = " \t\n\r\f\v"
 _NANOS_PER_DAY = MICROS_PER_DAY * 1000
-_ZONED = (Kind.TIMESTAMPTZ, Kind.TIMESTAMPTZ_NS)
 _NANOS = (Kind.TIMESTAMP_NS, Kind.TIMESTAMPTZ_NS)
 _SHOWN_CHARACTERS = 80
 
@@ -159,7 +158,7 @@ def _parse_moment(text: str, target: SqlType, zone: str) -> int:
     if target.kind not in _NANOS:
         nanos -= nanos % 1000
     nanos += days * _NANOS_PER_DAY
-    if target.kind in _ZONED:
+    if target.is_zoned:
         if offset is None:
             offset = clock_offset(nanos // 10**9, named_zone or zone)
         nanos -= offset * 10**9
@@ -178,9 +177,9 @@ def _between_times(count: int, source: SqlType, target: SqlType, zone: str) -> i
     nanos = count * (
         _NANOS_PER_DAY if source == types.DATE else 1 if source.kind in _NANOS else 1000
     )
-    if source.kind in _ZONED and target.kind not in _ZONED:
+    if source.is_zoned and not target.is_zoned:
         nanos += utc_offset(nanos // 10**9, zone) * 10**9
-    elif target.kind in _ZONED and source.kind not in _ZONED:
+    elif target.is_zoned and not source.is_zoned:
         nanos -= clock_offset(nanos // 10**9, zone) * 10**9
     if target.kind not in _NANOS:
         nanos = int(EXACT.divide(nanos, 1000)) * 1000  # toward zero

@@ -27,7 +27,8 @@ _EXTENSION = re.compile(
     rf"{_STRING}|[\[{{][ \t\n\r]*,|(,)(?=[ \t\n\r]*[\]}}])|({_WORD.pattern})", re.I | re.ASCII
 )
 _BRACKET = re.compile(rf"{_STRING}|([\[\]{{}}])")
-_ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f])|.)", re.I)
+# Its group matches half of a surrogate pair.
+ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f])|.)", re.I)
 _CONTROL = re.compile(r"\\u00[01][a-f]|\\.")
 
 
@@ -84,7 +85,7 @@ def parse(text: str) -> Any:
     if text.count("[") + text.count("{") > MAX_DEPTH:
         steps = (1 if bracket in "[{" else -1 for bracket in _BRACKET.findall(text) if bracket)
         check_limit(max(accumulate(steps), default=0), MAX_DEPTH, "levels of nested JSON")
-    if "\\u" in text and any(_ESCAPE.findall(text)):
+    if "\\u" in text and any(ESCAPE.findall(text)):
         raise ValueError("it has half of a surrogate pair")
     try:
         return _STANDARD.decode(text)

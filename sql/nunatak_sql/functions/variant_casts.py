@@ -22,7 +22,6 @@ _NOT_STRICT = re.compile(r"^\s*(\+|0\d)|_")
 _PLAIN_INTEGER = re.compile(r"\s*-?\d+\s*|0[xb].*", re.I | re.ASCII)
 _STARTS_WITH_DATE = re.compile(r"\s*\d+[-/ ]\d", re.ASCII)
 _JSON_TYPES = {bool: types.BOOLEAN, float: types.DOUBLE, str: types.VARCHAR}
-_ZONED = (types.TIMESTAMPTZ, types.TIMESTAMPTZ_NS)
 _PLAIN_DATE = re.compile(r"[^:]*")
 
 
@@ -153,7 +152,7 @@ def _entries(tree: Any) -> list[tuple[Any, Any]]:
 
 def _is_too_loose(scalar: Scalar, target: SqlType) -> bool:
     if scalar.type != types.VARCHAR:
-        return scalar.type in _ZONED and target in (types.DATE, types.TIME)
+        return scalar.type.is_zoned and target in (types.DATE, types.TIME)
     text: str = scalar.value
     if target.is_integer:
         return bool(_NOT_STRICT.search(text)) or not _PLAIN_INTEGER.fullmatch(text)

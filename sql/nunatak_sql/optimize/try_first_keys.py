@@ -26,6 +26,7 @@ from nunatak_sql.plan.nodes import (
     Scan,
     Sort,
     Window,
+    scan_of,
     walk_plan,
 )
 from nunatak_sql.types import Kind
@@ -85,7 +86,7 @@ def _first_rows(sort: Sort, wanted: int, hold: Hold, tighten: Rule, least_rows: 
             return None
         rows = hold(attempt).table
         if (found := rows.max_rows()) == wanted:
-            return Scan(rows, tuple((column, i) for i, column in enumerate(sort.columns)))
+            return scan_of(rows, sort.columns)
         if not found or (share := share * _MARGIN * wanted / found) > _LARGEST_SHARE:
             break
     return None

@@ -12,6 +12,7 @@ from nunatak_sql.parse.syntax import Syntax
 from nunatak_sql.parse.table_statements import sort_order
 from nunatak_sql.plan.maintenance_statements import Optimize, Ordering
 from nunatak_sql.plan.statements import Analyze, Statement
+from nunatak_sql.types import quote_identifier
 
 T = TypeVar("T")
 
@@ -82,7 +83,7 @@ def filter_query(table: str, condition: Syntax) -> Syntax:
     """A query for the rows of a table that meet a condition."""
     if condition.find(exp.Query):
         raise NotSupportedError("A subquery is not supported in choosing the files to rewrite.")
-    text = 'SELECT 1 FROM "{}"'.format(table.replace('"', '""'))
+    text = f"SELECT 1 FROM {quote_identifier(table)}"
     query = script.parse_query(script.tokenize(text), text)
     query.set("where", exp.Where(this=condition.copy()))
     return query

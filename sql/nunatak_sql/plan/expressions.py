@@ -400,3 +400,7 @@ def is_volatile(expr: Expr) -> bool:
             return True
         stack += top.children
     return False
+
+
+def has_subquery(*exprs: Expr) -> bool:
+    return any(isinstance(part, Subquery) for expr in exprs for part in walk(expr))

@@ -353,6 +353,11 @@ def one_row() -> Values:
     return Values((), ((),))
 
 
+def scan_of(table: Table, columns: Iterable[Column]) -> Scan:
+    """A scan of the table's first columns, in their order."""
+    return Scan(table, tuple([(column, i) for i, column in enumerate(columns)]))
+
+
 def passed(columns: Iterable[Column]) -> tuple[Assignment, ...]:
     return tuple([(column, column) for column in columns])
 

@@ -30,6 +30,7 @@ from nunatak.execution.expressions.nested_casts import (
     to_stored_vector,
 )
 from nunatak_sql import types
+from nunatak_sql.arrow import by_distinct
 from nunatak_sql.errors import DataError
 from nunatak_sql.functions.coercion import raises
 from nunatak_sql.functions.comparisons import is_lossless
@@ -137,7 +138,7 @@ def _to_text(context: Context, cast: Cast) -> Expr:
         write = partial(text_casts.moments_to_text, converter, source, context.time_zone)
         return python(f"cast of {source} to text", write, cast.type, cast.arg)
     if source.kind is Kind.INTERVAL:
-        write = partial(text_casts.by_distinct, converter, source, cast.type)
+        write = partial(by_distinct, converter, source, cast.type)
         return python(f"cast of {source} to text", write, cast.type, cast.arg)
 
     def mostly_native(value: Expr) -> Expr:
@@ -198,7 +199,7 @@ def _double_to_float(context: Context, lenient: bool, value: Expr) -> Expr:
 
 
 def _between_times(context: Context, value: Expr, target: SqlType, lenient: bool) -> Expr:
-    if zones.is_zoned(value.type) and zones.is_zoned(target):
+    if value.type.is_zoned and target.is_zoned:
         return lossy_cast(value, target, lenient)
     clock, clock_type = zones.local(context, value), zones.local_type(target)
     if clock.type == types.TIMESTAMP_NS != clock_type:
@@ -213,7 +214,7 @@ def _between_times(context: Context, value: Expr, target: SqlType, lenient: bool
         clock = _convertible_date(context, clock, clock_type, lenient)
     if clock.type != clock_type:
         clock = lossy_cast(clock, clock_type, lenient)
-    return zones.to_instant(clock, context.time_zone) if zones.is_zoned(target) else clock
+    return zones.to_instant(clock, context.time_zone) if target.is_zoned else clock
 
 
 def _convertible_date(context: Context, date: Expr, target: SqlType, lenient: bool) -> Expr:

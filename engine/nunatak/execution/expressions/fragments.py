@@ -144,10 +144,6 @@ def null(type: SqlType) -> Literal:
     return Literal(None, type)
 
 
-def quote(value: str) -> str:
-    return "'" + value.replace("'", "''") + "'"
-
-
 def arrow_cast(expr: Expr, type: SqlType, lenient: bool = False) -> Expr:
     """Arrow's own cast, which truncates where DuckDB rounds.
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import pyarrow as pa
 
-from nunatak.execution.expressions.fragments import quote, type_name
+from nunatak.execution.expressions.fragments import type_name
 from nunatak.execution.stage import Stage
 from nunatak_sql import arrow
 from nunatak_sql.plan.expressions import Literal
-from nunatak_sql.types import Kind
+from nunatak_sql.types import Kind, quote_text
 
 
 def literal_sql(literal: Literal, stage: Stage) -> str:
@@ -17,9 +17,9 @@ def literal_sql(literal: Literal, stage: Stage) -> str:
     if name is None or (type.is_nested and value is not None):
         return _folded_function(literal, stage)
     if value is None:
-        return "NULL" if type.kind is Kind.NULL else f"arrow_cast(NULL, {quote(name)})"
+        return "NULL" if type.kind is Kind.NULL else f"arrow_cast(NULL, {quote_text(name)})"
     if isinstance(value, str):
-        return quote(value)
+        return quote_text(value)
     match type.kind:
         case Kind.BOOLEAN:
             return "true" if value else "false"

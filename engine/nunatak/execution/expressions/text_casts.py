@@ -31,15 +31,10 @@ _LIKE_A_NUMBER = r"[\s\v+-]*(?:\.?\d[\da-fx_.+\s\v-]*|(?:nan|inf).*)"
 _LIKE_A_MOMENT = r"[\s\v-]*(?:\d|epoch|inf).*"
 
 
-def by_distinct(convert: Converter, source: SqlType, target: SqlType, values: pa.Array) -> pa.Array:
-    encoded = values.dictionary_encode()
-    return map_rows(convert, [encoded.dictionary], [source], target).take(encoded.indices)
-
-
 def from_text(convert: Converter, cast: Cast, zone: str, texts: pa.Array) -> pa.Array:
     target, is_json = cast.type, cast.arg.type == types.JSON
     # A fraction in JSON rounds as a DOUBLE does, and not as text.
-    plain = _matching(texts, r"-?\d+") if is_json and target.is_integer else texts
+    plain = arrow.matching(texts, r"-?\d+") if is_json and target.is_integer else texts
     try:
         parsed = arrow.conform(_parse_plain(plain, target, zone), arrow.physical_type(target))
     except pa.ArrowInvalid:  # such as February 30
@@ -49,17 +44,12 @@ def from_text(convert: Converter, cast: Cast, zone: str, texts: pa.Array) -> pa.
     rest = pc.if_else(parsed.is_null(), texts, None)
     if cast.lenient and not is_json and (target.is_numeric or _is_moment(target)):
         hopeful = _LIKE_A_NUMBER if target.is_numeric else _LIKE_A_MOMENT
-        rest = _matching(rest, f"(?is){hopeful}")
-    return pc.coalesce(parsed, by_distinct(convert, types.VARCHAR, target, rest))
+        rest = arrow.matching(rest, f"(?is){hopeful}")
+    return pc.coalesce(parsed, arrow.by_distinct(convert, types.VARCHAR, target, rest))
 
 
 def _is_moment(type: SqlType) -> bool:
     return type.is_timestamp or type == types.DATE
-
-
-def _matching(texts: pa.Array, pattern: str) -> pa.Array:
-    matches = pc.match_substring_regex(texts, f"^(?:{pattern})$")
-    return pc.if_else(matches, texts, None) if matches.false_count else texts
 
 
 def _parse_plain(texts: pa.Array, target: SqlType, zone: str) -> pa.Array:
@@ -69,7 +59,7 @@ def _parse_plain(texts: pa.Array, target: SqlType, zone: str) -> pa.Array:
     if _is_moment(target):
         return _parse_moments(texts, target, zone)
     if target == types.TIME:
-        dated = pc.binary_join_element_wise("1970-01-01", _matching(texts, _CLOCK), " ")
+        dated = pc.binary_join_element_wise("1970-01-01", arrow.matching(texts, _CLOCK), " ")
         return dated.cast(pa.timestamp("us")).cast(pa.int64())
     return pa.nulls(len(texts))
 
@@ -77,14 +67,14 @@ def _parse_plain(texts: pa.Array, target: SqlType, zone: str) -> pa.Array:
 def _parse_numbers(texts: pa.Array, target: SqlType) -> pa.Array:
     if target.is_floating:
         exponent = r"(?:[eE][-+]?\d\d?)?" if target == types.DOUBLE else ""
-        return _matching(texts, rf"-?\d{{1,30}}(?:\.\d+)?{exponent}")
+        return arrow.matching(texts, rf"-?\d{{1,30}}(?:\.\d+)?{exponent}")
     low, high = type_range(target)
     if target.is_integer:
-        whole = _matching(texts, r"-?\d{1,18}")
+        whole = arrow.matching(texts, r"-?\d{1,18}")
         if whole.null_count == texts.null_count:
             return _between(whole.cast(pa.int64()), max(low, -(10**18)), min(high, 10**18))
     sign = "-?" if low else ""
-    numbers = _matching(texts, rf"{sign}\d{{1,19}}(?:\.\d{{1,18}})?").cast(_WIDE)
+    numbers = arrow.matching(texts, rf"{sign}\d{{1,19}}(?:\.\d{{1,18}})?").cast(_WIDE)
     numbers = pc.round(numbers, target.scale, "half_towards_infinity")
     if target.scale > _WIDE.scale:
         return numbers
@@ -98,15 +88,15 @@ def _between(numbers: pa.Array, low: Any, high: Any) -> pa.Array:
 
 
 def _parse_moments(texts: pa.Array, target: SqlType, zone: str) -> pa.Array:
-    clocks, offsets = _matching(texts, f"{_DATE}(?:[ T]{_CLOCK})?"), None
+    clocks, offsets = arrow.matching(texts, f"{_DATE}(?:[ T]{_CLOCK})?"), None
     if clocks.null_count > texts.null_count:
         pattern = rf"^(?P<clock>{_DATE}[ T]\d\d:\d\d:[\d.]+)(?P<offset>Z|{OFFSET})$"
         stamped, offsets = pc.extract_regex(texts, pattern).flatten()
-        clocks = pc.coalesce(clocks, _matching(stamped, f"{_DATE}[ T]{_CLOCK}"))
+        clocks = pc.coalesce(clocks, arrow.matching(stamped, f"{_DATE}[ T]{_CLOCK}"))
     if target == types.DATE:
         return pc.utf8_slice_codeunits(clocks, 0, 10)
     moments = clocks.cast(arrow.physical_type(zones.local_type(target)))
-    if not zones.is_zoned(target):
+    if not target.is_zoned:
         return moments
     per_second, counts = 10**9 if moments.type.unit == "ns" else 10**6, integers(moments)
     instants = zones.instants_at(zone, counts, per_second)
@@ -124,7 +114,7 @@ def offset_seconds(texts: pa.Array) -> Integers:
         size = int(digits[:2]) * 3600 + int(digits[2:4]) * 60 + int(digits[4:])
         return -size if text[0] == "-" else size
 
-    return integers(by_distinct(seconds, types.VARCHAR, types.BIGINT, texts))
+    return integers(arrow.by_distinct(seconds, types.VARCHAR, types.BIGINT, texts))
 
 
 def offset_texts(seconds: Integers) -> pa.Array:
@@ -133,20 +123,20 @@ def offset_texts(seconds: Integers) -> pa.Array:
         clock = f"{size // 3600:02}:{size // 60 % 60:02}:{size % 60:02}"
         return ("-" if offset < 0 else "+") + clock.removesuffix(":00").removesuffix(":00")
 
-    return by_distinct(text, types.BIGINT, types.VARCHAR, pa.array(seconds))
+    return arrow.by_distinct(text, types.BIGINT, types.VARCHAR, pa.array(seconds))
 
 
 def moments_to_text(convert: Converter, source: SqlType, zone: str, values: pa.Array) -> pa.Array:
     """Times and timestamps."""
     per_second, counts = 10**9 if values.type.unit == "ns" else 10**6, integers(values)
-    clocks = zones.clocks_at(zone, counts, per_second) if zones.is_zoned(source) else counts
+    clocks = zones.clocks_at(zone, counts, per_second) if source.is_zoned else counts
     days = clocks // (DAY // 10**6 * per_second)
     unusual = days != 0 if source.kind is Kind.TIME else (days < FIRST_DAY_AD)
     unusual |= days > LAST_DAY_OF_9999
     plain = pa.array(clocks, mask=unusual | nulls_of(values))
     texts = plain.view(arrow.physical_type(zones.local_type(source))).cast(pa.string())
     texts = pc.ascii_rtrim(pc.ascii_rtrim(texts, "0"), ".")
-    if zones.is_zoned(source):
+    if source.is_zoned:
         offsets = (clocks - counts) // per_second
         texts = pc.binary_join_element_wise(texts, offset_texts(offsets - np.fmod(offsets, 60)), "")
     if not unusual.any():

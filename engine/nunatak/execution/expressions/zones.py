@@ -24,17 +24,13 @@ _LOCAL = {types.TIMESTAMPTZ: types.TIMESTAMP, types.TIMESTAMPTZ_NS: types.TIMEST
 _ZONED = {local: zoned for zoned, local in _LOCAL.items()}
 
 
-def is_zoned(type: types.SqlType) -> bool:
-    return type in _LOCAL
-
-
 def local_type(type: types.SqlType) -> types.SqlType:
     return _LOCAL.get(type, type)
 
 
 def local(context: Context, expr: Expr) -> Expr:
     """An instant on the session's clocks. Any other value is left as it is."""
-    return to_local(expr, context.time_zone) if is_zoned(expr.type) else expr
+    return to_local(expr, context.time_zone) if expr.type.is_zoned else expr
 
 
 def to_local(expr: Expr, zone: str) -> Expr:

@@ -12,7 +12,7 @@ from nunatak.execution.expressions.calendar import DAY, require
 from nunatak.execution.expressions.fragments import Context, arrow_cast, sql
 from nunatak.execution.expressions.intervals import Integers, truncated_divmod
 from nunatak.execution.expressions.numeric import Intervals, over_numbers
-from nunatak.execution.expressions.zones import clocks_at, instants_at, is_zoned
+from nunatak.execution.expressions.zones import clocks_at, instants_at
 from nunatak_sql import types
 from nunatak_sql.functions.resolve import call as bound
 from nunatak_sql.plan.expressions import Call, Cast, Expr, Literal
@@ -53,7 +53,7 @@ def date_arithmetic(context: Context, call: Call) -> Expr:
 
 def zone_of(context: Context, value: Expr) -> str:
     """The zone whose calendar the value follows. One without a zone behaves as in UTC."""
-    return context.time_zone if is_zoned(value.type) else "UTC"
+    return context.time_zone if value.type.is_zoned else "UTC"
 
 
 def count_of(value: Expr) -> Expr:

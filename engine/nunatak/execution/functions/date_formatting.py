@@ -26,7 +26,7 @@ class _Moments:
     """The fields that a format may ask for."""
 
     def __init__(self, counts: Integers, type: SqlType, zone: str) -> None:
-        self.zone = zone if zones.is_zoned(type) else ""
+        self.zone = zone if type.is_zoned else ""
         if type == types.DATE:
             self.days, self.nanos, self.offsets = counts, 0 * counts, 0 * counts
             return

@@ -49,7 +49,7 @@ def _date_trunc(context: Context, call: Call) -> Expr:
         start = Cast(arrow_cast(monday, types.DATE), clock.type)
     else:
         start = shared(lambda v: _less(v, v, unit), clock.type, clock)
-    return zones.to_instant(start, zone) if zones.is_zoned(call.type) else start
+    return zones.to_instant(start, zone) if call.type.is_zoned else start
 
 
 def _less(value: Expr, clock: Expr, unit: Interval) -> Expr:
@@ -111,7 +111,7 @@ def _date_diff(context: Context, call: Call) -> Expr:
 def _date_sub(context: Context, call: Call) -> Expr:
     name = constant_text(call.args[0], "unit")
     unit, zone = _UNITS[name], zone_of(context, call.args[1])
-    is_zoned = zones.is_zoned(call.args[1].type)
+    is_zoned = call.args[1].type.is_zoned
 
     def count(starts: Integers, ends: Integers) -> Integers:
         if unit.months and is_zoned:
@@ -156,7 +156,7 @@ def _time_bucket(_: Context, call: Call) -> Expr:
     def run(widths: Intervals, values: Integers, anchor: Any = None) -> Integers:
         months, days, micros = widths
         require((months == 0) | (days | micros == 0), "A bucket cannot mix months with less.")
-        if zones.is_zoned(call.type):
+        if call.type.is_zoned:
             require((days == 0) | (micros == 0), "A bucket of instants cannot mix days with less.")
         require((months > 0) | (_length(widths) > 0), "The width of a bucket must be positive.")
         if isinstance(anchor, Intervals):

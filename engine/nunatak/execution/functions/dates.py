@@ -120,7 +120,7 @@ def clock_since_christ(context: Context, name: str, value: Expr) -> Expr:
         early = condition("{0} < {1}", clock, Literal(calendar.FIRST_DAY_AD * DAY, clock.type))
         return case(early, Python((clock,), clock.type, None, refuse, name, volatile=True), clock)
 
-    if not zones.is_zoned(value.type):
+    if not value.type.is_zoned:
         return value
     return shared(build, types.TIMESTAMP, zones.local(context, value))
 
@@ -198,14 +198,14 @@ def _name(format: str) -> Implementation:
 def _timezone(context: Context, call: Call) -> Expr:
     if len(call.args) == 1:
         (value,) = call.args
-        if not zones.is_zoned(value.type):
+        if not value.type.is_zoned:
             return _zero_unless_null(value)
         zone = context.time_zone
         return over_numbers(
             "timezone", lambda micros: zones.offsets_at(micros // SECOND, zone), call.type, value
         )
     name, value = call.args
-    to_clock = zones.is_zoned(value.type)
+    to_clock = value.type.is_zoned
     if isinstance(name, Literal) and name.value is not None:
         return (zones.to_local if to_clock else zones.to_instant)(value, find_zone(name.value).key)
     shift = zones.clocks_at if to_clock else zones.instants_at

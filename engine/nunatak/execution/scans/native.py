@@ -18,6 +18,7 @@ from nunatak.scan.groups import FileGroup
 from nunatak.scan.layouts import Layout, footer_of
 from nunatak.scan.projection import Reading, Rows, bare_type, is_physical
 from nunatak_sql.errors import InternalError, StorageError
+from nunatak_sql.types import quote_identifier, quote_text
 
 _GROUPS = "native groups"
 _LOOSE_FILES = "native files of no table"
@@ -111,7 +112,7 @@ def loose_select(
         _keep_whole(stage, os.path.getsize(*files))
     items = []
     for alias, column in stored.items():
-        sql = _identifier(column)
+        sql = quote_identifier(column)
         # Footers leave NaN out of their bounds, so skipping by them would lose it.
         is_floating = pa.types.is_floating(declared.types[column])
         items.append(f"nanvl({sql}, {sql}) AS {alias}" if is_floating else f"{sql} AS {alias}")
@@ -155,7 +156,7 @@ def _failure(stage: Stage, path: str, stored: list[str] | None) -> str | None:
     try:
         ctx.sql(_create("suspect", "", [_url(path)]))
         if stored is not None:
-            columns = ", ".join(map(_identifier, dict.fromkeys(stored))) or "1"
+            columns = ", ".join(map(quote_identifier, dict.fromkeys(stored))) or "1"
             for _ in ctx.sql(f"SELECT {columns} FROM suspect").execute_stream():
                 pass
     except (KeyboardInterrupt, SystemExit):
@@ -231,7 +232,7 @@ def _declared_columns(layout: Layout) -> _Columns:
             sql, types[field.name] = _DECLARABLE[stored]
         else:
             continue
-        parts.append(f"{_identifier(field.name)} {sql}")
+        parts.append(f"{quote_identifier(field.name)} {sql}")
     return _Columns(f"({', '.join(parts)})", types)
 
 
@@ -239,7 +240,7 @@ def _plain_sql(reading: Reading, types: Mapping[str, pa.DataType]) -> str | None
     """The column itself or a cast of it, through which filters can skip row groups."""
     if not reading.plain or reading.stored is None:
         return None
-    column, held, wanted = _identifier(reading.stored), types[reading.stored], reading.type
+    column, held, wanted = quote_identifier(reading.stored), types[reading.stored], reading.type
     if is_physical(held, wanted):
         return column
     if pa.types.is_decimal(wanted):
@@ -255,7 +256,7 @@ def _function_sql(
         arguments.append(("file_row_index()", pa.int64()))
     if reading.stored is not None:
         type = types[reading.stored]
-        arguments.append((_as_pyarrow_spells(stage, _identifier(reading.stored), type), type))
+        arguments.append((_as_pyarrow_spells(stage, quote_identifier(reading.stored), type), type))
     if reading.needs_positions or len(group.paths) > 1:
         _keep_beside_reader(stage)
 
@@ -290,7 +291,7 @@ def _file_number(group: FileGroup) -> str:
         return "CAST(0 AS INT)"
     # input_file_name() is the decoded path without its leading slash.
     keys = [unquote(url.split("/", 3)[3]) for url in group.urls] or [p[1:] for p in group.paths]
-    names = ", ".join("'" + key.replace("'", "''") + "'" for key in keys)
+    names = ", ".join(map(quote_text, keys))
     return f"CAST(array_position([{names}], input_file_name()) AS INT) - CAST(1 AS INT)"
 
 
@@ -298,7 +299,3 @@ def _file_number(group: FileGroup) -> str:
 def _url(path: str) -> str:
     # In a plain path, [, * and ? would make a pattern.
     return "file://" + quote(path)
-
-
-def _identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

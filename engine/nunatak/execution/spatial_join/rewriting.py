@@ -27,7 +27,7 @@ from nunatak_sql.optimize.estimates import join_keys
 from nunatak_sql.optimize.spatial_terms import Closeness
 from nunatak_sql.plan.display import show
 from nunatak_sql.plan.expressions import Column, Expr, all_of, columns_in, conjuncts, predicate
-from nunatak_sql.plan.nodes import Join, JoinKind, Node, Scan, Unnest, select, where
+from nunatak_sql.plan.nodes import Join, JoinKind, Node, Scan, Unnest, scan_of, select, where
 from nunatak_sql.types import BOOLEAN, INTEGER, list_of
 
 _FEW_PER_KEY = 4  # rows; a hash join on such keys leaves hardly any pairs to test
@@ -64,7 +64,7 @@ def indexed(join: Join, close: Closeness, stage: Stage) -> Node | None:
     columns = (*build.columns, number)
     arrays = [*held.values(), np.arange(count, dtype=np.int32)]
     rows = pa.table(arrays, [f"c{column.id}" for column in columns])
-    build = Scan(_Numbered("index", columns, rows), tuple((c, i) for i, c in enumerate(columns)))
+    build = scan_of(_Numbered("index", columns, rows), columns)
     probe = Unnest(_in_small_batches(probe, count, stage), ((match, lookup.matches(per_row)),))
     left, right = (build, probe) if join.build_left else (probe, build)
     condition = all_of([predicate("=", match, number), *([] if per_row else rest)])

@@ -40,7 +40,6 @@ _DIRECTIVES = {
     **dict.fromkeys("zZ", _ZONE),
     "%": "%",
 }
-_ZONED = (Kind.TIMESTAMPTZ, Kind.TIMESTAMPTZ_NS)
 
 
 class Moments:
@@ -81,7 +80,7 @@ class Moments:
             return found.date().cast(arrow)
         local = _join(found.date(), " ", found.clock(9 if arrow.unit == "ns" else 6, is_declared))
         zone = pc.replace_substring_regex(found.part("z"), "(?i)^(z|utc|gmt)$", "Z")
-        if type.kind not in _ZONED:
+        if not type.is_zoned:
             if any_match(zone, "[1-9]" if is_declared else "."):
                 raise ValueError
             return local.cast(arrow)

@@ -12,18 +12,16 @@ import pyarrow.compute as pc
 
 from nunatak.files.json.options import JsonOptions
 from nunatak.variants import tape
-from nunatak.variants.scalars import by_distinct
 from nunatak_sql import arrow, types
 from nunatak_sql.errors import DataError, ProgrammingError
 from nunatak_sql.functions.conversion import convert
-from nunatak_sql.types import Kind, SqlType
+from nunatak_sql.types import SqlType
 
 _DAY = r"\d{4}-\d\d-\d\d"
 _CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d{1,6})?)?"
 _FINE_CLOCK = _CLOCK.replace("{1,6}", "{1,9}")
 _OFFSET = r"(?:Z|[-+]\d\d(?::?\d\d)?)"
 _YEAR_LAST = r"\d\d?-\d\d?-\d{4}"
-_ZONED = (Kind.TIMESTAMPTZ, Kind.TIMESTAMPTZ_NS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +34,7 @@ class Spelling:
 
     def read(self, texts: pa.Array, zone: str, lenient: bool = False) -> pa.Array:
         if self.pattern is not None:
-            fitting = _matching(texts, self.pattern)
+            fitting = arrow.matching(texts, self.pattern)
             if fitting.null_count > texts.null_count and not lenient:
                 odd = texts.filter(fitting.is_null()).drop_null()[0].as_py()
                 raise DataError(f"'{odd[:80]}' is not a {self.type} like the others.")
@@ -50,7 +48,7 @@ class Spelling:
             return quick
         slow = partial(_read_one, self.type, zone, lenient)
         rest = pc.if_else(quick.is_null(), texts, None)
-        return pc.coalesce(quick, by_distinct(slow, rest, types.VARCHAR, self.type))
+        return pc.coalesce(quick, arrow.by_distinct(slow, types.VARCHAR, self.type, rest))
 
     def fits(self, texts: pa.Array) -> bool:
         try:
@@ -88,20 +86,15 @@ def declared(type: SqlType, options: JsonOptions) -> Spelling:
     return Spelling(type, format=None if format == "iso" else format)
 
 
-def _matching(texts: pa.Array, pattern: str) -> pa.Array:
-    matches = pc.match_substring_regex(texts, f"^(?:{pattern})$")
-    return pc.if_else(matches, texts, None) if matches.false_count else texts
-
-
 def _read_plain(texts: pa.Array, type: SqlType, zone: str, nulls: pa.Array) -> pa.Array:
     """The values that Arrow reads as SQL does, and NULL for the others."""
     if type == types.DATE:
-        return _matching(texts, _DAY).cast(nulls.type)
+        return arrow.matching(texts, _DAY).cast(nulls.type)
     if type == types.TIME:
-        dated = pc.binary_join_element_wise("1970-01-01", _matching(texts, _CLOCK), " ")
+        dated = pc.binary_join_element_wise("1970-01-01", arrow.matching(texts, _CLOCK), " ")
         return dated.cast(pa.timestamp("us")).cast(pa.int64()).cast(nulls.type)
     if type == types.UUID:
-        digits = _matching(pc.replace_substring(texts, "-", ""), "[0-9a-fA-F]{32}")
+        digits = arrow.matching(pc.replace_substring(texts, "-", ""), "[0-9a-fA-F]{32}")
         data, offsets = tape.buffers(digits.fill_null("0" * 32))
         content = bytes.fromhex(data[offsets[0] : offsets[-1]].tobytes().decode())
         uuids = pa.Array.from_buffers(pa.binary(16), len(texts), [None, pa.py_buffer(content)])
@@ -111,15 +104,15 @@ def _read_plain(texts: pa.Array, type: SqlType, zone: str, nulls: pa.Array) -> p
     unit = nulls.type.unit
     clock = _FINE_CLOCK if unit == "ns" else _CLOCK
     # Unlike a cast, DuckDB's reader gives a TIMESTAMP with an offset in UTC.
-    stated = _matching(texts, f"{_DAY}[ T]{clock}{_OFFSET}").cast(pa.timestamp(unit, "UTC"))
-    if stated.null_count > texts.null_count and (zone == "UTC" or type.kind not in _ZONED):
-        local = _matching(texts, f"{_DAY}(?:[ T]{clock})?").cast(pa.timestamp(unit))
+    stated = arrow.matching(texts, f"{_DAY}[ T]{clock}{_OFFSET}").cast(pa.timestamp(unit, "UTC"))
+    if stated.null_count > texts.null_count and (zone == "UTC" or not type.is_zoned):
+        local = arrow.matching(texts, f"{_DAY}(?:[ T]{clock})?").cast(pa.timestamp(unit))
         stated = pc.coalesce(stated, local.cast(stated.type))
     return stated.cast(nulls.type)
 
 
 def _read_one(type: SqlType, zone: str, lenient: bool, text: str | None) -> Any:
-    if type.is_timestamp and type.kind not in _ZONED:
+    if type.is_timestamp and not type.is_zoned:
         zoned = types.TIMESTAMPTZ if type == types.TIMESTAMP else types.TIMESTAMPTZ_NS
         with suppress(DataError):
             return convert(text, types.VARCHAR, zoned, "UTC")
@@ -138,4 +131,4 @@ def _as_iso(texts: pa.Array, format: str, lenient: bool) -> pa.Array:
             raise DataError(f"'{str(text)[:80]}' does not fit the format '{format}'.") from None
 
     format = format.replace("%-", "%").replace("%g", "%f")
-    return by_distinct(respell, texts, types.VARCHAR, types.VARCHAR)
+    return arrow.by_distinct(respell, types.VARCHAR, types.VARCHAR, texts)

@@ -1,11 +1,11 @@
 """JSON as Python values that forget nothing, for the records that Arrow's parser cannot take."""
 
 import json
-import re
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-_HALF_PAIR = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f])|.)", re.I)
+from nunatak_sql.functions.json_values import ESCAPE
+
 _string = json.encoder.encode_basestring
 
 
@@ -38,7 +38,7 @@ def parse(text: str) -> Any:
     """The value, or a ValueError."""
     value = _DECODER.decode(text)
     if "\\ud" in text or "\\uD" in text:
-        for escape in _HALF_PAIR.finditer(text):
+        for escape in ESCAPE.finditer(text):
             if escape[1]:
                 raise json.JSONDecodeError("Half of a surrogate pair", text, escape.start())
     return value

@@ -23,7 +23,6 @@ _TICKS_PER_DAY = {
     Kind.TIMESTAMP_NS: 86_400 * 10**9,
     Kind.TIMESTAMPTZ_NS: 86_400 * 10**9,
 }
-_ZONED = (Kind.TIMESTAMPTZ, Kind.TIMESTAMPTZ_NS)
 _ROUNDING_ERROR = {Kind.FLOAT: Fraction(1, 2**20), Kind.DOUBLE: Fraction(1, 2**48)}
 _CALENDAR_UNITS = ("year", "month", "day", "hour")
 _BEYOND_NUMBERS = 1e40
@@ -79,7 +78,7 @@ def _invert_cast(source: SqlType, target: SqlType) -> Inverse | None:
         return lambda key: (-(-key // factor),) * 2
     if source.kind in _TICKS_PER_DAY and target.kind in _TICKS_PER_DAY:
         before, after = _TICKS_PER_DAY[source.kind], _TICKS_PER_DAY[target.kind]
-        if (source.kind in _ZONED) != (target.kind in _ZONED):
+        if source.is_zoned != target.is_zoned:
             slack = before  # the session's zone is less than a day from UTC
         else:
             slack = before // after if 1 < after < before else 0  # nanoseconds are rounded
@@ -111,7 +110,7 @@ def _around(key: int, slack: int) -> tuple[int, int]:
 
 
 def _in_any_zone(exact: Callable[[int], int], type: SqlType) -> Inverse:
-    slack = _TICKS_PER_DAY[type.kind] if type.kind in _ZONED else 0
+    slack = _TICKS_PER_DAY[type.kind] if type.is_zoned else 0
     return lambda key: _around(exact(key), slack)
 
 

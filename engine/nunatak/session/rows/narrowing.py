@@ -14,7 +14,7 @@ from nunatak.scan.pruning.conditions import Condition, to_condition
 from nunatak.session.context import StatementContext
 from nunatak.session.rows.spreading import Source, place_source
 from nunatak_sql.arrow import conform, physical_type, to_literal, to_values
-from nunatak_sql.bind.row_changes import Action, RowChange, has_subquery
+from nunatak_sql.bind.row_changes import Action, RowChange
 from nunatak_sql.functions.resolve import resolve_aggregate
 from nunatak_sql.optimize.facts import equi_keys
 from nunatak_sql.optimize.simplify import simplify
@@ -28,6 +28,7 @@ from nunatak_sql.plan.expressions import (
     all_of,
     columns_in,
     conjuncts,
+    has_subquery,
     is_volatile,
     predicate,
 )
@@ -42,6 +43,7 @@ from nunatak_sql.plan.nodes import (
     extend,
     is_empty,
     map_inputs,
+    scan_of,
     select,
     walk_plan,
 )
@@ -141,7 +143,7 @@ def _hold(
         for value, key in zip(values, keys, strict=True)
         for test in _key_tests(value, table, columns.index(key))
     ]
-    return Scan(table, tuple((column, i) for i, column in enumerate(columns))), tests
+    return scan_of(table, columns), tests
 
 
 def _key_ranges(
