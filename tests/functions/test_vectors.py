@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import nunatak
-from nunatak.execution.vectors import numbers_of
+from nunatak.execution.expressions.vector_arrays import numbers_of
 from nunatak_sql.parameters import parameter_literal
 
 

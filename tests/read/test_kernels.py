@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from nunatak.execution.vectors import measure_vectors
+from nunatak.execution.expressions.vector_arrays import measure_vectors
 from nunatak.kernels.bitmaps import mark_live
 from nunatak_sql.errors import DataError
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from nunatak_sql import types
 from nunatak_sql.bind.context import Context
 from nunatak_sql.bind.scope import Scope
-from nunatak_sql.bind.statements import check_width, convert, default_of, position_of
+from nunatak_sql.bind.statements import check_width, default_of, position_of
+from nunatak_sql.bind.stored_values import convert
 from nunatak_sql.errors import BindError, ColumnNotFoundError
 from nunatak_sql.functions.coercion import cast
 from nunatak_sql.functions.resolve import call

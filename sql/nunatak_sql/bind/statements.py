@@ -5,6 +5,7 @@ from typing import Any
 
 from nunatak_sql.bind.environment import AsOf, Environment, View
 from nunatak_sql.bind.query import bind_expression, bind_query
+from nunatak_sql.bind.stored_values import convert, naming_column
 from nunatak_sql.bind.types import bind_type
 from nunatak_sql.errors import (
     BindError,
@@ -15,16 +16,7 @@ from nunatak_sql.errors import (
 )
 from nunatak_sql.functions.coercion import cast
 from nunatak_sql.parse.syntax import Syntax
-from nunatak_sql.plan.expressions import (
-    Call,
-    Cast,
-    Column,
-    Expr,
-    Literal,
-    has_subquery,
-    is_volatile,
-    transform,
-)
+from nunatak_sql.plan.expressions import Column, Expr, Literal, has_subquery, is_volatile
 from nunatak_sql.plan.nodes import Node, Project, Query, Values, one_row
 from nunatak_sql.plan.statements import (
     ColumnClause,
@@ -35,9 +27,7 @@ from nunatak_sql.plan.statements import (
 )
 from nunatak_sql.records import record
 from nunatak_sql.tables import Table
-from nunatak_sql.types import JSON, VARCHAR, Kind, SqlType, list_of
-
-_SPATIAL_PARSERS = ("st_geomfromtext", "st_geomfromwkb", "st_geomfromgeojson")
+from nunatak_sql.types import SqlType
 
 
 def bind_constant(syntax: Syntax, environment: Environment) -> Literal:
@@ -200,7 +190,7 @@ def _arrange(plan: Node, targets: Iterable[int], columns: Sequence[ColumnDefinit
     given = dict(zip(targets, plan.columns, strict=True))
     names = {given[i]: columns[i].name for i in given if columns[i].type.is_spatial}
     if names and isinstance(plan, Project):
-        named = ((c, _naming(e, names[c]) if c in names else e) for c, e in plan.items)
+        named = ((c, naming_column(e, names[c]) if c in names else e) for c, e in plan.items)
         plan = Project(plan.input, tuple(named))
     items = tuple(
         (
@@ -214,41 +204,6 @@ def _arrange(plan: Node, targets: Iterable[int], columns: Sequence[ColumnDefinit
 
 def default_of(column: ColumnDefinition) -> Literal:
     return column.default or Literal(None, column.type)
-
-
-def convert(expr: Expr, type: SqlType, column: str) -> Expr:
-    if isinstance(expr, Literal) and expr.value is None:
-        return Literal(None, type)
-    if type.is_spatial:
-        expr = _naming(expr, column)
-    elif type.is_vector and not expr.type.is_nested and expr.type.kind is not Kind.VARCHAR:
-        expr = _cast_for(column, expr, list_of(type.element), names_column=expr.type == JSON)
-    names_column = type.is_spatial or type.holds_variant or _has_vectors(type)
-    return _cast_for(column, expr, type, names_column)
-
-
-def _cast_for(column: str, expr: Expr, type: SqlType, names_column: bool) -> Expr:
-    try:
-        value = cast(expr, type)
-    except BindError as error:
-        raise BindError(f'Column "{column}" cannot take this value. {error}') from None
-    is_checked = value is not expr and isinstance(value, Cast) and names_column
-    return Cast(expr, type, column=column) if is_checked else value
-
-
-def _naming(expr: Expr, column: str) -> Expr:
-    """Give the functions that parse geometries the column's name, for their errors."""
-
-    def named(part: Expr) -> Expr:
-        if isinstance(part, Call) and part.function in _SPATIAL_PARSERS and len(part.args) == 1:
-            return part.with_children((*part.args, Literal(column, VARCHAR)))
-        return part
-
-    return transform(expr, named)
-
-
-def _has_vectors(type: SqlType) -> bool:
-    return type.is_vector or any(map(_has_vectors, type.children))
 
 
 def _targets(names: Sequence[str] | None, columns: Sequence[ColumnDefinition]) -> list[int]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from nunatak.execution.expressions.fragments import Context, python
 from nunatak.execution.expressions.implementations import Implementation
-from nunatak.execution.vectors import Measure, measure_vectors
+from nunatak.execution.expressions.vector_arrays import Measure, measure_vectors
 from nunatak_sql import arrow
 from nunatak_sql.functions.families.vectors import before_widening
 from nunatak_sql.plan.expressions import Call, Expr, Literal

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nunatak.execution.vectors import numbers_of, offsets_of
+from nunatak.execution.expressions.vector_arrays import numbers_of, offsets_of
 from nunatak.kernels import nearest as kernels
 from nunatak.kernels.nearest import Bits, Doubles, Integers
 from nunatak.scan.blocks import Block

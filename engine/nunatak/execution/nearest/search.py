@@ -5,12 +5,9 @@ The plan above then runs as it was written, so it alone decides distances, order
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
-from queue import SimpleQueue
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,57 +15,39 @@ import pyarrow as pa
 from nunatak.execution.held import HeldTable, Holder
 from nunatak.execution.nearest.candidates import (
     PAIR_BYTES,
-    Candidates,
-    Gatherer,
     Queries,
     TooManyCandidatesError,
     Vectors,
-    best_of,
 )
-from nunatak.execution.nearest.sources import (
-    HeldSource,
-    Source,
-    TableSource,
-    can_address,
-    numbered,
-    scan_of,
-)
+from nunatak.execution.nearest.plans import has_tests, rebuilt, unsorted
+from nunatak.execution.nearest.reading import Reader
+from nunatak.execution.nearest.sources import HeldSource, Source, TableSource, can_address, numbered
 from nunatak.execution.runner import Runner, StageReport
 from nunatak.kernels.nearest import Bits, Integers, allow
-from nunatak.scan.blocks import Block
-from nunatak.scan.threads import in_threads
 from nunatak_sql.arrow import conform, physical_type, to_array
 from nunatak_sql.errors import InternalError
 from nunatak_sql.optimize.find_nearest import Search, is_repeatable, origin
 from nunatak_sql.plan.display import show
-from nunatak_sql.plan.expressions import TRUE, Column, Literal, all_of, columns_in, predicate
+from nunatak_sql.plan.expressions import Column, Literal, all_of, columns_in, predicate
 from nunatak_sql.plan.nodes import (
-    Filter,
     Join,
     Node,
     Project,
     Scan,
-    Sort,
     Window,
     extend,
-    map_inputs,
     one_row,
     passed,
+    scan_of,
     select,
-    transform_plan,
     walk_plan,
 )
-from nunatak_sql.stopping import current_check, stoppable
 from nunatak_sql.types import BIGINT
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _NUMBER = "number of query"  # a join on it has been searched already
 _MOST_QUERIES = 1024  # at once; their vectors should stay in the processor's cache
 _SHARE = 0.1  # of the memory limit, for candidates, and as much for the bits of allowed pairs
 _MOST_BYTES = 2**28
-_PAIRS_PER_BATCH = 2**13
 
 
 class Stages(NamedTuple):
@@ -85,7 +64,7 @@ def with_search_run(top: Node, search: Search, stages: Stages) -> Node:
     """The plan whose top `search` was found at, over the candidates."""
     if not can_search(search) or (ranked := _Searcher(search, stages).run()) is None:
         return top
-    return select(_rebuilt(top, {search.ranked: ranked}), top.columns)
+    return select(rebuilt(top, {search.ranked: ranked}), top.columns)
 
 
 def describe_search(search: Search) -> str:
@@ -117,7 +96,9 @@ class _Searcher:
         self._row_bytes = width * (search.column.type.length or longest)
         self._source, self._replaced, self._columns = self._open_source()
         self._shared: Bits | None = None
-        self._seconds = 0.0
+        self._reader = Reader(
+            search, self._source, runner, self._budget, self._columns, self._number
+        )
         self._batches = 0
 
     def run(self) -> Node | None:
@@ -130,12 +111,12 @@ class _Searcher:
         except TooManyCandidatesError:
             return None
         finally:
-            metrics.execution_seconds += self._seconds
+            metrics.execution_seconds += self._reader.seconds
         self._report(held)
         found = scan_of(held, columns)
         if search.join is None:
-            return _rebuilt(search.ranked, {self._replaced: select(found, self._columns)})
-        return self._ranked_pairs(_rebuilt(search.searched, {self._replaced: found}, [twin]), twin)
+            return rebuilt(search.ranked, {self._replaced: select(found, self._columns)})
+        return self._ranked_pairs(rebuilt(search.searched, {self._replaced: found}, [twin]), twin)
 
     def _ranked_pairs(self, found: Node, number: Column) -> Node:
         """The ranking, over a join of each query to its own candidates."""
@@ -144,10 +125,10 @@ class _Searcher:
         same_query = all_of([predicate("=", number, self._number), join.condition])
         pairs = Join(join.kind, found, self._numbered(), same_query)
         if not (isinstance(ranked, Window) and self._search.ranks_each_query):
-            return _rebuilt(ranked, {join: select(pairs, join.columns)})
+            return rebuilt(ranked, {join: select(pairs, join.columns)})
         # A number is far quicker to partition by than the vector that it stands for.
         [(rank, call)] = ranked.calls
-        rows = _unsorted(_rebuilt(ranked.input, {join: pairs}, [number]))
+        rows = unsorted(rebuilt(ranked.input, {join: pairs}, [number]))
         return Window(rows, ((rank, replace(call, partition_by=(number,))),))
 
     def _hold_queries(self) -> tuple[HeldTable, list[Vectors]]:
@@ -198,7 +179,7 @@ class _Searcher:
         if not (source.rows and self._vectors):
             return
         each = 4 * self._runner.options.threads * search.wanted * (self._row_bytes + PAIR_BYTES)
-        is_paired = search.join is not None and _has_tests(search.ranked.input, search.join.inputs)
+        is_paired = search.join is not None and has_tests(search.ranked.input, search.join.inputs)
         if not is_paired:
             self._shared = self._shared_rows()
         size = self._budget // max(each, source.rows // 8 if is_paired else 0)
@@ -220,7 +201,7 @@ class _Searcher:
             matrix = np.stack([vector for _, vector in batch]).astype(np.float32)
         allowed = self._paired_rows(numbers) if self._shared is None else self._shared
         try:
-            found = self._timed(partial(self._gather, Queries(matrix, length, allowed)))
+            found = self._reader.gather(Queries(matrix, length, allowed))
         except TooManyCandidatesError:
             if self._search.join is None:
                 raise
@@ -232,15 +213,15 @@ class _Searcher:
             return
         self._batches += 1
         if found is not None:
-            yield from self._fetched(found, numbers)
+            yield from self._reader.fetched(found, numbers)
 
     def _shared_rows(self) -> Bits:
         """The rows that any query may have."""
         search, source = self._search, self._source
         plan = search.ranked.input if search.join is None else search.searched
-        if not _has_tests(plan, [self._replaced]) and (live := source.live_rows()) is not None:
+        if not has_tests(plan, [self._replaced]) and (live := source.live_rows()) is not None:
             return live
-        rows = _rebuilt(plan, {self._replaced: source.addressed}, [source.address])
+        rows = rebuilt(plan, {self._replaced: source.addressed}, [source.address])
         return self._bits(Project(rows, passed([source.address])), 1)
 
     def _paired_rows(self, numbers: Integers) -> Bits:
@@ -249,12 +230,12 @@ class _Searcher:
         assert search.queries is not None
         swaps = {self._replaced: source.addressed, search.queries: self._numbered(numbers)}
         wanted = [source.address, self._number]
-        rows = _rebuilt(search.ranked.input, swaps, wanted)
+        rows = rebuilt(search.ranked.input, swaps, wanted)
         return self._bits(Project(rows, passed(wanted)), len(numbers))
 
     def _bits(self, plan: Node, count: int) -> Bits:
         allowed = np.zeros((count, (self._source.rows + 7) // 8), np.uint8)
-        for batch in self._stages.stream(_unsorted(plan), "rows to search"):
+        for batch in self._stages.stream(unsorted(plan), "rows to search"):
             addresses, *rest = (np.array(column.to_numpy()) for column in batch.columns)
             numbers = rest[0] if rest else np.zeros_like(addresses)
             if addresses.max(initial=0) >= self._source.rows or numbers.max(initial=0) >= count:
@@ -262,97 +243,12 @@ class _Searcher:
             allow(numbers, addresses, allowed)
         return allowed
 
-    def _gather(self, queries: Queries) -> Candidates | None:
-        source, allowed, threads = self._source, queries.allowed, self._runner.options.threads
-        jobs: list[Iterator[Block] | list[Block]] = []
-        for run in source.runs:
-            if len(allowed) and not allowed[:, run.address // 8 :][:, : run.rows // 8 + 2].any():
-                continue
-            blocks = source.blocks(run, source.vector)
-            jobs += (
-                [[block] for block in blocks] if source.is_at_hand(run, source.vector) else [blocks]
-            )
-        threads = max(1, min(threads, len(jobs)))
-        gatherers = [
-            Gatherer(self._search, queries, self._budget // threads) for _ in range(threads)
-        ]
-        idle: SimpleQueue[Gatherer] = SimpleQueue()
-        for gatherer in gatherers:
-            idle.put(gatherer)
-
-        def work(blocks: Iterator[Block] | list[Block]) -> None:
-            gatherer = idle.get()
-            try:
-                for block in blocks:
-                    gatherer.offer(block)
-            finally:
-                idle.put(gatherer)
-
-        self._in_threads(work, jobs)
-        return best_of(gatherers)
-
-    def _fetched(self, found: Candidates, numbers: Integers) -> Iterator[pa.RecordBatch]:
-        """Each pair's row and query number. Other columns are read only where there is a pair."""
-        source, order = self._source, np.argsort(found.addresses, kind="stable")
-        addresses, queries = found.addresses[order], numbers[found.queries[order]]
-        edges = np.searchsorted(found.rows, [*(run.address for run in source.runs), source.rows])
-        touched = np.flatnonzero(np.diff(edges)).tolist()
-
-        def fetch(run: int) -> list[pa.Array]:
-            part = slice(edges[run], edges[run + 1])
-            return [
-                found.vectors[part]
-                if column == source.vector
-                else source.take(source.runs[run], column, found.rows[part])
-                for column in self._columns
-            ]
-
-        others = [column for column in self._columns if column != source.vector]
-        step = 8 * self._runner.options.threads
-        for runs in (touched[start : start + step] for start in range(0, len(touched), step)):
-            is_quick = all(source.is_at_hand(source.runs[i], c) for i in runs for c in others)
-            fetched = self._timed(partial(self._in_threads, fetch, runs, alone=is_quick))
-            for run, arrays in zip(runs, fetched, strict=True):
-                rows = found.rows[edges[run] : edges[run + 1]]
-                first, end = np.searchsorted(addresses, (rows[0], rows[-1] + 1))
-                for start in range(first, end, _PAIRS_PER_BATCH):
-                    part = slice(start, min(end, start + _PAIRS_PER_BATCH))
-                    places = np.searchsorted(rows, addresses[part])
-                    yield self._rows([array.take(places) for array in arrays], queries[part])
-
     def _every_row(self, number: int) -> Iterator[pa.RecordBatch]:
         """For a query that ties with too many rows. They are held on disk if need be."""
         for batch in self._stages.stream(select(self._source.scan, self._columns), "tied rows"):
             types = (physical_type(column.type) for column in self._columns)
-            yield self._rows(list(map(conform, batch.columns, types)), np.full(len(batch), number))
-
-    def _rows(self, arrays: Sequence[pa.Array], numbers: Integers) -> pa.RecordBatch:
-        fields = [(f"c{c.id}", physical_type(c.type)) for c in (*self._columns, self._number)]
-        return pa.RecordBatch.from_arrays([*arrays, pa.array(numbers)], schema=pa.schema(fields))
-
-    def _in_threads(
-        self, work: Callable[[Item], Result], items: Sequence[Item], alone: bool = False
-    ) -> list[Result]:
-        control, outer = self._runner.control, current_check()
-
-        def check() -> None:
-            control.check()
-            outer()
-
-        def checked(item: Item) -> Result:
-            with stoppable(check):
-                check()
-                return work(item)
-
-        threads = 1 if alone else min(self._runner.options.threads, len(items))
-        return in_threads(checked, items, threads, on_interrupt=control.stop)
-
-    def _timed(self, work: Callable[[], Result]) -> Result:
-        started = time.perf_counter()
-        try:
-            return work()
-        finally:
-            self._seconds += time.perf_counter() - started
+            arrays = list(map(conform, batch.columns, types))
+            yield self._reader.rows(arrays, np.full(len(batch), number))
 
     def _report(self, held: HeldTable) -> None:
         source, notes = self._source, [describe_search(self._search)]
@@ -360,29 +256,5 @@ class _Searcher:
             notes.append(f"Queries: {len(self._asked.rows):,}, in batches: {self._batches:,}.")
         title = self._stages.next_title("top-k search")
         report = StageReport(title, source.scan, {source.scan: source.described}, notes)
-        report.rows, report.seconds = len(held.rows), self._seconds
+        report.rows, report.seconds = len(held.rows), self._reader.seconds
         self._runner.record(report)
-
-
-def _has_tests(plan: Node, but: Sequence[Node]) -> bool:
-    """Whether the plan may drop rows of some parts, or pairs of them."""
-    if plan in but:
-        return False
-    if isinstance(plan, Join):
-        return plan.condition != TRUE or plan.inputs != tuple(but)
-    return isinstance(plan, Filter) or any(_has_tests(source, but) for source in plan.inputs)
-
-
-def _unsorted(plan: Node) -> Node:
-    """A repeatable plan without its sorts, none of which a limit depends on."""
-    return transform_plan(plan, lambda node: node.input if isinstance(node, Sort) else node)
-
-
-def _rebuilt(node: Node, swaps: Mapping[Node, Node], extra: Sequence[Column] = ()) -> Node:
-    """The plan with some parts swapped, and with their `extra` columns passed up."""
-    if node in swaps:
-        return swaps[node]
-    node = map_inputs(node, lambda source: _rebuilt(source, swaps, extra))
-    if isinstance(node, Project) and (more := [c for c in extra if c in node.input.column_set]):
-        return Project(node.input, node.items + passed(more))
-    return node

@@ -24,7 +24,7 @@ from nunatak.scan.position_deletes import deleted_rows
 from nunatak.scan.table import IcebergTable
 from nunatak_sql.arrow import conform, physical_type
 from nunatak_sql.plan.expressions import TRUE, Column
-from nunatak_sql.plan.nodes import Node, Scan
+from nunatak_sql.plan.nodes import Node, Scan, scan_of
 from nunatak_sql.types import BIGINT
 
 NO_BITS: Bits = np.zeros((0, 0), np.uint8)
@@ -142,10 +142,6 @@ class HeldSource(Source):
 
     def is_at_hand(self, run: _Slice, column: Column) -> bool:
         return True
-
-
-def scan_of(table: HeldTable, columns: Sequence[Column]) -> Scan:
-    return Scan(table, tuple((column, i) for i, column in enumerate(columns)))
 
 
 def numbered(

@@ -19,7 +19,8 @@ from nunatak.session.rows.target import Destination
 from nunatak.write.edit import NewRows
 from nunatak.write.file_change import FileChange, Guard
 from nunatak_sql.bind.row_changes import bind_change
-from nunatak_sql.bind.statements import bind_constant, bind_insert, convert, position_of
+from nunatak_sql.bind.statements import bind_constant, bind_insert, position_of
+from nunatak_sql.bind.stored_values import convert
 from nunatak_sql.errors import BindError, NotSupportedError
 from nunatak_sql.parse.syntax import Syntax
 from nunatak_sql.plan.expressions import Column, Literal
