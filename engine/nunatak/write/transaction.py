@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 from nunatak.catalog.changes import assert_create
 from nunatak.catalog.lookup import (
     find_namespace,
-    find_table,
-    match_name,
     spell_new_namespace,
     visible,
 )
@@ -21,12 +19,9 @@ from nunatak.catalog.protocol import (
     Catalog,
     CatalogTable,
     CatalogView,
-    Change,
     CreateNamespace,
     DropNamespace,
-    DropTable,
     DropView,
-    LimitedCatalog,
     Namespace,
     RegisterTable,
     RenameTable,
@@ -45,31 +40,18 @@ from nunatak.write.edit import Edit, NewRows
 from nunatak.write.file_change import FileChange
 from nunatak.write.options import Resources
 from nunatak.write.pending import PendingTable, RegisteredTable
+from nunatak.write.pending_catalog import PendingCatalog
 from nunatak.write.statistics import NewStatistics
 from nunatak.write.steps import Step
 from nunatak.write.upkeep.meter import Meter
-from nunatak.write.views import PendingViews
 from nunatak_sql.errors import (
-    AccessDeniedError,
     AlreadyExistsError,
     Error,
-    NamespaceNotFoundError,
     NotSupportedError,
     OperationalError,
     ProgrammingError,
     StorageError,
-    TableNotFoundError,
-    suggestion,
 )
-
-
-@dataclass
-class _State:
-    views: PendingViews
-    ddl: list[Change] = field(default_factory=list)
-    tables: dict[TableName, PendingTable] = field(default_factory=dict)  # each one seen so far
-    dropped: list[PendingTable] = field(default_factory=list)
-    afterwards: list[Callable[[], object]] = field(default_factory=list)
 
 
 class Transaction:
@@ -83,7 +65,7 @@ class Transaction:
         self.resources = resources or Resources()
         self._catalog = catalog
         self._lock = threading.RLock()
-        self._state = _State(PendingViews(catalog))
+        self._state = PendingCatalog(catalog)
         self._cleanup = Cleanup()
 
     def __enter__(self) -> Transaction:
@@ -98,7 +80,7 @@ class Transaction:
     @property
     def has_changes(self) -> bool:
         with self._lock:
-            return bool(self._state.ddl or self._changed_tables())
+            return bool(self._state.ddl or self._state.changed_tables())
 
     def hold_files(self) -> Callable[[], None]:
         """Keep uncommitted files readable, even past the end, until the result is called."""
@@ -107,29 +89,21 @@ class Transaction:
     def list_namespaces(self, parent: Namespace = ()) -> list[Namespace]:
         """The namespaces one level below `parent`, which is spelt exactly."""
         with self._lock:
-            found = set(self._catalog.list_namespaces(parent))
-            for change in self._state.ddl:
-                if isinstance(change, CreateNamespace):
-                    found.add(change.namespace[: len(parent) + 1])
-                elif isinstance(change, DropNamespace):
-                    found.discard(change.namespace)
-            return sorted(name for name in found if name[:-1] == parent)
+            return self._state.list_namespaces(parent)
 
     def list_tables(self, namespace: Namespace) -> list[TableName]:
         """The tables in a namespace, which is spelt exactly."""
         with self._lock:
-            found = {n for n in self._catalog.list_tables(namespace) if not self._is_dropped(n)}
-            found.update(name for name in self._state.tables if name.namespace == namespace)
-            return sorted(found, key=lambda table: table.name)
+            return self._state.list_tables(namespace)
 
     def load_table(self, name: TableName) -> CatalogTable:
         with self._lock:
-            return self._table(name).view()
+            return self._state.table(name).view()
 
     def find_exactly(self, name: TableName) -> CatalogTable | CatalogView | None:
         """What has this very spelling, which takes no listing to find."""
         with self._lock:
-            table = self._exact(name)
+            table = self._state.exact(name)
             return table.view() if table else self._state.views.load(name)
 
     def create_namespace(
@@ -140,7 +114,7 @@ class Transaction:
             namespace = spell_new_namespace(self, namespace)
             if namespace in visible(self.list_namespaces, namespace[:-1]):
                 raise AlreadyExistsError(f"Schema {dotted(namespace)} already exists.")
-            self._add(CreateNamespace(namespace, dict(properties or {})))
+            self._state.add(CreateNamespace(namespace, dict(properties or {})))
 
     def drop_namespace(
         self, namespace: Namespace, cascade: bool = False, is_alone: bool = False
@@ -165,10 +139,10 @@ class Transaction:
                     "Add CASCADE to drop what is in it too."
                 )
             drops: list[Drop] = [*map(DropView, views)]
-            drops += (drop for table in tables for drop in self._drops(table))
+            drops += (drop for table in tables for drop in self._state.drops(table))
             drops += map(DropNamespace, reversed(namespaces))
             try:
-                self._add(*drops, leaving=tables)
+                self._state.add(*drops, leaving=tables)
             except NotSupportedError:
                 if not is_alone:
                     raise
@@ -185,7 +159,7 @@ class Transaction:
         """Create a table, with `rows` in it if given, and return their count."""
         with self._lock:
             state, name = self._state, self.free_name(name)
-            self._check_atomic(commit=TableCommit(name, [assert_create()], []))
+            self._state.check_atomic(commit=TableCommit(name, [assert_create()], []))
         table = PendingTable(self._stage(name, definition))
         count = 0
         try:
@@ -209,7 +183,7 @@ class Transaction:
         assert table.metadata_location is not None
         with self._lock:
             name = self.free_name(table.name)
-            self._add(RegisterTable(name, table.metadata_location))
+            self._state.add(RegisterTable(name, table.metadata_location))
             self._state.tables[name] = RegisteredTable(replace(table, name=name))
 
     def replace_table(
@@ -234,7 +208,7 @@ class Transaction:
     def editing(self, name: TableName) -> Iterator[Edit]:
         """Write files and make steps. They join the transaction if the block succeeds."""
         with self._lock:
-            table = self._changing(name)
+            table = self._state.changing(name)
             edit = table.edit(self.resources)
         try:
             yield edit  # without the lock: producing rows may take long, and may read through us
@@ -249,11 +223,11 @@ class Transaction:
     def apply(self, name: TableName, step: Step) -> None:
         """Make a step now, and again for the commit. One that fails now is not kept."""
         with self._lock:
-            self._changing(name).apply(step)
+            self._state.changing(name).apply(step)
 
     def set_statistics(self, name: TableName, statistics: NewStatistics) -> None:
         with self._lock:
-            table = self._changing(name)
+            table = self._state.changing(name)
             if statistics.snapshot.id not in table.base.metadata.snapshots:
                 raise _overtaken(name)
             table.set_statistics(statistics)
@@ -262,78 +236,70 @@ class Transaction:
         """With `purge`, the table's files are deleted once the drop is committed."""
         with self._lock:
             self.refuse_view(name)
-            name = self._name_to_drop(name)
+            name = self._state.name_to_drop(name)
             tidy = []
             if purge:
                 from nunatak.write.purge import Purge  # which readers need not load
 
                 meter = Meter(self.resources.check_interrupt)
-                tidy.append(Purge(self._catalog, self._table(name).base, meter).run)
-            self._add(*self._drops(name, purge), leaving=[name])
+                tidy.append(Purge(self._catalog, self._state.table(name).base, meter).run)
+            self._state.add(*self._state.drops(name, purge), leaving=[name])
             self._state.afterwards += tidy
 
     def rename_table(self, name: TableName, new_name: TableName) -> None:
         """Its files stay where they are."""
         with self._lock:
-            table = self._table(name)
-            name, new_name = table.name, self.free_name(new_name, besides=table.name)
+            table = self._state.table(name)
+            name, new_name = table.name, self._state.free_name(new_name, besides=table.name)
             if not table.is_new:
-                self._add(RenameTable(name, new_name, table.base.metadata.uuid))
+                self._state.add(RenameTable(name, new_name, table.base.metadata.uuid))
             table.name = new_name
             self._state.tables[new_name] = self._state.tables.pop(name)
 
     def list_views(self, namespace: Namespace) -> list[TableName]:
         """The views in a namespace, which is spelt exactly."""
         with self._lock:
-            return self._state.views.names(namespace)
+            return self._state.list_views(namespace)
 
     def find_view(self, name: TableName) -> CatalogView | None:
         with self._lock:
-            found = self._view_name(name)
-            return None if found is None else self._state.views.load(found)
+            return self._state.find_view(name)
 
     def load_view(self, name: TableName) -> CatalogView:
         if (view := self.find_view(name)) is None:
-            raise self._no_view(name)
+            raise self._state.no_view(name)
         return view
 
     def commit_view(self, commit: ViewCommit) -> None:
         """Its name is spelt exactly."""
         with self._lock:
-            self._check_atomic(commit)
+            self._state.check_atomic(commit)
             self._state.views.apply(commit)
             self._state.ddl.append(commit)
 
     def rename_view(self, name: TableName, new_name: TableName) -> None:
         with self._lock:
             view = self.load_view(name)
-            new_name = self.free_name(new_name, "view", besides=view.name)
-            self._add(RenameView(view.name, new_name))
+            new_name = self._state.free_name(new_name, "view", besides=view.name)
+            self._state.add(RenameView(view.name, new_name))
             self._state.views.rename(view, new_name)
 
     def drop_view(self, name: TableName) -> None:
         with self._lock:
-            if (found := self._view_name(name)) is None:
-                raise self._no_view(name)
-            self._add(DropView(found))
+            if (found := self._state.view_name(name)) is None:
+                raise self._state.no_view(name)
+            self._state.add(DropView(found))
             self._state.views.drop(found)
+
+    def free_name(self, name: TableName, kind: str = "table") -> TableName:
+        """The name with its namespace spelt exactly, unless it is taken."""
+        with self._lock:
+            return self._state.free_name(name, kind)
 
     def refuse_view(self, name: TableName) -> None:
         """For a statement that needs a table, and whose IF EXISTS must not excuse a view."""
         with self._lock:
-            with suppress(StorageError, NotSupportedError):
-                if self._exact(name):
-                    return
-            if view := self._view_name(name):
-                raise ProgrammingError(f"{view} is a view, not a table.")
-
-    def _find_table(self, name: TableName) -> TableName:
-        try:
-            return find_table(self, name)
-        except TableNotFoundError:
-            if view := self._view_name(name):
-                raise TableNotFoundError(f"{view} is a view, not a table.") from None
-            raise
+            self._state.refuse_view(name)
 
     def _stage(self, name: TableName, definition: TableDefinition) -> CatalogTable:
         """A new table that was then renamed has claimed a folder, though it may be empty yet."""
@@ -344,23 +310,6 @@ class Transaction:
             return staged
         location = f"{staged.metadata.location}-{str(staged.metadata.uuid)[:8]}"
         return self._catalog.stage_table(name, replace(new_table(definition), location=location))
-
-    def _view_name(self, name: TableName) -> TableName | None:
-        try:
-            namespace = find_namespace(self, name.namespace)
-        except NamespaceNotFoundError:
-            return None
-        try:
-            found = match_name(name.name, [view.name for view in self.list_views(namespace)])
-        except AccessDeniedError:
-            found = name.name if self._state.views.load(TableName(namespace, name.name)) else None
-        return None if found is None else TableName(namespace, found)
-
-    def _no_view(self, name: TableName) -> ProgrammingError:
-        with suppress(TableNotFoundError):
-            return ProgrammingError(f"{find_table(self, name)} is a table, not a view.")
-        hint = suggestion(name.name, (v.name for v in visible(self.list_views, name.namespace)))
-        return TableNotFoundError(f"View {name} does not exist.{hint}")
 
     def blame_expiry(self, error: StorageError) -> None:
         """A file that another writer has deleted meanwhile is a conflict, and worth a retry."""
@@ -375,7 +324,7 @@ class Transaction:
 
     def commit(self) -> None:
         with self._lock:
-            commit = Commit(self._catalog, self._state.ddl, self._changed_tables())
+            commit = Commit(self._catalog, self._state.ddl, self._state.changed_tables())
             is_needed, state = self.has_changes, self._state
             try:
                 if is_needed:
@@ -394,98 +343,11 @@ class Transaction:
             self._end(keep_changes=False)
 
     def _end(self, *, keep_changes: bool) -> None:
-        state, self._state = self._state, _State(PendingViews(self._catalog))
+        state, self._state = self._state, PendingCatalog(self._catalog)
         for table in state.tables.values():
             self._cleanup.add(partial(table.release, keep_changes=keep_changes))
         for table in state.dropped:
             self._cleanup.add(partial(table.release, keep_changes=False))
-
-    def _changed_tables(self) -> list[PendingTable]:
-        return [table for table in self._state.tables.values() if table.has_changes]
-
-    def _is_dropped(self, name: TableName) -> bool:
-        leaving = (each for each in self._state.ddl if isinstance(each, DropTable | RenameTable))
-        return any(each.name == name for each in leaving)
-
-    def _exact(self, name: TableName) -> PendingTable | None:
-        tables = self._state.tables
-        if name not in tables and not self._is_dropped(name):
-            with suppress(TableNotFoundError):
-                tables[name] = PendingTable(self._catalog.load_table(name))
-        return tables.get(name)
-
-    def _table(self, name: TableName) -> PendingTable:
-        """The exact spelling needs no listing."""
-        tables = self._state.tables
-        if not self._exact(name) and (name := self._find_table(name)) not in tables:
-            tables[name] = PendingTable(self._catalog.load_table(name))
-        return tables[name]
-
-    def _changing(self, name: TableName) -> PendingTable:
-        table = self._table(name)
-        if not table.has_changes:
-            self._check_atomic(commit=TableCommit(table.name, [], []))
-        return table
-
-    def _add(self, *changes: Change, leaving: Collection[TableName] = ()) -> None:
-        """Add changes to names, with which the tables in `leaving` are dropped."""
-        self._check_atomic(*changes, leaving=leaving)
-        state = self._state
-        state.ddl += changes
-        state.dropped += [state.tables.pop(name) for name in leaving if name in state.tables]
-
-    def _check_atomic(
-        self, *ddl: Change, commit: TableCommit | None = None, leaving: Collection[TableName] = ()
-    ) -> None:
-        """Refuse now, before any file is written, what the commit would be refused for."""
-        if isinstance(self._catalog, LimitedCatalog):
-            commits = [
-                TableCommit(table.name, [assert_create()] if table.is_new else [], [])
-                for table in self._changed_tables()
-                if table.name not in leaving
-            ]
-            if changes := [*self._state.ddl, *ddl, *commits, *filter(None, [commit])]:
-                self._catalog.check_atomic(changes)
-
-    def free_name(
-        self, name: TableName, kind: str = "table", besides: TableName | None = None
-    ) -> TableName:
-        """The name with its namespace spelt exactly. What is `besides` may change its case."""
-        if not name.name:
-            raise ProgrammingError(f"A {kind} needs a name.")
-        try:
-            namespace = find_namespace(self, name.namespace)
-        except NamespaceNotFoundError as error:
-            raise NamespaceNotFoundError(f"Cannot create {kind} {name}. {error}") from None
-        for noun, listed in (("Table", self.list_tables), ("View", self.list_views)):
-            for existing in self._listed(listed, TableName(namespace, name.name), noun):
-                is_respelt = existing == besides and existing.name != name.name
-                if existing.name.lower() == name.name.lower() and not is_respelt:
-                    raise AlreadyExistsError(f"{noun} {existing} already exists.")
-        return TableName(namespace, name.name)
-
-    def _listed(
-        self, listing: Callable[[Namespace], list[TableName]], name: TableName, noun: str
-    ) -> list[TableName]:
-        """Where listing is forbidden, only the name itself can be looked for."""
-        try:
-            return listing(name.namespace)
-        except AccessDeniedError:
-            load = self._exact if noun == "Table" else self._state.views.load
-            return [name] if load(name) else []
-
-    def _name_to_drop(self, name: TableName) -> TableName:
-        with suppress(StorageError, NotSupportedError):  # an unreadable table can be dropped too
-            if self._exact(name):
-                return name
-        return find_table(self, name)
-
-    def _drops(self, name: TableName, purge: bool = False) -> list[DropTable]:
-        """What the catalog must do to drop the table: nothing, if it has yet to hear of it."""
-        with suppress(StorageError, NotSupportedError):
-            table = self._table(name)
-            return [] if table.is_new else [DropTable(name, table.base.metadata.uuid, purge)]
-        return [DropTable(name)]
 
 
 def _append(edit: Edit, rows: NewRows, branch: str) -> int:
