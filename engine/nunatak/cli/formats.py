@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
+from nunatak.drawing.wording import count
 from nunatak.files import text_writers
 from nunatak.files.text import as_text, is_number
 from nunatak.terminal import printable
@@ -37,11 +38,11 @@ def write_table(reader: pa.RecordBatchReader, output: BinaryIO) -> None:
 
     write_line(header)
     output.write(f"{'─┼─'.join('─' * width for width in widths)}\n".encode())
-    count = 0
+    written = 0
     for row in chain(first, rows):
         write_line(row)
-        count += 1
-    output.write(f"({count:,} row{'s' * (count != 1)})\n".encode())
+        written += 1
+    output.write(f"({count(written, 'row')})\n".encode())
 
 
 def _display_rows(reader: pa.RecordBatchReader) -> Iterator[list[str]]:

@@ -111,10 +111,12 @@ def sql(
       echo "FROM t" | nunatak sql lake --format json
       nunatak sql --catalog prod "SHOW SCHEMAS"
     """
+    from nunatak.session.targets import names_a_catalog
+
     if escape_formulas and format_name != "csv":
         raise click.UsageError("--escape-formulas goes with --format csv.")
     options["properties"] = _properties(pairs)
-    if not _says_where(options):
+    if not names_a_catalog(options["catalog"], options["properties"]):
         if target is None:
             raise click.UsageError("Missing argument 'TARGET'.")
     elif text is None and not re.match(r"[\w+]+://", target or ""):
@@ -164,6 +166,7 @@ def shell(target: str | None, escape_formulas: bool, pairs: Sequence[str], **opt
     """
     from nunatak.cli.scripts import lines_of
     from nunatak.cli.shell import Shell
+    from nunatak.session.targets import is_temporary
 
     options["properties"] = _properties(pairs)
     is_typed = sys.stdin.isatty()
@@ -174,7 +177,7 @@ def shell(target: str | None, escape_formulas: bool, pairs: Sequence[str], **opt
         if is_typed:
             from nunatak.cli.prompt import converse
 
-            converse(runner, is_temporary=target is None and not _says_where(options))
+            converse(runner, is_temporary(target, options["catalog"], options["properties"]))
         elif not runner.run(lines_of(sys.stdin.buffer)):
             sys.exit(_EXIT_INTERRUPTED if runner.was_interrupted else 1)
         _require_commit(connection)
@@ -184,10 +187,6 @@ def _properties(pairs: Sequence[str]) -> dict[str, str]:
     if not all("=" in pair for pair in pairs):
         raise click.UsageError("--property takes KEY=VALUE.")
     return dict(pair.split("=", 1) for pair in pairs)
-
-
-def _says_where(options: dict[str, Any]) -> bool:
-    return options["catalog"] is not None or bool(options["properties"].keys() & {"type", "uri"})
 
 
 def _require_commit(connection: Connection) -> None:

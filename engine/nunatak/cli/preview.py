@@ -12,6 +12,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from nunatak.drawing.wording import count
 from nunatak.files.text import as_text, is_number
 from nunatak.session.outcome import Outcome
 from nunatak.terminal import printable
@@ -35,12 +36,12 @@ class _Column(NamedTuple):
 
 def preview(outcome: Outcome, max_rows: int, width: int) -> Group:
     """Stops the query once it is known that there are more than `max_rows` rows."""
-    batches, count = [], 0
+    batches, rows = [], 0
     with closing(outcome):
         for batch in outcome:
-            batches.append(batch.slice(0, max_rows - count))
-            count += batch.num_rows
-            if count > max_rows:
+            batches.append(batch.slice(0, max_rows - rows))
+            rows += batch.num_rows
+            if rows > max_rows:
                 break
     columns = [
         _Column(
@@ -52,9 +53,9 @@ def preview(outcome: Outcome, max_rows: int, width: int) -> Group:
         for position, (field, type) in enumerate(zip(outcome.schema, outcome.types, strict=True))
     ]
     widths = _fit(columns, width)
-    notes = [f"{count:,} row{'s' * (count != 1)}"]
-    if count > max_rows:
-        notes = [f"First {max_rows:,} row{'s' * (max_rows != 1)} (.maxrows shows more)"]
+    notes = [count(rows, "row")]
+    if rows > max_rows:
+        notes = [f"First {count(max_rows, 'row')} (.maxrows shows more)"]
     if len(widths) < len(columns):
         notes.append(f"{len(widths)} of {len(columns):,} columns (.mode line shows all)")
     return Group(_table(columns, widths), Text(", ".join(notes), "dim"))

@@ -16,6 +16,7 @@ from nunatak.cli.formats import WRITERS, write_csv, write_lines
 from nunatak.cli.preview import preview
 from nunatak.cli.scripts import Entry, Splitter, lines_of
 from nunatak.connection import Connection
+from nunatak.drawing.wording import count
 from nunatak.session.outcome import Outcome
 from nunatak.terminal import printable
 from nunatak.typed_sql import marked
@@ -136,7 +137,7 @@ class Shell:
             seconds = time.perf_counter() - started
         if display.timer:
             read, total = outcome.metrics.files_read, outcome.metrics.files_total
-            files = f", {read:,} of {total:,} file{'s' * (total != 1)} read" if total else ""
+            files = f", {read:,} of {count(total, 'file')} read" if total else ""
             self.say(f"{seconds:.3f} s{files}", "dim")
 
     def _show(self, outcome: Outcome) -> None:
@@ -145,7 +146,7 @@ class Shell:
             self._write(str(outcome.explanation))
         elif not outcome.has_rows:
             if (written := outcome.written) is not None:
-                self.say(f"{written:,} row{'s' * (written != 1)} changed")
+                self.say(f"{count(written, 'row')} changed")
         elif mode == "csv":
             write_csv(outcome.reader(), output, self._escape_formulas)
         else:

@@ -32,10 +32,14 @@ def as_location(value: object, what: str) -> str:
     return location if local is None else os.path.abspath(os.path.expanduser(local))
 
 
+def names_a_catalog(catalog: object, properties: Mapping[str, object]) -> bool:
+    """Whether these options of `connect` need no target."""
+    return catalog is not None or bool(properties.keys() & {"type", "uri"})
+
+
 def is_temporary(target: object, catalog: object, properties: Mapping[str, object]) -> bool:
     """Whether `connect` would make a folder of its own."""
-    is_named = catalog is not None or properties.keys() & {"type", "uri"}
-    return target == ":memory:" or (target is None and not is_named)
+    return target == ":memory:" or (target is None and not names_a_catalog(catalog, properties))
 
 
 def find_target(target: object, catalog: object, properties: object, read_only: bool) -> Target:
@@ -44,7 +48,7 @@ def find_target(target: object, catalog: object, properties: object, read_only: 
     if is_uri(target):
         if given.setdefault("uri", str(target)) != target:
             raise ProgrammingError("The target and the property 'uri' differ. Give only one.")
-    elif target is not None or (catalog is None and not given.keys() & {"type", "uri"}):
+    elif target is not None or not names_a_catalog(catalog, given):
         if catalog is not None:
             raise ProgrammingError("Pass a folder or the name of a catalog, not both.")
         return Target(FOLDER, given, _folder(target, given, read_only))

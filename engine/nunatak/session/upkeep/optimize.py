@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nunatak.catalog.protocol import CatalogTable
+from nunatak.drawing.wording import count
 from nunatak.iceberg.metadata import TableMetadata
 from nunatak.session.context import StatementContext
 from nunatak.session.outcome import Outcome, listing
@@ -63,7 +64,7 @@ class _Job:
         selector = replace(selector_for(self._table.metadata), rewrite_all=is_ordered)
         inventory, groups = self._rewriter.choose_data(selector)
         files = [file for group in groups for file in group]
-        chosen = f"{_count(len(files), 'data file')} ({size_of(files):,} bytes)"
+        chosen = f"{count(len(files), 'data file')} ({size_of(files):,} bytes)"
         spent = inventory.dangling(files)
         if self._dry_run:
             yield from [f"would rewrite {chosen}"] if files else ()
@@ -72,16 +73,16 @@ class _Job:
             yield from [f"rewrote {chosen} as {len(change.added)}"] if files else ()
         if spent:
             verb = "would drop" if self._dry_run else "dropped"
-            yield f"{verb} {_count(len(spent), 'delete file')}"
+            yield f"{verb} {count(len(spent), 'delete file')}"
 
     def deletes(self) -> Iterator[str]:
         if self._dry_run:
             inventory = Inventory(self._table)
             plan = plan_deletes(inventory, self._rewriter.wanted(inventory), 1, rewrite_all=False)
             if plan.files:
-                yield f"would rewrite {_count(len(plan.removed), 'delete file')}"
+                yield f"would rewrite {count(len(plan.removed), 'delete file')}"
         elif not (change := self._rewriter.deletes(1, rewrite_all=False)).is_empty:
-            before = _count(len(change.removed_deletes), "delete file")
+            before = count(len(change.removed_deletes), "delete file")
             yield f"rewrote {before} as {len(change.deletes.entries)}"
 
     def manifests(self) -> Iterator[str]:
@@ -89,11 +90,11 @@ class _Job:
         writable = [id for id, s in specs.items() if all(f.transform.is_known for f in s.fields)]
         if self._dry_run:
             if kinds := plan_manifests(self._table, writable, to_fewer=True):
-                yield f"would rewrite {_count(sum(map(len, kinds)), 'manifest')}"
+                yield f"would rewrite {count(sum(map(len, kinds)), 'manifest')}"
             return
         before, after = self._rewriter.manifests(writable, to_fewer=True)
         if before:
-            yield f"rewrote {_count(before, 'manifest')} as {after}"
+            yield f"rewrote {count(before, 'manifest')} as {after}"
 
     def orphans(self) -> Iterator[str]:
         """Only counted: no retention says that a file which the table never had may go."""
@@ -102,7 +103,7 @@ class _Job:
             return
         search = Search(table, None, self._now_ms - DEFAULT_AGE_MS, self._context.meter)
         if found := remove_orphans(self._context, table, search, dry_run=True):
-            yield f"found {_count(len(found), 'file')}; call remove_orphan_files to delete them"
+            yield f"found {count(len(found), 'file')}; call remove_orphan_files to delete them"
 
     def snapshots(self) -> Iterator[str]:
         if not may_delete_files(table := self._table):
@@ -112,10 +113,6 @@ class _Job:
         deleted = expire(self._context, table, expiry, self._dry_run)
         if expiry.snapshot_ids or expiry.refs:
             verb = "would expire" if self._dry_run else "expired"
-            yield f"{verb} {_count(len(expiry.snapshot_ids), 'snapshot')}"
-            yield from [_count(len(expiry.refs), "ref")] if expiry.refs else ()
-            yield _count(len(deleted), "file")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+            yield f"{verb} {count(len(expiry.snapshot_ids), 'snapshot')}"
+            yield from [count(len(expiry.refs), "ref")] if expiry.refs else ()
+            yield count(len(deleted), "file")
