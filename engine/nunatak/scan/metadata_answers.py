@@ -11,12 +11,14 @@ import pyarrow as pa
 from nunatak.iceberg.arrays import Integers, Mask
 from nunatak.iceberg.metadata import ENGINE_NAME
 from nunatak.scan.delete_index import DeleteIndex
+from nunatak.scan.description import DeleteKind
 from nunatak.scan.extremes import Candidates, find_extreme
 from nunatak.scan.planning import Selection, describe, prune
 from nunatak.scan.pruning import keys
 from nunatak.scan.pruning.evidence import UNKNOWN_COUNT
 from nunatak.scan.pruning.witnesses import FileGroup
 from nunatak.scan.table import IcebergTable
+from nunatak.storage.paths import bare_path
 from nunatak_sql.plan.expressions import (
     TRUE,
     AggregateCall,
@@ -155,10 +157,24 @@ def _survey(selection: Selection, deletes: DeleteIndex) -> _Files:
     counted[selection.positions] = UNKNOWN_COUNT
     counted[positions] = group.rows[positions]
     if deletes.size:
+        positions = positions[_may_have_deletes(group, deletes)[positions]]
         whole = Selection(group, positions, np.ones(len(positions), np.bool_))
         live = (file.live_rows for file in describe(whole, deletes))
         counted[positions] = [UNKNOWN_COUNT if rows is None else rows for rows in live]
     return _Files(group, counted)
+
+
+def _may_have_deletes(group: FileGroup, deletes: DeleteIndex) -> Mask:
+    """A vector names its file, whose path must then end alike. That spares asking of each file."""
+    vectors = [delete for delete in deletes.deletes if delete.kind is DeleteKind.VECTOR]
+    named = [bare_path(vector.referenced_data_file or "") for vector in vectors]
+    if len(vectors) < deletes.size or not all(named):
+        return np.ones(len(group), np.bool_)
+    import pyarrow.compute as pc
+
+    start = -min(map(len, named))
+    ends = pc.utf8_slice_codeunits(group.entries["file_path"], start)
+    return np.asarray(pc.is_in(ends, pa.array([path[start:] for path in named], ends.type)))
 
 
 def _answer(
