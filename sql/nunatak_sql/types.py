@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from enum import Enum, auto
 
 from nunatak_sql.records import record
@@ -74,6 +75,8 @@ class SqlType:
     names: tuple[str, ...] = ()  # of a struct's fields
     crs: str | None = None  # of a spatial type; None is OGC:CRS84
     edges: str | None = None  # of a GEOGRAPHY; None is spherical
+    is_file: bool = False  # a FILE is a STRUCT with fixed fields, and without equality or order
+    origin: str | None = None  # of a FILE: the location of the table that its URIs are relative to
 
     @property
     def is_integer(self) -> bool:
@@ -119,6 +122,16 @@ class SqlType:
         return self.kind is Kind.VARIANT
 
     @property
+    def holds_file(self) -> bool:
+        return self.is_file or (bool(self.children) and any(c.holds_file for c in self.children))
+
+    def with_files(self, file: SqlType) -> SqlType:
+        """The type with `file` in the place of each FILE in it."""
+        if self.is_file or not self.holds_file:
+            return file if self.is_file else self
+        return replace(self, children=tuple(child.with_files(file) for child in self.children))
+
+    @property
     def element(self) -> SqlType:
         return self.children[0]
 
@@ -132,6 +145,8 @@ class SqlType:
                 return f"{self.element}[{self.length}]"
             case Kind.MAP:
                 return f"MAP({self.children[0]}, {self.children[1]})"
+            case Kind.STRUCT if self.is_file:
+                return "FILE"
             case Kind.STRUCT:
                 pairs = zip(self.names, self.children, strict=True)
                 return f"STRUCT({', '.join(f'{quote_name(n)} {t}' for n, t in pairs)})"
@@ -207,3 +222,12 @@ JSON = SqlType(Kind.JSON)
 VARIANT = SqlType(Kind.VARIANT)
 GEOMETRY = SqlType(Kind.GEOMETRY)
 GEOGRAPHY = SqlType(Kind.GEOGRAPHY)
+FILE_STRUCT = struct_of(
+    ("uri", VARCHAR),
+    ("offset", BIGINT),
+    ("size", BIGINT),
+    ("content_type", VARCHAR),
+    ("checksum", VARCHAR),
+    ("inline", BLOB),
+)
+FILE = replace(FILE_STRUCT, is_file=True)

@@ -49,6 +49,8 @@ _WIDENED = {
 
 def to_sql_type(type: IcebergType) -> SqlType:
     match type:
+        case StructType(is_file=True):
+            return sql.FILE
         case StructType(fields):
             return sql.struct_of(*((f.name, to_sql_type(f.type)) for f in fields))
         case ListType(element, length) if length:
@@ -66,6 +68,8 @@ def to_sql_type(type: IcebergType) -> SqlType:
 
 def from_sql_type(type: SqlType, ids: Iterator[int]) -> IcebergType:
     """The type that stores a SQL type. Fields inside it take their ids from `ids`."""
+    if type.is_file:
+        raise NotSupportedError("A FILE takes seven ids in a row, so only a new field can be one.")
     if type.kind is Kind.STRUCT:
         return StructType(fields_from_sql(type.names, type.children, ids))
     if type.is_list:
@@ -74,6 +78,8 @@ def from_sql_type(type: SqlType, ids: Iterator[int]) -> IcebergType:
             return ListType(Field(element.id, element.name, element.type, True), type.length)
         return ListType(element)
     if type.kind is Kind.MAP:
+        if type.children[0].holds_file:
+            raise NotSupportedError("A FILE has no equality, so it cannot be the key of a map.")
         key, value = fields_from_sql(("key", "value"), type.children, ids)
         return MapType(Field(key.id, key.name, key.type, required=True), value)
     if type.kind is Kind.DECIMAL:
@@ -91,9 +97,13 @@ def fields_from_sql(
     names: Sequence[str], sql_types: Sequence[SqlType], ids: Iterator[int]
 ) -> tuple[Field, ...]:
     """Optional fields, numbered as catalogs do: these first, then what is inside each."""
-    own = [next(ids) for _ in names]
+    own = []
+    for type in sql_types:
+        own.append(next(ids))
+        for _ in type.children if type.is_file else ():  # their ids follow the file's own
+            next(ids)
     return tuple(
-        Field(id, name, from_sql_type(type, ids))
+        Field(id, name, types.file_type(id) if type.is_file else from_sql_type(type, ids))
         for id, name, type in zip(own, names, sql_types, strict=True)
     )
 

@@ -57,9 +57,9 @@ def with_projjson(schema: Schema, properties: Mapping[str, str]) -> Schema:
             return field
         if isinstance(type, ListType):
             return replace(field, type=replace(type, element=parts[0]))
-        return replace(
-            field, type=StructType(parts) if isinstance(type, StructType) else MapType(*parts)
-        )
+        if isinstance(type, StructType):
+            return replace(field, type=replace(type, fields=parts))
+        return replace(field, type=MapType(*parts))
 
     fields = tuple(map(resolved, schema.fields))
     return schema if fields == schema.fields else replace(schema, fields=fields)

@@ -107,7 +107,7 @@ def all_optional(fields: Sequence[Field]) -> tuple[Field, ...]:
     for field in fields:
         type = field.type
         if isinstance(type, StructType):
-            type = StructType(all_optional(type.fields))
+            type = replace(type, fields=all_optional(type.fields))
         elif isinstance(type, ListType):
             type = replace(type, element=all_optional(type.fields)[0])
         elif isinstance(type, MapType):

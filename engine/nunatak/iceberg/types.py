@@ -56,7 +56,11 @@ class Field:
 @record(slots=True)
 class StructType:
     fields: tuple[Field, ...]
-    name = "struct"
+    is_file: bool = False  # the File type, whose fields are implied: see `file_type`
+
+    @property
+    def name(self) -> str:
+        return "file" if self.is_file else "struct"
 
 
 @record(slots=True)
@@ -115,6 +119,14 @@ TICKS_PER_DAY = {
 _SINCE_V3 = {"timestamp_ns", "timestamptz_ns", "unknown", "variant", "geometry", "geography"}
 _PLAIN = {"boolean", "int", "long", "time", "string", "uuid", "binary"}
 _PLAIN |= {*FLOATING, *TICKS_PER_DAY, *_SINCE_V3}
+_FILE_FIELDS = {
+    "uri": STRING,
+    "offset": LONG,
+    "size": LONG,
+    "content_type": STRING,
+    "checksum": STRING,
+    "inline": BINARY,
+}
 _DEFAULT_CRS = "OGC:CRS84"
 _DEFAULT_EDGES = "spherical"
 _EDGES = "spherical|vincenty|thomas|andoyer|karney"
@@ -128,14 +140,19 @@ def fixed(length: int) -> Primitive:
     return Primitive("fixed", length=length)
 
 
+def file_type(field_id: int) -> StructType:
+    """The type of the field with this id. Its own fields take the next six."""
+    parts = enumerate(_FILE_FIELDS.items(), field_id + 1)
+    return StructType(tuple(Field(id, name, type) for id, (name, type) in parts), is_file=True)
+
+
 def least_format_version(type: IcebergType) -> int:
     """The first format version that has the type and everything inside it."""
     has_default = any(
         f.initial_default is not None or f.write_default is not None for f in type.fields
     )
-    if type.name in _SINCE_V3 or has_default:
-        return 3
-    return max((least_format_version(f.type) for f in type.fields), default=1)
+    own = 4 if type.name == "file" else 3 if type.name in _SINCE_V3 or has_default else 1
+    return max([own, *(least_format_version(f.type) for f in type.fields)])
 
 
 def type_from_json(json: str | Json) -> IcebergType:
@@ -156,6 +173,8 @@ def type_to_json(type: IcebergType) -> Any:
     if isinstance(type, Primitive):
         return str(type)
     if isinstance(type, StructType):
+        if type.is_file:
+            return type.name
         return {"type": "struct", "fields": [_field_to_json(f) for f in type.fields]}
     json: dict[str, Any] = {"type": type.name}
     roles = ("element",) if isinstance(type, ListType) else ("key", "value")
@@ -201,7 +220,7 @@ def _field_from_json(json: Json) -> Field:
     return Field(
         expect(json, "id", int),
         expect(json, "name", str),
-        type_from_json(json["type"]),
+        _type_of(expect(json, "id", int), json["type"]),
         expect(json, "required", bool),
         json.get("doc"),
         json.get("initial-default"),
@@ -210,7 +229,12 @@ def _field_from_json(json: Json) -> Field:
 
 
 def _part_from_json(json: Json, role: str, required: Any) -> Field:
-    return Field(expect(json, f"{role}-id", int), role, type_from_json(json[role]), bool(required))
+    id = expect(json, f"{role}-id", int)
+    return Field(id, role, _type_of(id, json[role]), bool(required))
+
+
+def _type_of(field_id: int, json: str | Json) -> IcebergType:
+    return file_type(field_id) if json == "file" else type_from_json(json)
 
 
 def _field_to_json(field: Field) -> Json:

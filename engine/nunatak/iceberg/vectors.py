@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from nunatak.iceberg.schema import Schema
-from nunatak.iceberg.types import FLOATING, Field, ListType, MapType, Primitive, StructType
+from nunatak.iceberg.types import FLOATING, Field, ListType, MapType, Primitive
 
 LENGTH_PREFIX = "nunatak.vector-length."
 _ELEMENTS = ("float", "double", "int", "long")
@@ -56,7 +56,7 @@ def _with_lengths(fields: Sequence[Field], length_of: Callable[[Field], int]) ->
             if isinstance(type, ListType):
                 type = ListType(parts[0], length_of(field))
             else:
-                type = StructType(parts) if isinstance(type, StructType) else MapType(*parts)
+                type = MapType(*parts) if isinstance(type, MapType) else replace(type, fields=parts)
         result.append(replace(field, type=type))
     return tuple(result)
 

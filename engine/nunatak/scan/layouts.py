@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
@@ -30,6 +31,9 @@ from nunatak_sql.records import record
 File = DataFile | DeleteFile
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# In Thrift, member 19 of the union of logical types, which is an empty struct.
+_FILE_ANNOTATION = re.compile(rb"\x0c\x26\x00\x00")
 
 _ID_KEYS = (FIELD_ID_KEY, b"iceberg.id")
 _IO_THREADS = 16
@@ -192,8 +196,20 @@ def _read_footer(storage: Storage, file: File, path: str) -> Footer:
 
 def parquet_reader(source: Any) -> ParquetReader:
     reader = ParquetReader()
-    reader.open(source, coerce_int96_timestamp_unit="us", arrow_extensions_enabled=False)
+    try:
+        reader.open(source, coerce_int96_timestamp_unit="us", arrow_extensions_enabled=False)
+    except (OSError, pa.ArrowException) as error:
+        if "group node" in str(error) and _FILE_ANNOTATION.search(_footer_bytes(source)):
+            raise NotSupportedError("Parquet's annotation FILE is not supported.") from error
+        raise
     return reader
+
+
+def _footer_bytes(source: Any) -> bytes:
+    source.seek(-8, os.SEEK_END)
+    length = int.from_bytes(source.read(4), "little")
+    source.seek(-8 - length, os.SEEK_END)
+    return bytes(source.read(length))
 
 
 def _parquet_footer(source: Any, remote_size: int) -> Footer:

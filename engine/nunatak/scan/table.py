@@ -19,6 +19,7 @@ from nunatak.iceberg.manifest_list import read_manifest_list
 from nunatak.iceberg.metadata import MAIN, Snapshot, TableMetadata, read_metadata
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.types import Field, StructType
+from nunatak.iceberg.v4.paths import with_scheme
 from nunatak.scan import statistics
 from nunatak.scan.description import ScanPlan
 from nunatak.scan.snapshot_files import SnapshotFiles
@@ -26,6 +27,7 @@ from nunatak.scan.variants.fields import path_field
 from nunatak.storage import Storage
 from nunatak_sql.errors import SnapshotNotFoundError, StorageError, suggestion
 from nunatak_sql.tables import ColumnStatistics, EstimatedTable, PathTable, TableColumn, VariantPath
+from nunatak_sql.types import FILE
 
 
 class IcebergTable(EstimatedTable, PathTable):
@@ -181,7 +183,19 @@ class IcebergTable(EstimatedTable, PathTable):
 
     @cached_property
     def _layout(self) -> tuple[Sequence[Field], Sequence[TableColumn]]:
-        return _lay_out(self.schema, self.metadata.unified_partition_type(self.schema))
+        fields, columns = _lay_out(self.schema, self.metadata.unified_partition_type(self.schema))
+        if self.file_origin is None:
+            return fields, columns
+        file = replace(FILE, origin=self.file_origin)
+        return fields, [replace(column, type=column.type.with_files(file)) for column in columns]
+
+    @cached_property
+    def file_origin(self) -> str | None:
+        """What the URIs in its FILE columns are relative to; None if it has no such column."""
+        if not any(path[-1].type.name == "file" for path in self.schema.paths.values()):
+            return None
+        location = self.metadata.location
+        return with_scheme(self.storage.resolve(location) if self.storage.move else location)
 
     def _at(self, snapshot_id: int, current_schema: bool = False) -> IcebergTable:
         metadata = self.metadata

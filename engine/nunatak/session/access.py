@@ -25,6 +25,12 @@ def require_inside(location: str, what: str, catalogs: Iterable[Attached]) -> No
         raise refusal(f"{what} outside the catalog ({shown_location(location)})")
 
 
+def require_within(tables: Iterable[str], location: str) -> None:
+    """For the object of a FILE. A catalog's folder also holds its database, so that is too wide."""
+    if not any(_is_inside(location, table) for table in tables):
+        raise refusal(f"A FILE outside its table's location ({shown_location(location)})")
+
+
 def require_harmless(key: str, value: str, catalog: Attached) -> None:
     """For a property of a table, a view or a schema."""
     if _STEERING_KEY.search(key):

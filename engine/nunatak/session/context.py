@@ -35,6 +35,7 @@ from nunatak_sql.errors import (
     ProgrammingError,
 )
 from nunatak_sql.functions.resolve import resolve_user
+from nunatak_sql.optimize.check_files import FILE_READ
 from nunatak_sql.parse.script import parse_query, tokenize
 from nunatak_sql.plan.expressions import Expr, Literal
 from nunatak_sql.plan.nodes import Query
@@ -43,6 +44,8 @@ from nunatak_sql.tables import Table
 
 if TYPE_CHECKING:
     from nunatak.execution.distribution import Sink
+    from nunatak.session.file_reads import FileReads
+    from nunatak.storage import Storage
 
 
 class StatementContext:
@@ -72,6 +75,8 @@ class StatementContext:
         self._past: dict[tuple[IcebergTable, AsOf], IcebergTable] = {}
         self._changes: list[OwnStream] = []
         self._file_tables: dict[str, Table] = {}
+        self._file_origins: dict[str, Storage] = {}
+        self._file_reads: FileReads | None = None
         self.pipes = activity.pipes
 
     @property
@@ -166,6 +171,7 @@ class StatementContext:
             table = self._current[key]
         else:
             table = self._current[key] = self._finder.find(self, key)
+        self.note_files(table)
         if as_of is None:
             return table
         if isinstance(table, MetadataTable) and table.kind in VERSIONED:
@@ -176,7 +182,13 @@ class StatementContext:
             raise BindError(f'"{table.name}" is not an Iceberg table, so it has no other versions.')
         if (table, as_of) not in self._past:
             self._past[table, as_of] = _travel(table, as_of)
+        self.note_files(self._past[table, as_of])
         return self._past[table, as_of]
+
+    def note_files(self, table: Table | View) -> None:
+        """Keep the way to the objects that the table's FILE values name."""
+        if isinstance(table, IcebergTable) and table.file_origin:
+            self._file_origins[table.file_origin] = table.storage
 
     def changes(
         self, name: Sequence[str], start: AsOf | None, end: AsOf | None, names: Names | None = None
@@ -197,6 +209,7 @@ class StatementContext:
         key = repr((function, locations, options))
         if key not in self._file_tables:
             self._file_tables[key] = file_table(self, function, locations, options)
+            self.note_files(self._file_tables[key])
         return self._file_tables[key]
 
     @property
@@ -222,6 +235,8 @@ class StatementContext:
             return resolve_user(function, args)
         if name == "current_setting":
             return self._setting(args)
+        if name == FILE_READ:
+            return self._file_read(args)
         if name in CLOCK_FUNCTIONS:
             value = Literal(self.scope.now, types.TIMESTAMPTZ)
         elif name in CATALOG_FUNCTIONS:
@@ -233,6 +248,13 @@ class StatementContext:
         if args:
             raise BindError(f'"{name}" takes no arguments.')
         return value
+
+    def _file_read(self, args: Sequence[Expr]) -> Expr:
+        from nunatak.session.file_reads import FileReads
+
+        if self._file_reads is None:
+            self._file_reads = FileReads(self.state.storage, self.settings.enable_external_access)
+        return self._file_reads.bind(args, self._file_origins)
 
     def _setting(self, args: Sequence[Expr]) -> Literal:
         match args:

@@ -18,6 +18,7 @@ from nunatak.storage.native import NativeStore
 from nunatak.storage.properties import laid_over, scope_of
 from nunatak.storage.remote import MissingFileError, Remote, cut_off
 from nunatak.storage.secrets import shown_location
+from nunatak.storage.stores.base import Listed
 from nunatak.storage.streams import Download, Upload
 from nunatak.storage.tree import FolderEntry, ListedTree, Tree
 from nunatak_sql.errors import StorageError
@@ -150,6 +151,17 @@ class Storage:
     def size(self, location: str) -> int:
         with self._translating("read", location) as (remote, path):
             return remote.stat(path).size if remote else os.path.getsize(path)
+
+    def stat_many(self, locations: Sequence[str]) -> Sequence[Listed]:
+        """Each file's size and, if its store has them, its entity tag. Requests go together."""
+
+        def describe(location: str) -> Listed:
+            with self._translating("read", location) as (remote, path):
+                return remote.stat(path) if remote else Listed("", os.path.getsize(path))
+
+        if all(map(self.local_path, locations)):
+            return list(map(describe, locations))
+        return self._remote.together([partial(describe, location) for location in locations])
 
     def version(self, location: str) -> tuple[int, ...] | None:
         """A value that changes when a local file is replaced; None for other stores."""

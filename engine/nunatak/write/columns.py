@@ -96,6 +96,8 @@ class StoredColumns:
         mask = column.is_null() if masked else None
         if isinstance(type, StructType):
             children = self._children(column.flatten(), type.fields, path, column.null_count)
+            if type.is_file:
+                self._check_files(column, children, path)
             return pa.StructArray.from_arrays(children, fields=list(target), mask=mask)
         offsets, elements = list_parts(column)
         if isinstance(type, ListType):
@@ -105,6 +107,13 @@ class StoredColumns:
             return pa.ListArray.from_arrays(offsets, *children, type=target, mask=mask)
         children = self._children(elements.flatten(), type.fields, path, 0)
         return pa.MapArray.from_arrays(offsets, *children, type=target, mask=mask)
+
+    def _check_files(self, column: pa.Array, fields: list[pa.Array], path: Sequence[Field]) -> None:
+        from nunatak.iceberg.v4.file_values import file_fault  # it imports pyarrow.compute
+
+        files = pa.StructArray.from_arrays(fields, column.type.names, mask=column.is_null())
+        if fault := file_fault(files):
+            raise DataError(f"Cannot write to {self._describe(path)}: it is given {fault}.")
 
     def _check_variants(self, column: pa.Array, path: Sequence[Field]) -> None:
         from nunatak.variants.arrays import validate  # it imports Numba
@@ -142,7 +151,7 @@ def _stored_type(type: IcebergType) -> IcebergType:
     if isinstance(type, Primitive):
         return type
     if isinstance(type, StructType):
-        return StructType(_stored_fields(type.fields))
+        return replace(type, fields=_stored_fields(type.fields))
     parts = [replace(f, type=_stored_type(f.type)) for f in type.fields]
     return replace(type, element=parts[0]) if isinstance(type, ListType) else MapType(*parts)
 

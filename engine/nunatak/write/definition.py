@@ -204,6 +204,8 @@ def bind_term(schema: Schema, clause: TransformClause, verb: str) -> tuple[int, 
     failure = f"Cannot {verb} by {dotted(clause.column)}"
     source = Field(0, "", schema.struct)
     for part in clause.column:
+        if source.type.name == "file":
+            raise BindError(f"{failure}: a FILE and its fields cannot be the source.")
         fields = source.type.fields if isinstance(source.type, StructType) else ()
         by_name = {f.name.lower(): f for f in fields}
         if part.lower() not in by_name:

@@ -13,7 +13,15 @@ from nunatak.iceberg.partitioning import FIRST_PARTITION_FIELD_ID, PartitionSpec
 from nunatak.iceberg.projjson import with_projjson
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.transforms import VOID
-from nunatak.iceberg.types import Field, IcebergType, ListType, MapType, Primitive, StructType
+from nunatak.iceberg.types import (
+    Field,
+    IcebergType,
+    ListType,
+    MapType,
+    Primitive,
+    StructType,
+    file_type,
+)
 from nunatak.iceberg.vectors import LENGTH_PREFIX, length_properties, with_lengths
 from nunatak.write.conflicts import conflict
 from nunatak.write.definition import TableDefinition, new_table, sort_order_of
@@ -116,7 +124,12 @@ def _fields(
             twin = None
         ids[field.id] = id = twin.id if twin else next(fresh)
         type = field.type
-        if not isinstance(type, Primitive):
+        if type.name == "file":
+            type = file_type(id)
+            ids |= {old.id: new.id for old, new in zip(field.type.fields, type.fields, strict=True)}
+            for _ in () if twin else type.fields:
+                next(fresh)
+        elif not isinstance(type, Primitive):
             parts = _fields(type.fields, twin.type.fields if twin else (), fresh, ids)
             if isinstance(type, ListType):
                 type = replace(type, element=parts[0])
@@ -128,7 +141,7 @@ def _fields(
 
 
 def _fits(old: IcebergType, new: IcebergType) -> bool:
-    if isinstance(old, Primitive) or type(old) is not type(new):
+    if isinstance(old, Primitive) or old.name != new.name:
         return old == new
     if isinstance(old, ListType) and isinstance(new, ListType) and old.length != new.length:
         return False

@@ -1,6 +1,7 @@
 """Binding the parts of statements: constants, column definitions and the rows to insert."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from nunatak_sql.bind.environment import AsOf, Environment, View
@@ -27,7 +28,7 @@ from nunatak_sql.plan.statements import (
 )
 from nunatak_sql.records import record
 from nunatak_sql.tables import Table
-from nunatak_sql.types import SqlType
+from nunatak_sql.types import FILE, FILE_STRUCT, SqlType
 
 
 def bind_constant(syntax: Syntax, environment: Environment) -> Literal:
@@ -47,6 +48,11 @@ def bind_create_table(
     if statement.query is not None and all(clause.type is None for clause in statement.columns):
         query = bind_query(statement.query, environment)
         columns = _columns_of(query, [clause.name for clause in statement.columns])
+        columns = _with_own_files(columns, dict(statement.properties).get("format-version"))
+        if any(column.type.holds_file for column in query.plan.columns):
+            # First to FILE, which makes relative URIs absolute, and only then to any struct.
+            loose = [replace(c, type=c.type.with_files(FILE)) for c in _columns_of(query, ())]
+            query = _arrange(query.plan, range(len(loose)), loose)
     else:
         columns = tuple(bind_column(clause, environment) for clause in statement.columns)
         if statement.query is None:
@@ -54,6 +60,14 @@ def bind_create_table(
         query = bind_query(statement.query, environment, keep_null_type=True)
         check_width(len(columns), len(query.names))
     return columns, _arrange(query.plan, range(len(columns)), columns)
+
+
+def _with_own_files(
+    columns: Sequence[ColumnDefinition], version: str | None
+) -> tuple[ColumnDefinition, ...]:
+    """A format version that lacks FILE gets structs."""
+    file = FILE_STRUCT if version in ("1", "2", "3") else FILE
+    return tuple(replace(column, type=column.type.with_files(file)) for column in columns)
 
 
 def _columns_of(query: Query, renamed: Sequence[str]) -> tuple[ColumnDefinition, ...]:

@@ -42,6 +42,10 @@ def bind_type(node: Syntax) -> SqlType:
     name, sizes, children, names = parts(node, "this", "sizes", "children", "names")
     if name in _UNSUPPORTED:
         raise NotSupportedError(f"The type {name} is not supported.")
+    if name == "FILE":
+        if sizes:
+            raise BindError("The type FILE takes no arguments.")
+        return types.FILE
     if name not in KINDS:
         raise BindError(f'There is no type "{name}".{suggestion(name, KINDS)}')
     kind = KINDS[name]

@@ -232,6 +232,10 @@ def _combine_nested(left: SqlType, right: SqlType) -> SqlType | None:
 
 
 def _combine_structs(left: SqlType, right: SqlType) -> SqlType | None:
+    if left.is_file or right.is_file:
+        origins = {left.origin, right.origin} - {None}
+        file = replace(types.FILE, origin=origins.pop() if len(origins) == 1 else None)
+        return file if can_cast(left, file) and can_cast(right, file) else None
     names = list(right.names if is_unnamed(left) else left.names)
     children: list[SqlType | None] = list(left.children)
     if is_unnamed(left) or is_unnamed(right):
@@ -265,6 +269,8 @@ def field_sources(source: SqlType, target: SqlType) -> list[int | None] | None:
         return list(range(len(source.names))) if _same_shape(source, target) else None
     positions = {name.lower(): i for i, name in enumerate(source.names)}
     found = [positions.get(name.lower()) for name in target.names]
+    if target.is_file and not positions.keys() <= set(target.names):
+        return None  # a misspelt field would be lost
     return found if any(i is not None for i in found) else None
 
 
@@ -318,6 +324,8 @@ def cast(expr: Expr, target: SqlType, lenient: bool = False) -> Expr:
         if lenient:
             return Literal(None, target)
         advice = crs.advice(expr.type, target) or ""
+        if target.holds_file:
+            advice = f"A FILE is made from a struct with some of {', '.join(types.FILE.names)}."
         raise BindError(f"Cannot cast {expr.type} to {target}. {advice}".strip())
     return Cast(expr, target, lenient)
 

@@ -109,7 +109,7 @@ def _convert(value: Any, source: SqlType, target: SqlType) -> Any:
         ):
             return _all_to_floating(value, target.element)
         return _convert_all(value, [source.element] * len(value), [target.element] * len(value))
-    if source.kind is Kind.STRUCT and source.names == target.names:
+    if source.kind is Kind.STRUCT and source.names == target.names and source.origin is None:
         return _convert_all(value, list(source.children), list(target.children))
     return None
 

@@ -150,6 +150,7 @@ class UserFunction:
     parameters: tuple[SqlType, ...]
     result: SqlType
     volatile: bool = False
+    batch_rows: int | None = None  # the most that one call is given
 
 
 @record(slots=True)

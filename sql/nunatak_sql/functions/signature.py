@@ -185,4 +185,4 @@ def _instantiate(pattern: str, bound: dict[str, SqlType]) -> SqlType:
         return types.map_of(*(_instantiate(inner, bound) for inner in pattern[4:-1].split(", ")))
     if pattern in (*_VARIABLES, "INTEGRAL", "DECIMAL"):
         return bound.get(pattern, types.NULL)
-    return SqlType(Kind[pattern])
+    return types.FILE if pattern == "FILE" else SqlType(Kind[pattern])

@@ -9,7 +9,9 @@ from functools import partial
 
 from nunatak_sql.errors import InternalError
 from nunatak_sql.optimize.aggregate_early import aggregate_early
+from nunatak_sql.optimize.check_files import check_files
 from nunatak_sql.optimize.cut_before_ranking import cut_before_ranking
+from nunatak_sql.optimize.defer_fetches import defer_fetches
 from nunatak_sql.optimize.expand_grouping_sets import expand_grouping_sets
 from nunatak_sql.optimize.fuse_aggregates import fuse_aggregates
 from nunatak_sql.optimize.ignore_duplicates import ignore_duplicates
@@ -42,10 +44,11 @@ class Optimizer:
 
     def normalize(self, plan: Node) -> Node:
         """A plan of plain joins, in which filters and columns are pushed down."""
+        late = (defer_fetches,) if check_files(plan) else ()
         plan = self._apply(plan, (unnest_subqueries, rewrite_set_operations, inline_ctes))
         semi = partial(ignore_duplicates, is_ordered=False)
         rules = (fuse_aggregates, expand_grouping_sets, inline_ctes, prune_columns, semi)
-        return self._apply(self.tighten(plan), (*rules, push_paths))
+        return self._apply(self.tighten(plan), (*rules, push_paths, *late))
 
     def tighten(self, plan: Node) -> Node:
         """Push down again, after constants have taken the place of parts of the plan."""

@@ -67,6 +67,10 @@ def lower_cast(context: Context, cast: Cast) -> Expr:
         return lower_spatial_cast(context, cast)
     if source == target or _is_relabelling(source, target):
         return sql("{0}", target, value)
+    if source.is_file and target.is_file:
+        return _between_files(value, target)
+    if source.holds_file and target.is_nested:
+        return between_nested(cast)
     if cast.column is not None and source.is_nested:
         return between_nested(cast)
     if cast.column is not None and source.kind is Kind.VARCHAR and target.is_vector:
@@ -93,6 +97,16 @@ def lower_cast(context: Context, cast: Cast) -> Expr:
     if source.is_nested and target.is_nested:
         return between_nested(cast)
     return _by_row(context, cast)
+
+
+def _between_files(value: Expr, target: SqlType) -> Expr:
+    """A value that leaves its table must go on naming the same object."""
+    from nunatak.iceberg.v4.file_values import with_absolute_uris
+
+    if (origin := value.type.origin) is None:
+        return sql("{0}", target, value)
+    resolve = partial(with_absolute_uris, origin)
+    return python("resolving of relative URIs", resolve, target, value, key=origin)
 
 
 def _is_spatial(source: SqlType, target: SqlType) -> bool:

@@ -7,6 +7,7 @@ from functools import partial
 import pyarrow as pa
 
 from nunatak.execution.expressions.fragments import Python, null
+from nunatak.execution.stage import Stage
 from nunatak.variants.nesting import as_result, from_outside, map_variants
 from nunatak_sql import arrow, types
 from nunatak_sql.errors import DataError
@@ -14,9 +15,11 @@ from nunatak_sql.functions.resolve import UserCall, UserFunction
 from nunatak_sql.plan.expressions import Expr
 
 
-def lower_user_call(call: UserCall) -> Expr:
+def lower_user_call(call: UserCall, stage: Stage) -> Expr:
     function = call.target
     assert function is not None
+    if function.batch_rows:
+        stage.set_option("execution.batch_size", str(function.batch_rows))
     # Without arguments, it still has to learn how many rows there are.
     args = call.args or (null(types.BOOLEAN),)
     return Python(args, call.type, function.name, partial(_run, function), function, call.volatile)

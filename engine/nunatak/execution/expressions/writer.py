@@ -150,7 +150,7 @@ class ExpressionWriter:
         """Rewrite the top of the expression until it is something that can be written."""
         while True:
             if isinstance(expr, UserCall):
-                expr = lower_user_call(expr)
+                expr = lower_user_call(expr, self._stage)
             elif isinstance(expr, Call):
                 _check_variants(expr)
                 expr = scalar_named(expr.function)(self, expr)

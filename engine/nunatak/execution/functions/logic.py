@@ -28,6 +28,7 @@ from nunatak_sql.errors import DataError
 from nunatak_sql.functions.coercion import cast
 from nunatak_sql.functions.comparisons import narrow_comparison
 from nunatak_sql.functions.resolve import call as bound
+from nunatak_sql.optimize.check_files import FILE_READ
 from nunatak_sql.plan.expressions import (
     TRUE,
     Call,
@@ -113,7 +114,7 @@ def _shielded(call: Call) -> list[Expr]:
 def _rejects_values(expr: Expr) -> bool:
     if isinstance(expr, Cast):
         return not expr.lenient and expr.arg.type in (VARCHAR, JSON) and expr.type != VARCHAR
-    return isinstance(expr, Call) and expr.function in _PARTIAL
+    return isinstance(expr, Call) and (expr.function in _PARTIAL or expr.function == FILE_READ)
 
 
 def _listed_value(term: Expr) -> Expr | None:

@@ -54,6 +54,7 @@ def find_destination(context: StatementContext, name: Name) -> Destination:
         ColumnDefinition(column.name, column.type, column.nullable, default)
         for column, default in zip(visible, write_defaults(table), strict=True)
     ]
+    context.note_files(rows)
     return Destination(table, branch, AddressedTable.of(rows.at_version(branch)), columns, name)
 
 

@@ -163,7 +163,7 @@ def _properties(properties: Mapping[str, str]) -> list[str]:
 
 def _type(type: IcebergType) -> str:
     match type:
-        case StructType(fields):
+        case StructType(fields, is_file=False):
             return f"STRUCT({', '.join(f'{_name(f.name)} {_type(f.type)}' for f in fields)})"
         case ListType(element, length):
             return f"{_type(element.type)}[{length or ''}]"

@@ -33,7 +33,7 @@ from nunatak_sql.plan.view_statements import (
     ShowViews,
 )
 from nunatak_sql.tables import CATALOG_NAME, TableColumn, temporary_name
-from nunatak_sql.types import BOOLEAN, VARCHAR, SqlType, list_of
+from nunatak_sql.types import BOOLEAN, FILE_STRUCT, VARCHAR, SqlType, list_of
 
 
 def create_temporary_view(context: StatementContext, statement: CreateTemporaryView) -> Outcome:
@@ -108,6 +108,8 @@ def _definition(
         "representations": [{"type": "sql", "sql": statement.text, "dialect": statement.dialect}],
     }
     columns = [replace(column, type=_without_lengths(column.type)) for column in columns]
+    # A view has no format version, so it would not warn other engines of the draft's type.
+    columns = [replace(column, type=column.type.with_files(FILE_STRUCT)) for column in columns]
     return schema_of(columns).to_json(), version
 
 

@@ -128,4 +128,4 @@ def _listed(name: str, blob: Any) -> Listed:
     marks = {key.lower(): value for key, value in (blob.metadata or {}).items()}
     if marks.get("hdi_isfolder") == "true":
         return Listed(name.rstrip("/") + "/")
-    return Listed(name, blob.size, base.milliseconds(blob.last_modified))
+    return Listed(name, blob.size, base.milliseconds(blob.last_modified), etag=blob.etag)

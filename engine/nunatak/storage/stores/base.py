@@ -32,6 +32,7 @@ class Listed(NamedTuple):
     size: int = 0
     modified_ms: int | None = None
     is_link: bool = False
+    etag: str | None = None
 
 
 class Part(NamedTuple):

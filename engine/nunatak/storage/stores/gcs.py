@@ -183,6 +183,5 @@ def _message(body: bytes) -> str:
 
 def _listed(name: str, item: Mapping[str, Any]) -> Listed:
     moment = datetime.fromisoformat(item["updated"]) if item.get("updated") else None
-    return Listed(
-        name, int(item["size"]), base.milliseconds(moment if moment and moment.tzinfo else None)
-    )
+    modified = base.milliseconds(moment if moment and moment.tzinfo else None)
+    return Listed(name, int(item["size"]), modified, etag=item.get("etag"))

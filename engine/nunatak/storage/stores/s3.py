@@ -83,7 +83,8 @@ class S3Store(Store):
 
     def stat(self, location: str) -> Listed:
         answer = self._call("head_object", location, **self._customer_key)
-        return Listed("", answer["ContentLength"], base.milliseconds(answer.get("LastModified")))
+        modified = base.milliseconds(answer.get("LastModified"))
+        return Listed("", answer["ContentLength"], modified, etag=answer.get("ETag"))
 
     def page(self, folder: str, deep: bool, token: str | None) -> Page:
         bucket, key = paths.split(folder)

@@ -61,9 +61,11 @@ class WebStore(Store):
             with self._get(location, "bytes=0-0") as got:
                 if got.status_code == 206:
                     got.read()
-                    return Listed("", int(got.headers["content-range"].rpartition("/")[2]))
-                stated = got.headers.get("content-length")
-                return Listed("", int(stated) if stated else sum(map(len, got.iter_bytes())))
+                    size = int(got.headers["content-range"].rpartition("/")[2])
+                else:
+                    stated = got.headers.get("content-length")
+                    size = int(stated) if stated else sum(map(len, got.iter_bytes()))
+                return Listed("", size, etag=got.headers.get("etag"))
         except StoreError as error:
             if error.trouble is Trouble.PAST_THE_END:
                 return Listed("", 0)

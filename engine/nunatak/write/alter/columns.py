@@ -32,6 +32,7 @@ from nunatak_sql.plan.statements import ColumnDefinition, Name
 from nunatak_sql.types import SqlType
 
 _ROOT = -1  # stands for the id of the struct that is the table's row
+_FIXED = "the fields of a FILE are fixed"
 _UNFIT_IDENTIFIERS = FLOATING | {"variant", "unknown", "geometry", "geography"}
 
 
@@ -62,6 +63,8 @@ class SchemaEditor:
     def add(self, path: Name, column: ColumnDefinition, place: Place | None, excused: bool) -> None:
         parent = _content(self.find(path[:-1]))
         failure = f"Cannot add column {dotted(path)}"
+        if parent.type.name == "file":
+            raise BindError(f"{failure}: {_FIXED}.")
         if not isinstance(parent.type, StructType):
             raise BindError(f"{failure}: {dotted(path[:-1])} is not a struct.")
         if _child(parent, column.name):
@@ -119,10 +122,10 @@ class SchemaEditor:
         self._set_fields(parent, [*others[:position], field, *others[position:]])
 
     def set_type(self, path: Name, type: SqlType) -> None:
-        self._put(widened(self._metadata, self.find(path), type, dotted(path), self._ids))
+        self._put(widened(self._metadata, self._alterable(path), type, dotted(path), self._ids))
 
     def set_nullable(self, path: Name, nullable: bool) -> None:
-        field = self.find(path)
+        field = self._alterable(path)
         if not nullable and field.type.name == "unknown":
             raise BindError(f"Column {dotted(path)} has no type yet, so it is always NULL.")
         holder = self.schema.paths[field.id][-2:][0].type
@@ -183,9 +186,15 @@ class SchemaEditor:
                     orphaned.add(spec.id)
         return [changes.remove_specs(sorted(orphaned))] if orphaned else []
 
+    def _alterable(self, path: Name, verb: str = "alter") -> Field:
+        field = self.find(path)
+        if any(above.type.name == "file" for above in self.schema.paths[field.id][:-1]):
+            raise BindError(f"Cannot {verb} {dotted(path)}: {_FIXED}.")
+        return field
+
     def _member(self, path: Name, verb: str) -> tuple[Field, Field]:
         """A struct's field, and that struct."""
-        field = self.find(path)
+        field = self._alterable(path, verb)
         *above, _ = self.schema.paths[field.id]
         parent = above[-1] if above else self.find(())
         if not isinstance(parent.type, StructType):
@@ -265,6 +274,8 @@ def _check_identifiers(schema: Schema) -> None:
         *above, field = path = schema.paths[id]
         if not isinstance(field.type, Primitive) or field.type.name in _UNFIT_IDENTIFIERS:
             fault = f"be a {to_sql_type(field.type)}"
+        elif any(parent.type.name == "file" for parent in above):
+            fault = "lie in a FILE"
         elif not all(isinstance(parent.type, StructType) for parent in above):
             fault = "lie in a list or a map"
         elif not all(step.required for step in path):

@@ -24,6 +24,8 @@ def widened(
     failure = f"Cannot change the type of {name} from {shown} to {wanted}"
     if wanted == shown or (wanted.is_spatial and from_sql_type(wanted, ids) == old):
         return field
+    if shown.is_file or wanted.is_file:
+        raise BindError(f"{failure}: no type becomes a FILE, nor a FILE another. Add a new column.")
     if old.name == "unknown":
         return replace(field, type=from_sql_type(storable(wanted, name), ids))
     if not isinstance(old, Primitive):
