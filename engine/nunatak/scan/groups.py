@@ -119,8 +119,11 @@ class FileGroup:
         self, number: int, position: int, batch: pa.RecordBatch, readings: Sequence[Reading]
     ) -> list[pa.Array]:
         length = batch.num_rows
-        files = pa.array(np.full(length, number, np.int32))
-        rows = Rows(length, files, pa.array(np.arange(position, position + length)))
+        if all(reading.plain for reading in readings):  # only an error asks where rows are from
+            rows = Rows(length, pa.array([number], pa.int32()))
+        else:
+            files = pa.array(np.full(length, number, np.int32))
+            rows = Rows(length, files, pa.array(np.arange(position, position + length)))
         return [
             self.convert(r, None if r.stored is None else batch[r.stored], rows) for r in readings
         ]

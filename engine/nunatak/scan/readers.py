@@ -63,8 +63,10 @@ def _placed(
     starts = list(accumulate(footer.row_groups, initial=0))
     for number in numbers:
         position = starts[number]
-        for batch in _row_group(parquet, number, names).to_batches(_BATCH_ROWS):
-            batch.validate(full=True)
+        group = _row_group(parquet, number, names)
+        for column in group.columns:
+            _validate(column)
+        for batch in group.to_batches(_BATCH_ROWS):
             yield position, batch
             position += batch.num_rows
 
@@ -86,7 +88,7 @@ def stream_row_group(
         for batch in parquet.iter_batches(rows, [number], [name], use_threads=False):
             if (found := found + batch.num_rows) > expected:
                 break
-            batch[name].validate(full=not pa.types.is_decimal(batch[name].type))
+            _validate(batch[name])
             yield batch[name]
         if found != expected:
             raise ValueError(f"row group {number} holds {found} of its {expected} rows")
@@ -109,8 +111,13 @@ def read_row_groups(
 def _column(parquet: Any, numbers: range, name: str) -> pa.ChunkedArray:
     chunks = [c for number in numbers for c in _row_group(parquet, number, [name])[name].chunks]
     column = pa.chunked_array(chunks)
-    column.validate(full=not pa.types.is_decimal(column.type))
+    _validate(column)
     return column
+
+
+def _validate(column: pa.Array | pa.ChunkedArray) -> None:
+    """Counting each decimal's digits is slow, and the native reader does not either."""
+    column.validate(full=not pa.types.is_decimal(column.type))
 
 
 def _open_parquet(source: Any, **options: Any) -> Any:
