@@ -23,6 +23,7 @@ from nunatak_sql.plan.expressions import (
 )
 from nunatak_sql.plan.nodes import (
     Aggregate,
+    CteRef,
     Filter,
     Join,
     JoinKind,
@@ -83,13 +84,15 @@ def _ranks_wanted(node: Filter, rank: Column, window: WindowCall) -> int | None:
 
 
 def _cut(rows: Node, window: WindowCall, wanted: int, sample_size: int) -> Node:
-    id = new_id()
-    twins = dict(zip(rows.columns, fresh(rows.columns), strict=True))
+    id, sample_id = new_id(), new_id()
+    read = columns_in(*window.partition_by, *(key.expr for key in window.order_by))
+    places = [at for at, column in enumerate(rows.columns) if column in read]
+    drawn = fresh(rows.columns)
+    sample = Limit(CteRef(id, "ranked", tuple((drawn[at], at) for at in places)), sample_size)
+    twins = {rows.columns[at]: drawn[at].fresh() for at in places}
     sampled = window.map(lambda expr: substitute(expr, twins))
     rank = Column.new("rank", BIGINT)
-    ranked = Window(
-        Limit(reference(id, "ranked", tuple(twins.values())), sample_size), ((rank, sampled),)
-    )
+    ranked = Window(reference(sample_id, "sample", tuple(twins.values())), ((rank, sampled),))
     # A row that ranks past k in the sample does so among all rows, as does any row after it.
     losers = Filter(ranked, predicate(">", rank, Literal(wanted, BIGINT)))
     first = window.order_by[0]
@@ -105,4 +108,5 @@ def _cut(rows: Node, window: WindowCall, wanted: int, sample_size: int) -> Node:
         predicate("is_null", first.expr),
     ]
     kept = select(Filter(joined, any_of(may_win)), rows.columns)
-    return With(id, "ranked", copy_plan(rows)[0], kept)
+    # In one stage, DataFusion would sort before it limits, and so sample only the first partition.
+    return With(id, "ranked", copy_plan(rows)[0], With(sample_id, "sample", sample, kept))
