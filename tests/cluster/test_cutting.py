@@ -10,6 +10,7 @@ import pytest
 import nunatak
 from nunatak.cluster import cutting
 from nunatak.cluster.fragments import CutOptions
+from nunatak.cluster.partials import WorthGroupingError, while_distinct
 from nunatak_sql.plan.expressions import Column
 from nunatak_sql.plan.nodes import Range
 from nunatak_sql.types import BIGINT
@@ -71,11 +72,19 @@ def outline(both, sql, options=USUAL):
             ["4 tasks, hash-partitioned by k"] * 2 + ["4 tasks, giving the rows"],
         ),
         (  # a side whose unmatched rows come out is never copied
-            "SELECT n, id FROM dim LEFT JOIN a USING (k)",
+            "SELECT n, id FROM dim LEFT JOIN a ON dim.k = a.g",
             [
                 "one task, hash-partitioned by k",
-                "4 tasks, hash-partitioned by k",
+                "4 tasks, hash-partitioned by g",
                 "4 tasks, giving the rows",
+            ],
+        ),
+        (  # but its keys pick the rows of the other side that travel
+            "SELECT n, a.g FROM dim LEFT JOIN a ON dim.k = a.id",
+            [
+                "one task, broadcast to fragment 2 and gathered",
+                "4 tasks, gathered",
+                "one task, giving the rows",
             ],
         ),
         ("SELECT g, avg(d) FROM a GROUP BY g", ["4 tasks, gathered", "one task, giving the rows"]),
@@ -150,6 +159,7 @@ JOINS = [
     for left, right, condition in [
         ("a", "dim", "x.k = y.k"),
         ("dim", "b", "x.k IS NOT DISTINCT FROM y.k"),
+        ("dim", "a", "x.k = y.id AND x.n < 'y'"),
         ("a", "dim", "x.k < y.k"),
     ]
 ]
@@ -186,6 +196,40 @@ def test_answers(both, sql, options):
     with on_cluster(both.con, options) as backend:
         both.check(sql)
     assert backend.tasks
+
+
+def test_an_exchange_leaves_out_what_nothing_reads(both):
+    plan = plan_of(both, "SELECT stddev(id) FROM a JOIN dim USING (k) WHERE n > s")
+    assert plan[:2] == ["Fragment 1, in 4 tasks, gathered into fragment 2", "  Project id"]
+
+
+@pytest.mark.parametrize(("key", "is_left_out"), [("id", True), ("s", False)])
+def test_a_partial_aggregate_is_left_out_only_if_keys_hardly_repeat(both, key, is_left_out):
+    sql = f"SELECT {key}, count(*), count(k), avg(d), sum(g), min(f), max(s) FROM a GROUP BY 1"
+    with on_cluster(both.con, HASHING):
+        both.check(sql)
+        assert (
+            "left its rows ungrouped" in str(both.con.explain(sql, analyze=True))
+        ) == is_left_out
+
+
+def test_keys_that_begin_to_repeat_late_are_grouped_after_all():
+    def batches(count):
+        rows = [pa.record_batch({"k": range(100)})] * count
+        return list(while_distinct(rows, [BIGINT], [0], 100, 10**9))
+
+    assert len(batches(2)) == 2
+    with pytest.raises(WorthGroupingError):
+        batches(1000)
+
+
+@each_way
+def test_a_subquery_of_many_rows_fails_only_if_a_row_needs_it(both, options):
+    sql = "SELECT (SELECT g FROM b) AS g FROM a WHERE "
+    with on_cluster(both.con, options):
+        both.check(sql + "isnan(NULL::DOUBLE)")
+        with pytest.raises(nunatak.DataError, match="more than one row"):
+            both.con.sql(sql + "id > 5")
 
 
 @each_way

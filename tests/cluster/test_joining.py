@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 
+import pyarrow as pa
 import pytest
 
 import nunatak
@@ -116,3 +117,15 @@ def test_a_task_whose_rows_outgrow_its_worker_is_stopped(monkeypatch):
         engine.cluster = Dispatcher(InProcessBackend(engine.options), forced=True)
         with pytest.raises(nunatak.OutOfMemoryError, match="outgrew its worker's memory"):
             con.sql("FROM range(10000000)")
+
+
+def test_text_that_batches_share_counts_once_against_a_task(monkeypatch):
+    monkeypatch.setattr(tasks, "_LEAST_OUTPUT_LIMIT", 0)
+    text = pa.array([f"{i:0200}" for i in range(50_000)], pa.string_view())
+    batches = pa.table({"s": text}).to_batches(2000)
+    assert sum(batch.nbytes for batch in batches) > 10**8
+    monkeypatch.setattr(tasks, "run_within_memory", lambda *_: (batch for batch in batches))
+    with nunatak.connect(memory_limit="50MB") as con:
+        engine = con._session._state.engine
+        engine.cluster = Dispatcher(InProcessBackend(engine.options), ways=1, forced=True)
+        assert con.sql("SELECT range::VARCHAR FROM range(9)")[0].to_pylist() == text.to_pylist()

@@ -50,7 +50,10 @@ class Backend(Protocol):
         """
 
     def wait(self, refs: Sequence[Ref], seconds: float) -> list[Ref]:
-        """Those that are computed or have failed, as soon as there is one. Fetches no value."""
+        """Those that are computed or have failed, once all are or the time is up, if not sooner.
+
+        It fetches no value.
+        """
 
     def get(self, ref: Ref) -> Any:
         """Fetch the value, or raise its task's error. Call `wait` first, to stay stoppable."""

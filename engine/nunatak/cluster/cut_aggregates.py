@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from nunatak.cluster.partials import can_skip
 from nunatak.cluster.parts import Exchanges, Part, can_hash, hash_keys, renamed
 from nunatak_sql.functions.coercion import cast
 from nunatak_sql.functions.constants import fits
@@ -50,7 +51,10 @@ def cut_aggregate(node: Aggregate, part: Part, exchanges: Exchanges) -> Part:
     results = tuple((c, cast(states.result(aggregate), c.type)) for c, aggregate in node.aggregates)
     columns = [column for column, _ in node.keys]
     partial = Aggregate(node.input, node.keys, tuple(states.partials))
+    may_not_pay = groups * options.ways >= part.rows and can_skip(partial)
     part = _aggregated(partial, part, min(part.rows, groups * options.ways))
+    if may_not_pay:
+        exchanges.optional.add(part.plan)
     merge = Aggregate(partial, passed(columns), tuple(states.merges))
     part = _aggregated(merge, exchanges.grouped(part, columns), groups)
     return part.then(Project(merge, passed(columns) + results)) if results else part

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nunatak.cluster.parts import Exchanges, Part, Partitioning, can_hash, size_of
+from nunatak.cluster.parts import Exchanges, Part, Partitioning, can_hash, may_vary, size_of
 from nunatak_sql.optimize.estimates import join_keys
 from nunatak_sql.optimize.partial_aggregates import groups_exactly
-from nunatak_sql.plan.expressions import Expr, is_volatile
+from nunatak_sql.plan.expressions import Call, Expr, all_of, conjuncts, is_volatile, walk
 from nunatak_sql.plan.nodes import Aggregate, Filter, Join, JoinKind, Node, Project, Scan, passed
 
 Pairs = Sequence[tuple[Expr, Expr]]
 
+_LOPSIDED = 4
 # The sides that may be copied. Whether a row of any other side comes out depends on all that it
 # matches, so each task would judge its copy by a share of the evidence.
 _COPIABLE = {
@@ -37,7 +38,9 @@ def cut_join(join: Join, left: Part, right: Part, exchanges: Exchanges) -> Part:
     copied = min(choices, key=sizes.__getitem__, default=None)
     if copied is not None and (not pairs or sizes[copied] <= options.broadcast_bytes):
         sides[copied] = _copied(sides[copied], join.inputs[copied], exchanges)
-    elif (
+        return _joined(join, sides[0], sides[1], pairs, rows)
+    sides = [left, right] = _reduced(join, left, right, pairs, exchanges)
+    if (
         pairs
         and any(side.is_spread for side in sides)
         and (left.rows + right.rows > options.small_rows)
@@ -74,6 +77,29 @@ def _without_repeats(part: Part, node: Node, exchanges: Exchanges) -> Part:
     return replace(part, plan=Aggregate(part.plan, passed(node.columns)), rows=rows)
 
 
+def _reduced(join: Join, left: Part, right: Part, pairs: Pairs, exchanges: Exchanges) -> list[Part]:
+    """A small side that cannot be copied can still spare the large one's other rows their trip."""
+    if (
+        join.kind not in (JoinKind.LEFT, JoinKind.SEMI, JoinKind.ANTI)
+        or not (pairs and right.is_spread)
+        or right.keys_among([b for _, b in pairs])
+        or size_of(left.rows, left.plan) > exchanges.options.broadcast_bytes
+        or left.rows * _LOPSIDED > right.rows
+    ):
+        return [left, right]
+    kept = exchanges.estimator.match_rate([(b, a) for a, b in pairs], join.right, join.left)
+    if kept * _LOPSIDED > 1:
+        return [left, right]
+    whole = exchanges.whole(left)
+    terms = [
+        term
+        for term in conjuncts(join.condition)
+        if term not in join_keys(join)[1] and not is_volatile(term)
+    ]
+    matching = Join(JoinKind.SEMI, right.plan, replace(whole), all_of(terms))
+    return [Part(whole, left.rows), replace(right, plan=matching, rows=right.rows * kept)]
+
+
 def _copied(part: Part, node: Node, exchanges: Exchanges) -> Part:
     """Each task reads a small table for itself. Anything else is computed once, and sent."""
     source = node
@@ -83,7 +109,22 @@ def _copied(part: Part, node: Node, exchanges: Exchanges) -> Part:
         stored = exchanges.estimator.unfiltered_rows(source)
         if size_of(stored, source) <= exchanges.options.broadcast_bytes:
             return Part(node, part.rows)
-    return Part(exchanges.whole(part), part.rows)
+    return Part(_sent(part, exchanges), part.rows)
+
+
+def _sent(part: Part, exchanges: Exchanges) -> Node:
+    """A subquery's check goes with its rows, as a join that has no other row never makes it."""
+    top = part.plan
+    if isinstance(top, Project | Filter) and not may_vary(top) and _is_checked(top):
+        return top.with_inputs((_sent(replace(part, plan=top.input), exchanges),))
+    return exchanges.whole(part)
+
+
+def _is_checked(node: Node) -> bool:
+    if not isinstance(node, Project | Filter):
+        return False
+    calls = (part for expr in node.expressions for part in walk(expr) if isinstance(part, Call))
+    return any(call.function == "error" for call in calls) or _is_checked(node.input)
 
 
 def _joined(join: Join, left: Part, right: Part, pairs: Pairs, rows: float) -> Part:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from nunatak.cluster.cut_aggregates import cut_aggregate
 from nunatak.cluster.cut_joins import cut_join
 from nunatak.cluster.fragments import CutOptions, Graph, Local
+from nunatak.cluster.narrowing import narrowed
 from nunatak.cluster.parts import Exchanges, Part, Partitioning, hash_keys, renamed
 from nunatak_sql.errors import InternalError
 from nunatak_sql.optimize.estimates import Estimator
@@ -73,7 +74,7 @@ def cut(
         return Graph((exchanges.end(Part(plan, exchanges.estimator.rows(plan))),))
     cutter = _Cutter(exchanges, large)
     exchanges.end(cutter.spread_result(plan) if stays_spread else cutter.part(plan))
-    return Graph(tuple(exchanges.fragments))
+    return Graph(narrowed(exchanges.fragments))
 
 
 def share_of_range(node: Range, task: int, tasks: int) -> Range:

@@ -13,15 +13,17 @@ from nunatak_sql.tables import ColumnStatistics, Table, TableColumn
 
 
 def heading(fragment: Fragment, graph: Graph) -> str:
-    readers = [f for f in graph.fragments if any(e.source == fragment.number for e in f.inputs)]
+    readers = graph.readers(fragment.number)
     if not readers:
         output = "giving the rows"
     elif fragment.keys:
         keys = ", ".join(map(show, fragment.keys))
         output = f"hash-partitioned by {keys} for fragment {readers[0].number}"
     else:
-        way = "broadcast to" if readers[0].tasks > 1 else "gathered into"
-        output = f"{way} fragment {readers[0].number}"
+        output = " and ".join(
+            f"{'broadcast to' if reader.tasks > 1 else 'gathered into'} fragment {reader.number}"
+            for reader in readers
+        )
     tasks = "one task" if fragment.tasks == 1 else f"{fragment.tasks} tasks"
     return f"Fragment {fragment.number}, in {tasks}, {output}"
 

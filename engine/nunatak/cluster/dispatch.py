@@ -29,6 +29,7 @@ _MOST_HELD_BYTES = 16 * 2**20
 # A task keeps its output in memory until it ends, and that may be all that it read.
 _READ_SHARE = 0.5  # of a worker's memory
 _BYTES_PER_VALUE = 16
+_ROWS_WORTH_A_TASK = 50_000  # which take about as long as the driver needs to start one
 _MOST_ROUNDS = 16  # an exchange has an object for each pair of tasks
 
 
@@ -78,7 +79,10 @@ class Dispatcher:
 
     def cut_options(self, workers: int) -> CutOptions:
         ways = self.ways or workers
-        return self.options or (CutOptions(ways, 0, 0) if self.forced else CutOptions(ways))
+        if self.options or self.forced:
+            return self.options or CutOptions(ways, 0, 0)
+        usual = CutOptions(ways)
+        return replace(usual, small_rows=max(usual.small_rows, ways * _ROWS_WORTH_A_TASK))
 
     def _fitted(self, workers: Sequence[Worker], plan: Node) -> CutOptions:
         options = self.cut_options(len(workers))

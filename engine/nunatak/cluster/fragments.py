@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from nunatak_sql.plan.expressions import Column
 from nunatak_sql.plan.nodes import Node, Scan, walk_plan
@@ -59,6 +60,9 @@ class Fragment:
 
     Unless `is_repeatable`, a task that runs twice on the same input may give other rows, so all its
     readers must see the same run.
+
+    With `ungrouped_rows`, the plan is a partial aggregate of about so many rows in each task, and
+    is expected to merge few of them. A task may leave it out.
     """
 
     number: int
@@ -68,8 +72,9 @@ class Fragment:
     keys: tuple[Column, ...] = ()
     partitions: int = 1
     is_repeatable: bool = True
+    ungrouped_rows: float = 0
 
-    @property
+    @cached_property
     def inputs(self) -> list[Exchange]:
         tables = [node.table for node in walk_plan(self.plan) if isinstance(node, Scan)]
         return [table for table in tables if isinstance(table, Exchange)]
@@ -77,12 +82,15 @@ class Fragment:
 
 @record(eq=False)
 class Graph:
-    """Fragments, numbered from 1, each after those that it reads. Each has one reader.
+    """Fragments, numbered from 1, each after those that it reads. Each has one reader, or two.
 
     The last gives the stage's rows. If their order matters, it has one task.
     """
 
     fragments: tuple[Fragment, ...]
+
+    def readers(self, number: int) -> list[Fragment]:
+        return [f for f in self.fragments if any(each.source == number for each in f.inputs)]
 
 
 @record(slots=True)
@@ -95,6 +103,6 @@ class Local:
 @record(slots=True)
 class CutOptions:
     ways: int  # the tasks of a fragment that is spread out, and the partitions of an exchange
-    least_rows: int = 2_000_000  # a stage that reads fewer runs on the driver
+    least_rows: int = 1_000_000  # a stage that reads fewer runs on the driver
     small_rows: int = 200_000  # a table, or a partial result, of no more is left to one task
     broadcast_bytes: int = 32 * 2**20  # the most that a join's side has, to go to every task

@@ -23,8 +23,12 @@ def partitions_of(
     keys: Sequence[pa.Array], types: Sequence[SqlType], count: int
 ) -> NDArray[np.uint16]:
     """`keys` are in their physical types."""
-    hashes = _mixed(_combined(keys, types, len(keys[0])))
+    hashes = row_hashes(keys, types)
     return ((hashes >> _HALF) * np.uint64(count) >> _HALF).astype(np.uint16)
+
+
+def row_hashes(keys: Sequence[pa.Array], types: Sequence[SqlType]) -> Hashes:
+    return _mixed(_combined(keys, types, len(keys[0])))
 
 
 def _combined(arrays: Sequence[pa.Array], types: Sequence[SqlType], rows: int) -> Hashes:

@@ -113,7 +113,8 @@ class StageJob:
                         outputs[number].append(refs)
                 # So that the cluster frees an exchange once it has been read.
                 for exchange in fragment.inputs:
-                    outputs.pop(exchange.source, None)
+                    if self._graph.readers(exchange.source)[-1] is fragment:
+                        outputs.pop(exchange.source, None)
                 del shipment
         except BaseException:
             self._backend.cancel(list(awaited))
@@ -145,6 +146,7 @@ class StageJob:
             runner.reports is not None,
             is_held,
             sink,
+            fragment.ungrouped_rows,
         )
         sent = self._backend.put(program) if count > 1 else program
         # A sum of floats may differ in its last bit, and later stages must all see the same.

@@ -60,6 +60,7 @@ class Exchanges:
         self.options = options
         self.estimator = Estimator()
         self.fragments: list[Fragment] = []
+        self.optional: set[Node] = set()  # partial aggregates that may not pay
 
     def end(self, part: Part, keys: tuple[Column, ...] = ()) -> Fragment:
         ways = self.options.ways
@@ -70,7 +71,8 @@ class Exchanges:
             part.shared,
             keys,
             ways if keys else 1,
-            not any(map(_may_vary, walk_plan(part.plan))),
+            not any(map(may_vary, walk_plan(part.plan))),
+            part.rows / ways if keys and part.plan in self.optional else 0,
         )
         self.fragments.append(fragment)
         return fragment
@@ -130,7 +132,7 @@ def _reader(source: Fragment, part: Part) -> Scan:
     return Scan(table, tuple((column, i) for i, column in enumerate(part.plan.columns)))
 
 
-def _may_vary(node: Node) -> bool:
+def may_vary(node: Node) -> bool:
     """Whether the node's rows can depend on chance, or on the order in which its input comes."""
     match node:
         case Limit():

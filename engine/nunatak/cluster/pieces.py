@@ -67,11 +67,11 @@ def packed(batches: Iterable[pa.RecordBatch], types: Sequence[SqlType]) -> Itera
 def partitioned(
     batches: Iterable[pa.RecordBatch], types: Sequence[SqlType], keys: Sequence[int], count: int
 ) -> list[list[pa.RecordBatch]]:
-    """Each partition's batches, by the columns at `keys`."""
+    """Each partition's batches, by the columns at `keys`. Those given must be `packed`."""
     if count == 1:
-        return [list(packed(batches, types))]
+        return [list(batches)]
     parts: list[list[pa.RecordBatch]] = [[] for _ in range(count)]
-    for batch in packed(batches, types):
+    for batch in batches:
         numbers = partitions_of([batch[at] for at in keys], [types[at] for at in keys], count)
         ends = np.cumsum(np.bincount(numbers, minlength=count))
         for part, rows in zip(parts, np.split(numbers.argsort(kind="stable"), ends), strict=False):

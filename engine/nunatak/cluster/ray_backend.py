@@ -9,7 +9,7 @@ import os
 import re
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +26,7 @@ _RETRIES = 5
 _MEMORY_SHARE = 0.75  # of what Ray leaves to tasks; the rest is for Python and for results
 _POLL_SECONDS = 0.1
 _CANCEL_ROUNDS = 5
+_MOST_PLACINGS = 1024
 _MISSING_LOCAL_FILE = re.compile(r"Cannot read (/.*): the file is missing")
 
 
@@ -46,6 +47,7 @@ class RayBackend:
         self._name = uuid.uuid4().hex
         self._task = self._ray.remote(max_retries=_RETRIES)(ray_tasks.entry())
         self._workers: Sequence[Worker] = ()
+        self._placings: dict[Hashable, Any] = {}
 
     def workers(self) -> Sequence[Worker]:
         with self._calling():
@@ -76,12 +78,8 @@ class RayBackend:
         options = self._options()
         call = pack((self._name, options, pack((function, plain, list(inputs)), lender)))
         self.bytes_moved += size_of(call)
-        placing = {"name": name, "num_returns": returns, "num_cpus": options.threads}
         with self._calling():
-            if worker is not None:
-                prefer = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
-                placing["scheduling_strategy"] = prefer(worker.name.partition("/")[0], soft=True)
-            made = self._task.options(**placing).remote(
+            made = self._placed(name, returns, options.threads, worker).remote(
                 ray_tasks.versions(), returns, call, *(each.object for each in inputs.values())
             )
         objects = made if returns > 1 else [made]
@@ -95,10 +93,11 @@ class RayBackend:
             while objects:
                 watched = [pending := desk.pending, *objects]
                 left = max(deadline - time.monotonic(), 0)
-                if not self._ray.wait(watched, timeout=left, fetch_local=False)[0]:
+                # Waking for each task is dear, but workers that ask for much must not be kept.
+                enough = 1 if desk.is_busy else len(objects)
+                if not self._ready(watched, enough, left):
                     break
-                everything = {"num_returns": len(watched), "timeout": 0, "fetch_local": False}
-                ready = set(self._ray.wait(watched, **everything)[0])
+                ready = self._ready(watched, len(watched), 0)
                 if pending in ready:
                     desk.attend(pending)
                 done = [ref for ref in refs if ref.handle.object in ready]
@@ -130,8 +129,7 @@ class RayBackend:
         tasks = [*left]
         with suppress(Error), self._calling():  # a cluster that is gone runs nothing
             for _ in range(_CANCEL_ROUNDS if tasks else 0):
-                everything = {"num_returns": len(tasks), "timeout": 0, "fetch_local": False}
-                unfinished = {task.hex() for task in self._ray.wait(tasks, **everything)[1]}
+                unfinished = {task.hex() for task in {*tasks} - self._ready(tasks, len(tasks), 0)}
                 left = {task: after for task, after in left.items() if task.hex() in unfinished}
                 if not left:
                     return
@@ -143,6 +141,22 @@ class RayBackend:
     def close(self) -> None:
         """Ray stays up for the next connection, until the process ends."""
         self._session.users.discard(self)
+
+    def _placed(self, name: str, returns: int, threads: int, worker: Worker | None) -> Any:
+        key = name, returns, threads, worker
+        if (placed := self._placings.get(key)) is None:  # Ray is slow to check its options
+            placing = {"name": name, "num_returns": returns, "num_cpus": threads}
+            if worker is not None:
+                prefer = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+                placing["scheduling_strategy"] = prefer(worker.name.partition("/")[0], soft=True)
+            if len(self._placings) >= _MOST_PLACINGS:
+                self._placings.clear()
+            placed = self._placings[key] = self._task.options(**placing)
+        return placed
+
+    def _ready(self, objects: list[Any], enough: int, seconds: float) -> set[Any]:
+        found, _ = self._ray.wait(objects, num_returns=enough, timeout=seconds, fetch_local=False)
+        return set(found)
 
     def _options(self) -> EngineOptions:
         workers = self._workers or self.workers()

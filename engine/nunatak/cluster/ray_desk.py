@@ -7,6 +7,7 @@ for tasks: a thread of its own would outlive `ray.shutdown`, and have Ray start 
 import asyncio
 import pickle
 import threading
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from nunatak_sql.errors import Error
 _NAMESPACE = "nunatak"
 _ANSWERED_AT_ONCE = 16
 _RESTART_SECONDS = 0.1
+_BUSY_SECONDS = 5
 
 
 class Desk:
@@ -29,6 +31,7 @@ class Desk:
     def __init__(self, ray: Any) -> None:
         self._ray = ray
         self._lock = threading.Lock()
+        self._busy_until = 0.0
         self.ask = _Asker(f"desk-{uuid.uuid4().hex}")
         node = ray.get_runtime_context().get_node_id()
         beside_driver = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, True)
@@ -37,6 +40,11 @@ class Desk:
             name=self.ask.desk, namespace=_NAMESPACE, scheduling_strategy=beside_driver
         ).remote()
         self.pending = self._actor.exchange.remote({})
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether there were requests just now, so that more are likely."""
+        return time.monotonic() < self._busy_until
 
     def attend(self, ready: object) -> None:
         with self._lock:
@@ -50,6 +58,7 @@ class Desk:
             with ThreadPoolExecutor(_ANSWERED_AT_ONCE, "nunatak-desk") as threads:
                 answers = dict(zip(requests, threads.map(_answer, requests.values()), strict=True))
             self.pending = self._actor.exchange.remote(answers)
+            self._busy_until = time.monotonic() + _BUSY_SECONDS
 
 
 def _answer(request: bytes) -> bytes:

@@ -12,7 +12,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from nunatak.cluster.pieces import Piece, Runs, merge_runs, partitioned, table_of
+from nunatak.cluster.partials import WorthGroupingError, ungrouped, while_distinct
+from nunatak.cluster.pieces import Piece, Runs, merge_runs, packed, partitioned, table_of
 from nunatak.cluster.process import WorkerProcess
 from nunatak.execution.distribution import Sink
 from nunatak.execution.held import HeldTable
@@ -27,13 +28,14 @@ from nunatak_sql.arrow import conform_batch
 from nunatak_sql.errors import OutOfMemoryError
 from nunatak_sql.limits import deep_recursion
 from nunatak_sql.plan.expressions import Column, skip_ids
-from nunatak_sql.plan.nodes import Node, Range, transform_plan, walk_plan
+from nunatak_sql.plan.nodes import Aggregate, Node, Range, transform_plan, walk_plan
 from nunatak_sql.records import record
 from nunatak_sql.stopping import stoppable
 from nunatak_sql.tables import ColumnStatistics, TableColumn
 
 _TITLE = "task"
 _LEAST_OUTPUT_LIMIT = 2**30
+_UNGROUPED_SHARE = 0.25  # of a worker's memory
 
 
 @record(slots=True)
@@ -74,6 +76,7 @@ class Program:
     is_analyzed: bool
     is_held: bool
     sink: tuple[Sink, pa.Schema] | None
+    ungrouped_rows: float = 0
 
 
 @record(slots=True)
@@ -126,7 +129,8 @@ def run_task(process: WorkerProcess, program: Program, task: Task, *pieces: Piec
         plan = transform_plan(with_tables(program.plan, fill), narrow)
     try:
         with stoppable(runner.control.check):
-            outputs = _outputs(process, runner, program, plan, report)
+            outputs = _ungrouped_outputs(runner, program, plan, report)
+            outputs = outputs or _outputs(process, runner, program, plan, report)
         report.note_memory()
         _explain(runner, plan, report)
     except BaseException:
@@ -167,6 +171,26 @@ def _table(slot: Slot, task: Task, pieces: Sequence[Piece]) -> TablePart | HeldT
     return HeldTable(slot.name, [Column(0, c.name, c.type) for c in slot.columns], rows)
 
 
+def _ungrouped_outputs(
+    runner: Runner, program: Program, plan: Node, report: Report
+) -> Sequence[Any]:
+    """Nothing if the task should run its plan as it is."""
+    if not (program.ungrouped_rows and isinstance(plan, Aggregate)):
+        return ()
+    types, room = [c.type for c in plan.columns], runner.options.memory_limit * _UNGROUPED_SHARE
+    try:
+        with closing(runner.run(ungrouped(plan), _TITLE)) as batches:
+            rows = packed(_counted(batches, report), types)
+            rows = while_distinct(rows, types, program.keys, program.ungrouped_rows, room)
+            pieces = _pieces(program, rows, report)
+    except (WorthGroupingError, OutOfMemoryError):
+        runner.control.check()
+        return ()
+    if runner.reports:
+        runner.reports[-1].notes.append("Keys hardly repeated, so a task left its rows ungrouped.")
+    return pieces
+
+
 def _outputs(
     process: WorkerProcess, runner: Runner, program: Program, plan: Node, report: Report
 ) -> Sequence[Any]:
@@ -175,7 +199,8 @@ def _outputs(
         with closing(run_within_memory(runner, plan, _TITLE, frugally)) as batches:
             counted = _counted(batches, report)
             if program.sink is None:
-                return _pieces(program, _bounded(counted, runner), report)
+                types = [column.type for column in plan.columns]
+                return _pieces(program, _bounded(packed(counted, types), runner), report)
             sink, schema = program.sink
             report.summary, parts = sink((conform_batch(b, schema) for b in counted), process)
             return parts
@@ -196,7 +221,10 @@ def _counted(batches: Iterator[pa.RecordBatch], report: Report) -> Iterator[pa.R
 
 
 def _bounded(batches: Iterator[pa.RecordBatch], runner: Runner) -> Iterator[pa.RecordBatch]:
-    """A task's rows stay in memory until it ends, where nothing else counts them."""
+    """A task's rows stay in memory until it ends, where nothing else counts them.
+
+    The batches must be packed, or text that they share would be counted once for each.
+    """
     most, total = max(runner.options.memory_limit, _LEAST_OUTPUT_LIMIT), 0
     for batch in batches:
         total += batch.nbytes

@@ -8,7 +8,7 @@ from contextlib import suppress
 from nunatak.storage import paths
 from nunatak.write.edit import Edit
 from nunatak.write.file_change import Entry
-from nunatak.write.locations import NewFiles, data_folder
+from nunatak.write.locations import NewFiles
 from nunatak_sql.errors import OperationalError
 
 
@@ -16,7 +16,7 @@ class WriteFolder:
     """One short listing of it finds the files of killed, failed and repeated runs."""
 
     def __init__(self, edit: Edit) -> None:
-        self.location = paths.join(data_folder(edit.table.metadata), uuid.uuid4().hex)
+        self.location = paths.join(edit.table.metadata.data_folder, uuid.uuid4().hex)
         self._edit = edit
         self._storage = edit.table.storage
         self._local = self._storage.local_path(self.location)
