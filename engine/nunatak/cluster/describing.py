@@ -7,7 +7,7 @@ from nunatak.cluster.fragments import CutOptions, Exchange, Fragment, Graph, Loc
 from nunatak_sql.optimize.estimates import Estimator
 from nunatak_sql.plan.display import describe, show
 from nunatak_sql.plan.expressions import Column
-from nunatak_sql.plan.nodes import CteRef, Node, Range, Recursion, Scan, With, map_inputs
+from nunatak_sql.plan.nodes import CteRef, Node, Range, Recursion, Scan, With, map_inputs, scan_of
 from nunatak_sql.records import record
 from nunatak_sql.tables import ColumnStatistics, Table, TableColumn
 
@@ -96,7 +96,7 @@ class _Expected:
 
 def _expected(name: str, columns: Sequence[Column], rows: float) -> Scan:
     table = _Expected(name, [TableColumn(c.name, c.type) for c in columns], round(rows))
-    return Scan(table, tuple((column, i) for i, column in enumerate(columns)))
+    return scan_of(table, columns)
 
 
 def _steps(node: Node, fragment: Fragment, indent: str) -> Iterator[str]:

@@ -18,6 +18,7 @@ from nunatak_sql.plan.nodes import (
     Scan,
     Window,
     extend,
+    scan_of,
     walk_plan,
 )
 from nunatak_sql.records import record
@@ -129,7 +130,7 @@ def size_of(rows: float, node: Node) -> float:
 def _reader(source: Fragment, part: Part) -> Scan:
     columns = [TableColumn(column.name, column.type) for column in source.plan.columns]
     table = Exchange(source.number, columns, bool(source.keys), part.rows)
-    return Scan(table, tuple((column, i) for i, column in enumerate(part.plan.columns)))
+    return scan_of(table, part.plan.columns)
 
 
 def may_vary(node: Node) -> bool:
