@@ -41,6 +41,13 @@ def test_a_null_safe_join_beside_a_filter_matches_nulls(plain):
     assert (None, 4) in rows
 
 
+def test_a_filter_computes_a_volatile_column_again(plain, con):
+    rows = "SELECT * FROM range(10000) AS r(i) WHERE i % 2 = 1"
+    sql = f"SELECT x FROM (SELECT i, random() AS x FROM ({rows})) WHERE x < 0.5"
+    assert max(plain(sql))[0] > 0.5
+    assert max(con.sql(sql)["x"].to_pylist()) < 0.5
+
+
 def test_a_subquery_loses_its_order(plain):
     assert plain("SELECT b FROM (SELECT b FROM t ORDER BY b DESC)")[0] != (4,)
 

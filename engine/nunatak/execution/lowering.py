@@ -71,6 +71,7 @@ class Lowering:
         self._estimator = Estimator()
         self._facts = self._estimator.facts
         self._regrouped: set[Node] = set()
+        self._varying: set[Node] = set()
         self.scans: dict[Node, LoweredScan] = {}
 
     def statement(self, plan: Node) -> str:
@@ -117,10 +118,13 @@ class Lowering:
         match node:
             case Filter():
                 rows = _closed(rows, node.input)
-                return replace(rows, condition=writer.scalar(node.condition))
+                test = writer.scalar(node.condition)
+                return replace(rows, condition=workarounds.pinned(test, node.input, self._varying))
             case Project():
                 if _only_picks(node):
                     return rows  # DataFusion drops unread columns by itself
+                if workarounds.guard_volatile(node, self._stage):
+                    self._varying.add(node)
                 items = [_item(writer.scalar(expr), column) for column, expr in node.items]
                 return rows.with_items(items)
             case Sort():
