@@ -130,6 +130,9 @@ def test_only_the_rows_that_are_left_are_fetched(con):
         "SELECT 'a'::BLOB FROM a WHERE file_read(f) = 'a' AND id % 2 = 1",
         "SELECT 'a'::BLOB FROM a JOIN b USING (id) WHERE file_read(a.f) = 'a' AND b.f.uri = 'x'",
         "SELECT x FROM (SELECT id, file_read(f) AS x FROM a) WHERE x = 'a' AND id % 2 = 1",
+        "SELECT file_read(f) AS x FROM a WHERE id % 2 = 1 ORDER BY x LIMIT 1",
+        "SELECT file_read(a.f) FROM a, (VALUES (1, 'a'::BLOB)) v(n, x) "
+        "WHERE id = n AND file_read(a.f) > ''",
         "SELECT file_read(f) FROM a QUALIFY row_number() OVER (ORDER BY id) = 1",
     ]:
         assert column(con, sql) == [b"a"], sql
@@ -203,3 +206,13 @@ def test_credentials_go_only_to_their_store(server):
         for uri in (f"abfs://c@{host}/x", f"s3://{host}#/x", f"ftp://{host}/x"):
             with pytest.raises(nunatak.NotSupportedError, match="may name"):
                 read(con, {"uri": uri})
+
+
+def test_many_rows_are_fetched_in_small_batches(con, monkeypatch):
+    monkeypatch.setattr("nunatak.files.fetching.MOST_BATCH_BYTES", 256)
+    con.sql("INSERT INTO a SELECT 9, {'uri': 'x'} FROM range(2000)")
+    sql = "SELECT sum(octet_length(file_read(f))) FROM a WHERE id = 9"
+    for _ in range(3):  # the later runs read the column cache
+        assert column(con, sql) == [2000]
+    with pytest.raises(nunatak.DataError, match="for 256 rows"):
+        con.sql("SELECT file_read(coalesce(f, {'uri': 'x', 'size': 300})) FROM a WHERE id = 3")

@@ -1,6 +1,7 @@
 """FILE columns: their definition, their values, and what they cannot do."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -166,6 +167,26 @@ def test_refused(unchanging, sql, message):
     with pytest.raises(nunatak.Error, match=message):
         unchanging.sql(sql)
     assert rows(unchanging, "SELECT count(*) FROM t.snapshots") == [(0,)]
+
+
+def test_copy_and_summarize(con, tmp_path):
+    con.sql("INSERT INTO t VALUES (1, {'uri': 'a', 'inline': '\\xFF'::BLOB}, 1)")
+    for name in ("t.csv", "t.json", "t.parquet"):
+        con.sql(f"COPY (FROM t LIMIT 1) TO '{tmp_path / name}'; COPY t FROM '{tmp_path / name}'")
+    assert rows(con, "SELECT typeof(f), f.uri, f.inline FROM t") == [("FILE", "a", b"\xff")] * 4
+    assert rows(con, "SELECT column_type, count FROM (SUMMARIZE t)")[1] == ("FILE", 4)
+
+
+def test_objects_in_the_folder_are_not_orphans(con):
+    con.sql("INSERT INTO t VALUES (1, {'uri': 'data/a.png'}, 1), (2, {'uri': 'b.parquet'}, 2)")
+    data = local(rows(con, "SELECT _file FROM t")[0][0]).parent
+    orphan = data / "00000000-0000-0000-0000-000000000000.parquet"
+    files = [data / "a.png", data.parent / "b.parquet", orphan]
+    for file in files:
+        file.touch()
+        os.utime(file, (0, 0))
+    con.sql("CALL remove_orphan_files('t')")
+    assert [file.exists() for file in files] == [True, True, False]
 
 
 def test_a_column_needs_the_switch():

@@ -105,6 +105,7 @@ class _Summary:
         is_measure = type.is_numeric or is_dated
         nothing = Literal(None, types.NULL)
         value = cast(cast(column, types.JSON), VARCHAR) if type.holds_variant else column
+        value = cast(value, value.type.with_files(types.FILE_STRUCT))
         count = self._of("count")
         nulls = call("*", Literal(100.0, DOUBLE), call("-", count, self._of("count", column)))
         share = call("/", nulls, call("nullif", count, Literal(0, BIGINT)))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from nunatak_sql.errors import BindError
-from nunatak_sql.plan.expressions import AggregateCall, Call, Expr, Subquery, walk
+from nunatak_sql.plan.expressions import AggregateCall, Call, Expr, Literal, Subquery, walk
 from nunatak_sql.plan.nodes import (
     Aggregate,
     Node,
@@ -50,6 +50,11 @@ def check_files(plan: Node) -> bool:
 
 
 def _compared(call: Call | AggregateCall) -> Iterable[Expr]:
+    match call:
+        case Call("list_aggregate", (items, Literal(str(name)), *_)):
+            return [items] if name.lower() in _COMPARE_ALL else ()
+        case Call("map" | "map_from_entries"):
+            return [Literal(None, call.type.children[0])]
     if call.function in _COMPARE_ALL:
         return call.args
     return call.args[1:2] if call.function in _COMPARE_SECOND else ()

@@ -67,7 +67,8 @@ def _from_text(text: Column, type: types.SqlType) -> Expr:
     """COPY TO spells nested values as JSON, whose escapes a cast from text would misread."""
     if not type.children or type.holds_variant:
         return text
-    document = cast(cast(cast(text, types.JSON), _blobs_as_text(type)), type)
+    spelt = _blobs_as_text(type.with_files(types.FILE_STRUCT))
+    document = cast(cast(cast(text, types.JSON), spelt), type)
     return call("if", call("json_valid", text), document, cast(text, type))
 
 

@@ -19,6 +19,7 @@ LEAST_AGE_MS = 86_400_000
 DEFAULT_AGE_MS = 3 * LEAST_AGE_MS
 
 _TABLE_SUFFIXES = (".parquet", ".orc", ".avro", ".puffin", ".stats")
+_WRITERS_NAME = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}[^/]*$")
 _NEVER = re.compile(r"^[._]|^version-hint\.text$|\.(db|sqlite3?)(-wal|-shm|-journal)?$")
 
 
@@ -34,6 +35,8 @@ class Search:
         self._storage = table.storage
         self._older_than_ms = older_than_ms
         self._meter = meter
+        paths_in = (path for s in table.metadata.schemas.values() for path in s.paths.values())
+        self._has_files = any(path[-1].type.name == "file" for path in paths_in)
         home, *chosen = folders_of(table)
         self._metadata_places = set(metadata_folders(table))
         self._own_places = (*self._metadata_places, *map(self._place, chosen))
@@ -83,6 +86,8 @@ class Search:
     def _is_suspect(self, location: str, place: str) -> bool:
         if location.endswith(METADATA_SUFFIXES):
             fits = place in self._metadata_places
+        elif self._has_files:  # FILE values may name any other object here
+            fits = location.endswith(_TABLE_SUFFIXES) and bool(_WRITERS_NAME.search(location))
         else:  # beside the data and metadata folders, only what a table could have written
             fits = place.startswith(self._own_places) or location.endswith(_TABLE_SUFFIXES)
         modified = self._tree.modified_ms(location) if fits else None

@@ -88,6 +88,8 @@ def _type_text(type: types.SqlType) -> str:
     """As DuckDB prints it, which quotes NULL and gives the fields of a row value no names."""
     if type == types.NULL:
         return '"NULL"'
+    if type.is_file:
+        return str(type)
     inner = list(map(_type_text, type.children))
     if type.is_list:
         return f"{inner[0]}[{type.length or ''}]"
