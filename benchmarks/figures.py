@@ -82,6 +82,10 @@ def median(times: Iterable[Time]) -> Time:
     return Time(*map(statistics.median, zip(*times, strict=True)))
 
 
+def mean(times: Iterable[Time]) -> Time:
+    return Time(*map(statistics.fmean, zip(*times, strict=True)))
+
+
 def in_turns(rounds: int, *rivals: Callable[[], Time]) -> list[Time]:
     """Each rival's median time. They take turns, after a round that does not count."""
     times = [[rival() for rival in rivals] for _ in range(rounds + 1)]

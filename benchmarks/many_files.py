@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import fastavro
 import numpy as np
@@ -18,7 +19,7 @@ from nunatak.iceberg.entries import entries_from_rows
 from nunatak.iceberg.manifest_writer import write_manifest
 
 ROWS_PER_FILE = 100
-_NAMES = ["id", *(f"c{number}" for number in range(1, 20))]
+NAMES = ["id", *(f"c{number}" for number in range(1, 20))]
 _FILES_PER_MANIFEST = 5_000
 _ENTRIES_PER_BLOCK = 100  # about 64 kB, as the Java library writes them
 _NUMBER = b"########"
@@ -27,8 +28,8 @@ _SYNC_SIZE = 16
 
 def build(folder: Path, files: int, ids: Iterable[int]) -> str:
     """A table in which each file has its own range of `id`. Gives its metadata file."""
-    table = create(folder, f"CREATE TABLE t ({', '.join(f'{name} BIGINT' for name in _NAMES)})")
-    metadata, fields = table.metadata, range(1, len(_NAMES) + 1)
+    table = create(folder, f"CREATE TABLE t ({', '.join(f'{name} BIGINT' for name in NAMES)})")
+    metadata, fields = table.metadata, range(1, len(NAMES) + 1)
     path = f"{folder}/{_NUMBER.decode()}.parquet"
     for number in {id // ROWS_PER_FILE for id in ids}:
         size = _write_data(path.replace(_NUMBER.decode(), f"{number:08}"), number)
@@ -67,7 +68,7 @@ def build(folder: Path, files: int, ids: Iterable[int]) -> str:
     return publish(table, manifests)
 
 
-def _starts(numbers: np.ndarray, field_id: int) -> np.ndarray:
+def starts(numbers: Any, field_id: int) -> Any:
     """The least value of a column in each file: in order for `id`, and scattered for the rest."""
     return numbers * ROWS_PER_FILE if field_id == 1 else numbers * 2654435761 * field_id % 10**6
 
@@ -75,10 +76,10 @@ def _starts(numbers: np.ndarray, field_id: int) -> np.ndarray:
 def _write_data(path: str, number: int) -> int:
     fields = [
         pa.field(name, pa.int64(), metadata={FIELD_ID_KEY: str(id)})
-        for id, name in enumerate(_NAMES, 1)
+        for id, name in enumerate(NAMES, 1)
     ]
     rows = np.arange(ROWS_PER_FILE)
-    columns = [_starts(np.array(number), id) + rows for id in range(1, len(fields) + 1)]
+    columns = [starts(np.array(number), id) + rows for id in range(1, len(fields) + 1)]
     # Without dictionaries or compression, every file has the size that its entry records.
     pq.write_table(
         pa.table(columns, pa.schema(fields)), path, use_dictionary=False, compression="none"
@@ -94,9 +95,9 @@ def _copies(record: bytes, numbers: np.ndarray) -> np.ndarray:
         records[:, at : at + len(mark)] = values.view(np.uint8).reshape(-1, len(mark))
 
     fill(_NUMBER, np.strings.zfill(numbers.astype("S8"), 8))
-    for id in range(1, len(_NAMES) + 1):
-        fill(b"lower%03d" % id, _starts(numbers, id))
-        fill(b"upper%03d" % id, _starts(numbers, id) + ROWS_PER_FILE - 1)
+    for id in range(1, len(NAMES) + 1):
+        fill(b"lower%03d" % id, starts(numbers, id))
+        fill(b"upper%03d" % id, starts(numbers, id) + ROWS_PER_FILE - 1)
     return records
 
 

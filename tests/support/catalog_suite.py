@@ -144,6 +144,17 @@ class CatalogSuite(InSchema):
         run(con, "INSERT INTO u VALUES (2)")
         assert column(con, "FROM u") == [1, 2]
 
+    def test_version_4_works_or_is_refused(self, site, con, other):
+        create = "CREATE TABLE t TBLPROPERTIES ('format-version' = '4') AS SELECT 1 AS a"
+        run(con, "SET allow_draft_v4 = true")
+        if site.properties.get("type") == "rest":
+            with pytest.raises(NotSupportedError, match="REST protocol"):
+                run(con, create)
+            return
+        run(con, create)
+        run(other, "INSERT INTO t VALUES (2)", "ALTER TABLE t RENAME TO u")
+        assert sorted(rows(con, "FROM u")) == [(1,), (2,)]
+
     def test_names_match_in_any_case(self, site, con, other, schema):
         run(con, 'CREATE TABLE "Mixed" AS SELECT 1 AS "Col"')
         run(other, "BEGIN", "INSERT INTO MIXED VALUES (2)")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from nunatak.iceberg.manifest_list import ManifestFile
 from nunatak.iceberg.metadata import TableMetadata
 from nunatak.iceberg.partitioning import PartitionSpec
 from nunatak.iceberg.schema import Schema
+from nunatak.iceberg.v4.paths import with_schemes
 from nunatak.storage import Storage
 from nunatak_sql.errors import NotSupportedError
 
@@ -29,6 +30,8 @@ MANY_ENTRIES = 8_000
 class Manifest:
     """`entries` leaves the metrics out: they are most of a manifest, and a query needs few."""
 
+    knows_tightness = False  # whether `metric` has "tight_bounds" to give
+
     def __init__(self, path: str, spec: PartitionSpec, table: pa.Table) -> None:
         self.path = path
         self.spec = spec
@@ -41,6 +44,8 @@ class Manifest:
 
     def metric(self, name: str, field_id: int) -> pa.Array:
         """One field's value in a map such as "lower_bounds", for each entry; null if absent."""
+        if name not in METRIC_NAMES:
+            return pa.nulls(len(self.entries), pa.bool_())
         maps = arrays.whole(self._table[name])
         keys, found = maps.values.flatten()
         hits = np.flatnonzero(arrays.integers(keys, -1) == field_id)
@@ -67,6 +72,8 @@ class _IndexedManifest(Manifest):
     def metric(self, name: str, field_id: int) -> pa.Array:
         from nunatak.iceberg import manifest_index
 
+        if name not in METRIC_NAMES:
+            return super().metric(name, field_id)
         with decoding(_KIND, self.path):
             return manifest_index.metric(self._body(), self._table[name], name, field_id)
 
@@ -100,17 +107,26 @@ def read_manifest(
         with decoding(_KIND, path):
             if file.key_metadata:
                 raise NotSupportedError("it is encrypted, and encrypted tables are not supported.")
+            if metadata.is_draft and data.startswith(b"PAR1"):
+                raise NotSupportedError(
+                    "it is a Parquet manifest under a manifest list, a layout that the draft of "
+                    "version 4 does not describe."
+                )
             avro = AvroFile(data)
             if max(among, entry_count(file)) >= MANY_ENTRIES:
                 from nunatak.iceberg.manifest_index import index_entries
 
                 if indexed := index_entries(avro, spec, partition_type):
-                    live = _live_entries(indexed[0], file, len(data))
-                    return _IndexedManifest(path, spec, live, _keep_body(storage, file, indexed[1]))
+                    live = _live_entries(indexed[0], metadata, file, len(data))
+                    body = keep_body(
+                        storage, (path, file), indexed[1], lambda: _body(storage, file)
+                    )
+                    return _IndexedManifest(path, spec, live, body)
             stored = decode_entries(avro, spec, partition_type)
-            return Manifest(path, spec, _live_entries(stored, file, len(data)))
+            return Manifest(path, spec, _live_entries(stored, metadata, file, len(data)))
 
-    return storage.cache.get((_KIND, path, file, partition_type), load, lambda kept: kept.nbytes)
+    key = _KIND, path, file, partition_type, metadata.is_draft
+    return storage.cache.get(key, load, lambda kept: kept.nbytes)
 
 
 def fetch_manifest(
@@ -118,8 +134,8 @@ def fetch_manifest(
 ) -> bytes | None:
     """The bytes for `read_manifest`, unless it has no need of them."""
     partition_type = metadata.partition_type(spec_of(storage, metadata, file), schema)
-    is_kept = (_KIND, storage.resolve(file.path), file, partition_type) in storage.cache
-    return None if is_kept or file.key_metadata else storage.read(file.path)
+    key = _KIND, storage.resolve(file.path), file, partition_type, metadata.is_draft
+    return None if key in storage.cache or file.key_metadata else storage.read(file.path)
 
 
 def read_deleted(
@@ -152,13 +168,14 @@ def spec_of(storage: Storage, metadata: TableMetadata, file: ManifestFile) -> Pa
     return metadata.specs[file.spec_id]
 
 
-def _keep_body(storage: Storage, file: ManifestFile, body: bytes) -> Callable[[], bytes]:
+def keep_body(
+    storage: Storage, key: Hashable, body: bytes, read: Callable[[], bytes]
+) -> Callable[[], bytes]:
     """A way to the body. Bodies have a cache of their own, lest they crowd out the entries."""
-    key, size = (storage.resolve(file.path), file), len(body)
+    size = len(body)
 
     def read_again() -> bytes:
-        again = b"".join([data for _, data in AvroFile(storage.read(file.path)).blocks()])
-        if len(again) != size:
+        if len(again := read()) != size:
             raise ValueError("it has changed since it was first read")
         return again
 
@@ -166,17 +183,29 @@ def _keep_body(storage: Storage, file: ManifestFile, body: bytes) -> Callable[[]
     return lambda: storage.encoded.get(key, read_again, len)
 
 
-def _live_entries(stored: pa.Table, file: ManifestFile, size: int) -> pa.Table:
+def _body(storage: Storage, file: ManifestFile) -> bytes:
+    return b"".join([data for _, data in AvroFile(storage.read(file.path)).blocks()])
+
+
+def _live_entries(
+    stored: pa.Table, metadata: TableMetadata, file: ManifestFile, size: int
+) -> pa.Table:
     _check_whole(stored, file, size)
-    live = _inherit(_live(stored), file)
-    _check_entries(live, file)
+    live = inherit(_live(stored), file)
+    check_entries(live, file.content)
+    if metadata.is_draft:  # so that a file is spelt the same once its entry is in a leaf
+        return with_columns(live, file_path=with_schemes(arrays.whole(live["file_path"])))
     return live
 
 
-def _check_whole(stored: pa.Table, file: ManifestFile, size: int) -> None:
-    for name in _REQUIRED:
+def check_required(stored: pa.Table, *others: str) -> None:
+    for name in (*_REQUIRED, *others):
         if stored[name].null_count:
             raise ValueError(f"an entry has no {name}")
+
+
+def _check_whole(stored: pa.Table, file: ManifestFile, size: int) -> None:
+    check_required(stored)
     status = arrays.integers(stored["status"])
     if ((status < layouts.EXISTING) | (status > layouts.DELETED)).any():
         raise ValueError("an entry has an unknown status")
@@ -194,7 +223,8 @@ def _live(stored: pa.Table) -> pa.Table:
     return stored if live.all() else stored.filter(pa.array(live))
 
 
-def _inherit(entries: pa.Table, file: ManifestFile) -> pa.Table:
+def inherit(entries: pa.Table, file: ManifestFile, row_ids: bool = True) -> pa.Table:
+    """Live entries, with what they leave to their manifest spelt out."""
     added = arrays.integers(entries["status"]) == layouts.ADDED
     if file.sequence_number and not (added | arrays.valid(entries["sequence_number"])).all():
         raise ValueError("an existing entry has no sequence number")
@@ -207,7 +237,7 @@ def _inherit(entries: pa.Table, file: ManifestFile) -> pa.Table:
             for name in ("sequence_number", "file_sequence_number")
         },
     }
-    if file.first_row_id is not None and file.content == layouts.DATA:
+    if row_ids and file.first_row_id is not None and file.content == layouts.DATA:
         known = arrays.valid(entries["first_row_id"])
         rows = np.where(known, 0, arrays.integers(entries["record_count"]))
         given = file.first_row_id + np.cumsum(rows) - rows
@@ -224,10 +254,12 @@ def _filled(column: pa.ChunkedArray, value: int | None, where: arrays.Mask | boo
     return pa.array(filled, column.type, mask=~(arrays.valid(column) | where))
 
 
-def _check_entries(entries: pa.Table, file: ManifestFile) -> None:
+def check_entries(entries: pa.Table, kind: int | None) -> None:
+    """`kind` is the manifest's content, if it has only one."""
     content = arrays.integers(entries["content"])
     is_delete = (content == layouts.POSITION_DELETES) | (content == layouts.EQUALITY_DELETES)
-    if not (is_delete if file.content == layouts.DELETES else content == layouts.DATA).all():
+    fits = is_delete if kind == layouts.DELETES else content == layouts.DATA
+    if kind is not None and not fits.all():
         raise ValueError("an entry's content is not of the kind that the manifest list gives")
     if (arrays.integers(entries["record_count"]) < 0).any():
         raise ValueError("an entry has a negative record count")

@@ -31,6 +31,16 @@ class FieldSummary:
 
 
 @record(slots=True)
+class TreePlace:
+    """What a root or a leaf of version 4 has besides. See `iceberg.v4.parts`."""
+
+    is_root: bool = False
+    changed: tuple[int, ...] = (0, 0, 0, 0)  # replaced and modified files, and their rows
+    vectors: tuple[int, ...] | None = None  # the six counts of its deletion vectors, if known
+    is_vectors: bool = False  # this part is a leaf's deletion vectors
+
+
+@record(slots=True)
 class ManifestFile:
     """A manifest as a list names it. A count of None means "maybe some".
 
@@ -53,6 +63,16 @@ class ManifestFile:
     partitions: tuple[FieldSummary, ...] | None = None
     key_metadata: bytes | None = None
     first_row_id: int | None = None
+    place: TreePlace | None = None
+
+    @property
+    def key(self) -> tuple[str, int, int]:
+        """What tells it from others. The parts of a root or a leaf share a path."""
+        return self.path, self.spec_id, self.content
+
+    @property
+    def is_root(self) -> bool:
+        return self.place is not None and self.place.is_root
 
     @property
     def live_files(self) -> int | None:
@@ -63,13 +83,17 @@ class ManifestFile:
         return _sum((self.added_rows_count, self.existing_rows_count))
 
 
-def read_manifest_list(
-    storage: Storage, metadata: TableMetadata, snapshot: Snapshot
-) -> tuple[ManifestFile, ...]:
+def check_not_encrypted(metadata: TableMetadata, snapshot: Snapshot) -> None:
     if snapshot.key_id is not None or metadata.properties.get("encryption.key-id"):
         raise NotSupportedError(
             f"The table of {metadata.file} is encrypted, and encrypted tables are not supported."
         )
+
+
+def read_manifest_list(
+    storage: Storage, metadata: TableMetadata, snapshot: Snapshot
+) -> tuple[ManifestFile, ...]:
+    check_not_encrypted(metadata, snapshot)
     location = snapshot.manifest_list
     if location is None:
         return tuple(_describe(storage, path, snapshot) for path in snapshot.manifests)
@@ -142,7 +166,21 @@ def write_manifest_list(
         header["sequence-number"] = str(sequence_number)
     if format_version > 2:
         header["first-row-id"] = str(first_row_id)
-    records, added_rows = [], 0
+    row_id = first_row_id if format_version > 2 else None
+    manifests, added_rows = numbered(manifests, snapshot_id, sequence_number, row_id)
+    layout, records = layouts.manifest_list_record(format_version), list(map(_to_record, manifests))
+    storage.write(location, write_avro(layout, "manifest_file", records, header))
+    return added_rows
+
+
+def numbered(
+    manifests: Sequence[ManifestFile],
+    snapshot_id: int,
+    sequence_number: int,
+    first_row_id: int | None,
+) -> tuple[list[ManifestFile], int]:
+    """The manifests with what a commit gives to new ones, and how many row ids that took."""
+    complete, added_rows = [], 0
     for manifest in manifests:
         if manifest.sequence_number is None:
             manifest = replace(manifest, sequence_number=sequence_number)
@@ -150,18 +188,13 @@ def write_manifest_list(
             manifest = replace(manifest, min_sequence_number=sequence_number)
         if manifest.added_snapshot_id is None:
             manifest = replace(manifest, added_snapshot_id=snapshot_id)
-        if (
-            format_version > 2
-            and manifest.content == layouts.DATA
-            and manifest.first_row_id is None
-        ):
-            assert first_row_id is not None and manifest.live_rows is not None
+        needs_ids = manifest.content == layouts.DATA and manifest.first_row_id is None
+        if needs_ids and first_row_id is not None:
+            assert manifest.live_rows is not None
             manifest = replace(manifest, first_row_id=first_row_id + added_rows)
             added_rows += manifest.live_rows or 0
-        records.append(_to_record(manifest))
-    layout = layouts.manifest_list_record(format_version)
-    storage.write(location, write_avro(layout, "manifest_file", records, header))
-    return added_rows
+        complete.append(manifest)
+    return complete, added_rows
 
 
 def _describe(storage: Storage, path: str, snapshot: Snapshot) -> ManifestFile:

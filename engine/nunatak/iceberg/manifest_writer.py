@@ -30,9 +30,8 @@ def write_manifest(
     snapshot_id: int,
 ) -> ManifestFile:
     """Write entries that are all data or all deletes. Added ones need no sequence numbers."""
-    for field in spec.fields:
-        if not field.transform.is_known:
-            raise NotSupportedError(f"Cannot write with the partition transform {field.transform}.")
+    check_transforms(spec)
+    version = min(metadata.format_version, layouts.LATEST)  # a root may lead to such a manifest
     partition_type = metadata.partition_type(spec)
     partition = [arrays.to_values(c) for c in arrays.whole(entries["partition"]).flatten()]
     content = layouts.DELETES if arrays.integers(entries["content"]).any() else layouts.DATA
@@ -41,12 +40,12 @@ def write_manifest(
         "schema-id": str(metadata.schema.id),
         "partition-spec": json.dumps(spec.to_json()["fields"]),
         "partition-spec-id": str(spec.id),
-        "format-version": str(metadata.format_version),
+        "format-version": str(version),
     }
-    if metadata.format_version > 1:
+    if version > 1:
         header["content"] = "deletes" if content else "data"
     records = _records(entries, partition_type, partition, snapshot_id)
-    layout = layouts.entry_record(metadata.format_version, partition_type)
+    layout = layouts.entry_record(version, partition_type)
     data = write_avro(layout, "manifest_entry", records, header)
     storage.write(location, data)
     live = arrays.integers(entries["status"]) != layouts.DELETED
@@ -60,9 +59,20 @@ def write_manifest(
         snapshot_id,
         content,
         min_sequence_number=int(numbered.min()) if len(numbered) else None,
-        partitions=tuple(map(_summary, (f.type for f in partition_type.fields), partition)),
+        partitions=partition_summaries(partition_type, entries),
         **_counts(entries),
     )
+
+
+def check_transforms(spec: PartitionSpec) -> None:
+    for field in spec.fields:
+        if not field.transform.is_known:
+            raise NotSupportedError(f"Cannot write with the partition transform {field.transform}.")
+
+
+def partition_summaries(type: StructType, entries: pa.Table) -> tuple[FieldSummary, ...]:
+    columns = map(arrays.to_values, arrays.whole(entries["partition"]).flatten())
+    return tuple(map(_summary, (field.type for field in type.fields), columns))
 
 
 def existing(manifest: Manifest) -> pa.Table:

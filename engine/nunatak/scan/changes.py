@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 import numpy as np
 
 from nunatak.iceberg import layouts
-from nunatak.iceberg.manifest import read_manifest
+from nunatak.iceberg.contents import open_manifest
 from nunatak.iceberg.manifest_list import ManifestFile
 from nunatak.scan.delete_index import DeleteIndex
 from nunatak.scan.description import DataFile
@@ -53,7 +53,7 @@ def data_files(files: SnapshotFiles) -> Iterator[DataFile]:
 def _paths(table: IcebergTable, manifests: Iterable[ManifestFile]) -> Iterator[str]:
     for file in manifests:
         if file.content == layouts.DATA:
-            manifest = read_manifest(table.storage, table.metadata, file, table.schema)
+            manifest = open_manifest(table.storage, table.metadata, file, table.schema)
             yield from manifest.entries["file_path"].to_pylist()
 
 

@@ -10,9 +10,10 @@ from typing import TypeVar
 
 from nunatak.iceberg import layouts
 from nunatak.iceberg.arrays import Mask
+from nunatak.iceberg.contents import fetch, list_manifests, open_manifest
 from nunatak.iceberg.faults import corrupt
-from nunatak.iceberg.manifest import Manifest, entry_count, fetch_manifest, read_manifest, spec_of
-from nunatak.iceberg.manifest_list import ManifestFile, missing_files, read_manifest_list
+from nunatak.iceberg.manifest import Manifest, entry_count, spec_of
+from nunatak.iceberg.manifest_list import ManifestFile, missing_files
 from nunatak.iceberg.metadata import Snapshot, TableMetadata
 from nunatak.iceberg.schema import Schema
 from nunatak.scan.manifest_threads import for_each_manifest
@@ -36,7 +37,7 @@ class SnapshotFiles:
         self._storage = storage
         self._metadata = metadata
         self._identity = object()
-        self.manifests = read_manifest_list(storage, metadata, snapshot) if snapshot else ()
+        self.manifests = list_manifests(storage, metadata, snapshot) if snapshot else ()
         alike: dict[tuple[int, int], list[ManifestFile]] = defaultdict(list)
         for file in self.manifests:
             alike[file.content, file.spec_id].append(file)
@@ -51,7 +52,7 @@ class SnapshotFiles:
         self._fetch(uncounted)
         counts = [self._count(file) for file in self.manifests]
         if snapshot and (shortfall := missing_files(snapshot, counts)):
-            listing = snapshot.manifest_list and storage.resolve(snapshot.manifest_list)
+            listing = snapshot.listing and storage.resolve(snapshot.listing)
             # Without counts or a length to go by, a manifest that is cut off seems to be empty.
             for file, (_, found, _) in zip(self.manifests, counts, strict=True):
                 if file.live_files is None and not found:
@@ -65,7 +66,7 @@ class SnapshotFiles:
         storage: Storage, metadata: TableMetadata, snapshot: Snapshot | None, schema: Schema
     ) -> SnapshotFiles:
         return storage.cache.get(
-            (SnapshotFiles, storage.move, snapshot, schema),
+            (SnapshotFiles, storage.move, snapshot, schema, metadata.is_draft),
             lambda: SnapshotFiles(storage, metadata, snapshot, schema),
             lambda kept: (len(kept.manifests) + len(metadata.snapshots)) * _BYTES_PER_RECORD,
         )
@@ -106,14 +107,14 @@ class SnapshotFiles:
     def _manifests(self, files: Sequence[ManifestFile]) -> list[Manifest]:
         entries = sum(map(entry_count, files))
         read = partial(
-            read_manifest, self._storage, self._metadata, schema=self.schema, among=entries
+            open_manifest, self._storage, self._metadata, schema=self.schema, among=entries
         )
         if not self._are_remote(files):
             return for_each_manifest(read, files, entries)
         # One thread decodes them as they arrive. More would only fight for the GIL.
-        fetch = partial(fetch_manifest, self._storage, self._metadata, self.schema)
+        get = partial(fetch, self._storage, self._metadata, self.schema)
         manifests = []
-        for file, data in ahead(files, fetch, lambda file: file.length, REQUESTS_AT_ONCE):
+        for file, data in ahead(files, get, lambda file: file.length, REQUESTS_AT_ONCE):
             checkpoint()
             manifests.append(read(file, fetched=data))
         return manifests

@@ -12,10 +12,10 @@ import numpy as np
 from nunatak.catalog.protocol import CatalogTable, Labels, ScanPlanner
 from nunatak.iceberg import schema as reserved
 from nunatak.iceberg import types
+from nunatak.iceberg.contents import list_manifests
 from nunatak.iceberg.conversion import to_sql_type
 from nunatak.iceberg.discovery import find_metadata_file
 from nunatak.iceberg.faults import corrupt
-from nunatak.iceberg.manifest_list import read_manifest_list
 from nunatak.iceberg.metadata import MAIN, Snapshot, TableMetadata, read_metadata
 from nunatak.iceberg.schema import Schema
 from nunatak.iceberg.types import Field, StructType
@@ -116,7 +116,7 @@ class IcebergTable(EstimatedTable, PathTable):
             return self
         try:
             if self.snapshot:
-                read_manifest_list(self.storage, self.metadata, self.snapshot)
+                list_manifests(self.storage, self.metadata, self.snapshot)
         except StorageError as error:
             raise type(error)(
                 f"{purpose} needs the manifests of {self.name}, whose catalog plans scans itself "

@@ -12,9 +12,8 @@ from nunatak.catalog.changes import Update, insist_on_snapshot
 from nunatak.catalog.protocol import CatalogTable
 from nunatak.iceberg import layouts
 from nunatak.iceberg.arrays import Mask
+from nunatak.iceberg.contents import list_manifests, open_manifest
 from nunatak.iceberg.entries import METRIC_NAMES
-from nunatak.iceberg.manifest import read_manifest
-from nunatak.iceberg.manifest_list import read_manifest_list
 from nunatak.iceberg.metadata import Snapshot, TableMetadata
 from nunatak.scan.changes import data_files
 from nunatak.scan.delete_index import partitions_of
@@ -32,6 +31,7 @@ from nunatak_sql.errors import BindError
 
 # What a file inherits from the commit that adds it.
 _INHERITED = ["status", "snapshot_id", "sequence_number", "file_sequence_number", "first_row_id"]
+_MAPS = (*METRIC_NAMES, "tight_bounds")
 
 
 def _check_unpicked(snapshot_id: int, seen: TableMetadata, metadata: TableMetadata) -> list[Update]:
@@ -118,17 +118,17 @@ def _repeated(table: CatalogTable, source: Snapshot) -> FileChange | None:
 
 
 def _added_entries(table: CatalogTable, source: Snapshot) -> Iterator[Entry]:
-    for file in read_manifest_list(table.storage, table.metadata, source):
+    for file in list_manifests(table.storage, table.metadata, source):
         if file.content != layouts.DATA or file.added_snapshot_id not in (None, source.id):
             continue
-        manifest = read_manifest(table.storage, table.metadata, file)
+        manifest = open_manifest(table.storage, table.metadata, file)
         entries = manifest.with_metrics()
         rows = entries.drop_columns("partition").to_pylist()
         for row, partition in zip(rows, partitions_of(entries, manifest.spec), strict=True):
             if row["status"] == layouts.ADDED and row["snapshot_id"] == source.id:
                 yield {
                     **{name: value for name, value in row.items() if name not in _INHERITED},
-                    **{name: _as_dict(row[name]) for name in METRIC_NAMES},
+                    **{name: _as_dict(row[name]) for name in _MAPS if name in row},
                     "partition": tuple(partition.values()),
                     "spec_id": file.spec_id,
                 }

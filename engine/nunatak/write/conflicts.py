@@ -7,8 +7,8 @@ import numpy as np
 from nunatak.catalog.protocol import CatalogTable
 from nunatak.iceberg import layouts, values
 from nunatak.iceberg.arrays import Mask
-from nunatak.iceberg.manifest import Manifest, read_manifest
-from nunatak.iceberg.manifest_list import read_manifest_list
+from nunatak.iceberg.contents import list_manifests, open_manifest
+from nunatak.iceberg.manifest import Manifest
 from nunatak.iceberg.metadata import Snapshot, TableMetadata
 from nunatak.scan.delete_index import DeleteIndex
 from nunatak.scan.description import DataFile
@@ -173,8 +173,8 @@ class _Rival:
     def _manifests(self, content: int) -> Sequence[Manifest]:
         storage, metadata = self._table.storage, self._table.metadata
         return [
-            read_manifest(storage, metadata, file, self._schema)
-            for file in read_manifest_list(storage, metadata, self._snapshot)
+            open_manifest(storage, metadata, file, self._schema)
+            for file in list_manifests(storage, metadata, self._snapshot)
             if file.content == content and file.added_snapshot_id in (None, self._snapshot.id)
         ]
 

@@ -6,13 +6,8 @@ from contextlib import suppress
 
 from nunatak.catalog.metadata_files import delete_quietly
 from nunatak.catalog.protocol import CatalogTable
-from nunatak.iceberg.metadata import TableMetadata
 from nunatak.storage import paths
 from nunatak_sql.errors import OperationalError
-
-
-def data_folder(metadata: TableMetadata) -> str:
-    return metadata.data_folder
 
 
 class NewFiles:

@@ -1,7 +1,7 @@
 """The manifests of a new snapshot: its parent's, less what it removes, and merged if many."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +9,10 @@ import pyarrow as pa
 from nunatak.catalog.protocol import CatalogTable
 from nunatak.iceberg import arrays, layouts
 from nunatak.iceberg.arrays import Mask
+from nunatak.iceberg.contents import list_manifests, open_manifest
 from nunatak.iceberg.entries import with_columns
-from nunatak.iceberg.manifest import Manifest, read_manifest
-from nunatak.iceberg.manifest_list import ManifestFile, read_manifest_list
+from nunatak.iceberg.manifest import Manifest
+from nunatak.iceberg.manifest_list import ManifestFile
 from nunatak.iceberg.manifest_writer import existing, with_counts, write_manifest
 from nunatak.iceberg.metadata import Snapshot
 from nunatak.iceberg.schema import DELETE_FILE_PATH
@@ -25,25 +26,27 @@ DeleteId = tuple[str, int | None]  # a path, and a vector's offset in it
 DeleteChoice = Callable[[DeleteId, str | None], bool]
 
 
+def counted_manifests(table: CatalogTable, snapshot: Snapshot | None) -> list[ManifestFile]:
+    listed = list_manifests(table.storage, table.metadata, snapshot) if snapshot else ()
+    return [with_counts(table.storage, table.metadata, file) for file in listed]
+
+
 class ManifestSet:
-    """Starts as the parent's manifests. `removed` counts the entries that were taken out."""
+    """The parent's manifests, with marks on the entries that are to be taken out."""
 
     def __init__(
         self, table: CatalogTable, parent: Snapshot | None, snapshot_id: int, names: NewFiles
     ) -> None:
-        self.removed = Tally()
         self._table = table
         self._snapshot_id = snapshot_id
         self._names = names
-        storage, metadata = table.storage, table.metadata
-        listed = read_manifest_list(storage, metadata, parent) if parent else ()
-        counted = (with_counts(storage, metadata, file) for file in listed)
-        self._kept = [file for file in counted if file.live_files]
-        self._leaving: dict[str, Mask] = {}  # by manifest, which of its live entries
+        self._kept = [file for file in counted_manifests(table, parent) if file.live_files]
+        self._leaving: dict[Hashable, Mask] = {}  # by manifest, which of its live entries
+        self._needed: set[Hashable] = set()  # the manifests that list a needed file
 
     def remove_data(self, removed: Sequence[DataFile], needed: Sequence[DataFile]) -> set[str]:
         """Returns the paths that the parent lacks, of these files and of those `needed`."""
-        doomed = {file.path for file in removed}
+        doomed, targets = ({file.path for file in files} for files in (removed, needed))
         unfound = Counter(file.path for file in (*removed, *needed))  # some tables list one twice
         for file in self._likeliest_first([*removed, *needed]):
             if not unfound:
@@ -51,6 +54,8 @@ class ManifestSet:
             paths = self._read(file).entries["file_path"].to_pylist()
             unfound -= Counter(path for path in paths if path in unfound)
             self._mark(file, np.array([path in doomed for path in paths], np.bool_))
+            if not targets.isdisjoint(paths):
+                self._needed.add(file.key)
         return set(unfound)
 
     def _likeliest_first(self, wanted: Sequence[DataFile]) -> list[ManifestFile]:
@@ -80,7 +85,7 @@ class ManifestSet:
     def remove_spent_deletes(self, least_added: int) -> None:
         """Remove the deletes that are older than all data, of which some may be being added."""
         deletes, data = self._of(layouts.DELETES), self._of(layouts.DATA)
-        untouched = [f.min_sequence_number or 0 for f in data if f.path not in self._leaving]
+        untouched = [f.min_sequence_number or 0 for f in data if f.key not in self._leaving]
         least = min([least_added, *untouched])
         if all((file.min_sequence_number or 0) > least for file in deletes):
             return
@@ -88,18 +93,32 @@ class ManifestSet:
         least = least_added
         for file in data:
             numbers = arrays.integers(self._read(file).entries["sequence_number"])
-            if file.path in self._leaving:
-                numbers = numbers[~self._leaving[file.path]]
+            if file.key in self._leaving:
+                numbers = numbers[~self._leaving[file.key]]
             least = int(numbers.min(initial=least))
         for file in deletes:
             entries = self._read(file).entries
             by_equality = arrays.integers(entries["content"]) == layouts.EQUALITY_DELETES
             self._mark(file, arrays.integers(entries["sequence_number"]) - by_equality < least)
 
+    def leaving(self, file: ManifestFile) -> Mask | None:
+        return self._leaving.get(file.key)
+
+    def touched(self) -> list[ManifestFile]:
+        """The manifests that have marks, or a file that is needed."""
+        return [f for f in self._kept if f.key in self._leaving or f.key in self._needed]
+
+    def removed(self) -> Tally:
+        tally = Tally()
+        for file in self._kept:
+            if (leaving := self.leaving(file)) is not None:
+                tally.add(file.spec_id, self._read(file).entries.filter(pa.array(leaving)))
+        return tally
+
     def finish(self) -> list[ManifestFile]:
-        """Write the manifests that differ from the parent's, and return all."""
-        rewritten = [self._rewrite(file) for file in self._kept if file.path in self._leaving]
-        untouched = [file for file in self._kept if file.path not in self._leaving]
+        """Write, in Avro, the manifests that differ from the parent's, and return all."""
+        rewritten = [self.rewrite(file) for file in self._kept if file.key in self._leaving]
+        untouched = [file for file in self._kept if file.key not in self._leaving]
         policy = MergePolicy.of(self._table.metadata.properties)
         if not policy.enabled or len(untouched) + 1 < policy.min_count:
             return [*rewritten, *untouched]
@@ -123,9 +142,8 @@ class ManifestSet:
             if len(group) + 1 >= policy.min_count:
                 yield from (run for run in _runs(_small(group), policy) if len(run) > 1)
 
-    def _rewrite(self, file: ManifestFile) -> ManifestFile:
-        leaving, entries = self._leaving[file.path], self._read(file).with_metrics()
-        self.removed.add(file.spec_id, self._read(file).entries.filter(pa.array(leaving)))
+    def rewrite(self, file: ManifestFile) -> ManifestFile:
+        leaving, entries = self._leaving[file.key], self._read(file).with_metrics()
         status = np.where(leaving, layouts.DELETED, layouts.EXISTING).astype(np.int32)
         ids = np.where(leaving, self._snapshot_id, arrays.integers(entries["snapshot_id"]))
         entries = with_columns(entries, status=pa.array(status), snapshot_id=pa.array(ids))
@@ -138,13 +156,13 @@ class ManifestSet:
 
     def _mark(self, file: ManifestFile, leaving: Mask) -> None:
         if leaving.any():
-            self._leaving[file.path] = leaving | self._leaving.get(file.path, False)
+            self._leaving[file.key] = leaving | self._leaving.get(file.key, False)
 
     def _of(self, content: int) -> list[ManifestFile]:
         return [file for file in self._kept if file.content == content]
 
     def _read(self, file: ManifestFile) -> Manifest:
-        return read_manifest(self._table.storage, self._table.metadata, file)
+        return open_manifest(self._table.storage, self._table.metadata, file)
 
 
 def _targets(manifest: Manifest) -> Iterator[str | None]:

@@ -4,7 +4,7 @@ from nunatak.catalog.metadata_files import delete_quietly
 from nunatak.catalog.protocol import Catalog, CatalogTable
 from nunatak.write.upkeep.meter import Meter
 from nunatak.write.upkeep.neighbours import neighbours
-from nunatak.write.upkeep.reach import LiveFiles, reachable_files
+from nunatak.write.upkeep.reach import LiveFiles, owned, reachable_files
 from nunatak.write.upkeep.sweep import check_may_delete_files
 
 
@@ -17,6 +17,8 @@ class Purge:
         self._table = table
         self._meter = meter
         self._files = reachable_files(table, meter)
+        if table.metadata.is_draft:  # every copy of its folder shares what lies outside
+            self._files = owned(table, self._files)
 
     def run(self) -> None:
         """Once the table is dropped, delete those that no other table in its folders needs."""

@@ -1,29 +1,37 @@
 """Making snapshots: adding and removing data and delete files on a branch."""
 
 import secrets
-import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from nunatak.catalog import changes
-from nunatak.catalog.apply import refs_of
 from nunatak.catalog.protocol import CatalogTable
 from nunatak.iceberg import layouts
 from nunatak.iceberg.entries import entries_from_rows
-from nunatak.iceberg.manifest_list import ManifestFile, write_manifest_list
+from nunatak.iceberg.manifest_list import ManifestFile
 from nunatak.iceberg.manifest_writer import write_manifest
-from nunatak.iceberg.metadata import TableMetadata
+from nunatak.iceberg.metadata import Snapshot, TableMetadata
 from nunatak.iceberg.puffin import read_deletion_vector
 from nunatak.storage.paths import bare_path, same_file
 from nunatak.write.conflicts import Origin, check_change, check_missing, conflict, head_of
 from nunatak.write.file_change import Entry, FileChange
+from nunatak.write.listing import Listing, publish, write_list
 from nunatak.write.locations import NewFiles
 from nunatak.write.manifests import DeleteId, ManifestSet
 from nunatak.write.summary import Tally, summarize
 
 _MANIFEST_ENTRIES = 50_000
+
+
+class _Batch(NamedTuple):
+    """New files of one spec, all data or all deletes."""
+
+    spec_id: int
+    files: Sequence[Entry]
+    entries: pa.Table
 
 
 def new_snapshot_id() -> int:
@@ -55,15 +63,37 @@ class NewSnapshot:
         kept = ManifestSet(table, parent, self.snapshot_id, names)
         deletes = self._take_away(table, kept, names) if change.takes_away else []
         added = Tally()
-        data_tables, delete_tables = self._tables(self._added), self._tables(deletes)
-        for spec_id, entries in (*data_tables, *delete_tables):
-            added.add(spec_id, entries)
-        if self._manifests is None:
-            self._manifests = self._write(data_tables, self._names)
-        manifests = [*self._manifests, *self._write(delete_tables, names), *kept.finish()]
-        counts = summarize(parent, manifests, added, kept.removed)
+        batches, delete_batches = self._batches(self._added), self._batches(deletes)
+        for batch in (*batches, *delete_batches):
+            added.add(batch.spec_id, batch.entries)
+        if table.metadata.is_draft:
+            listing = self._grow_tree(table, parent, kept, batches, deletes, names)
+        else:
+            if self._manifests is None:
+                self._manifests = self._write(batches, self._names)
+            manifests = [*self._manifests, *self._write(delete_batches, names), *kept.finish()]
+            listing = write_list(table, names, change.branch, self.snapshot_id, manifests)
+        counts = summarize(parent, listing.manifests, added, kept.removed())
         summary = {"operation": change.operation, **counts, **change.summary}
-        return publish(table, names, change.branch, self.snapshot_id, manifests, summary)
+        return publish(table, change.branch, self.snapshot_id, listing, summary)
+
+    def _grow_tree(
+        self,
+        table: CatalogTable,
+        parent: Snapshot | None,
+        kept: ManifestSet,
+        batches: Sequence[_Batch],
+        vectors: Sequence[Entry],
+        names: NewFiles,
+    ) -> Listing:
+        from nunatak.write.v4.rows import new_rows
+        from nunatak.write.v4.tree import Tree
+
+        tree = Tree(table, parent, self.snapshot_id, names)
+        tree.take_away(kept, vectors)
+        for batch in batches:
+            tree.add(batch.spec_id, new_rows(table.metadata, *batch, self.snapshot_id))
+        return tree.write()
 
     def _numbered(self, entries: Sequence[Entry]) -> Sequence[Entry]:
         read = head_of(self.origin.table.metadata, self.change.branch)
@@ -131,77 +161,25 @@ class NewSnapshot:
             entries[at] = entry
         return entries
 
-    def _tables(self, entries: Sequence[Entry]) -> list[tuple[int, pa.Table]]:
-        """The entries of each manifest, with its spec's id."""
+    def _batches(self, entries: Sequence[Entry]) -> list[_Batch]:
         metadata = self.origin.table.metadata
         groups = defaultdict(list)
         for entry in entries:
             is_data = entry.get("content", layouts.DATA) == layouts.DATA
             groups[entry.get("spec_id", metadata.spec.id), is_data].append(entry)
-        tables = []
+        batches = []
         for (spec_id, _), rows in groups.items():
             type = metadata.partition_type(metadata.specs[spec_id])
             for start in range(0, len(rows), _MANIFEST_ENTRIES):
                 part = rows[start : start + _MANIFEST_ENTRIES]
-                tables.append((spec_id, entries_from_rows(part, type)))
-        return tables
+                batches.append(_Batch(spec_id, part, entries_from_rows(part, type)))
+        return batches
 
-    def _write(self, tables: Sequence[tuple[int, pa.Table]], names: NewFiles) -> list[ManifestFile]:
+    def _write(self, batches: Sequence[_Batch], names: NewFiles) -> list[ManifestFile]:
         storage, metadata = self.origin.table.storage, self.origin.table.metadata
         return [
             write_manifest(
                 storage, names.manifest(), metadata, metadata.specs[id], entries, self.snapshot_id
             )
-            for id, entries in tables
+            for id, _, entries in batches
         ]
-
-
-def publish(
-    table: CatalogTable,
-    names: NewFiles,
-    branch: str,
-    snapshot_id: int,
-    manifests: Sequence[ManifestFile],
-    summary: Mapping[str, str],
-) -> list[changes.Update]:
-    """Write a manifest list, and return the updates that make it the head of a branch."""
-    metadata, version = table.metadata, table.metadata.format_version
-    if branch in metadata.refs and not metadata.refs[branch].is_branch:
-        raise conflict(table, f"made {branch} a tag")
-    parent = head_of(metadata, branch)
-    location = names.manifest_list(snapshot_id)
-    sequence_number = metadata.last_sequence_number + 1 if version >= 2 else 0
-    added_rows = write_manifest_list(
-        table.storage,
-        location,
-        manifests,
-        format_version=version,
-        snapshot_id=snapshot_id,
-        parent_id=parent.id if parent else None,
-        sequence_number=sequence_number,
-        first_row_id=metadata.next_row_id if version >= 3 else None,
-    )
-    snapshot = {
-        "snapshot-id": snapshot_id,
-        "timestamp-ms": _next_timestamp(metadata),
-        "manifest-list": location,
-        "summary": dict(summary),
-        "schema-id": metadata.schema.id,
-    }
-    if parent:
-        snapshot["parent-snapshot-id"] = parent.id
-    if version >= 2:
-        snapshot["sequence-number"] = sequence_number
-    if version >= 3:
-        snapshot |= {"first-row-id": metadata.next_row_id, "added-rows": added_rows}
-    return [
-        changes.add_snapshot(snapshot),
-        changes.move_branch(branch, snapshot_id, refs_of(metadata.json).get(branch)),
-    ]
-
-
-def _next_timestamp(metadata: TableMetadata) -> int:
-    """Now, or later if need be: time travel can tell snapshots apart only if their times rise."""
-    times = [snapshot.timestamp_ms for snapshot in metadata.snapshots.values()]
-    latest = max([metadata.last_updated_ms, *times])
-    return max(time.time_ns() // 1_000_000, latest + 1)

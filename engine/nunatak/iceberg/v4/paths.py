@@ -48,6 +48,16 @@ def relativize(location: str, path: str) -> str:
     return path if is_absolute(rest) else rest  # a name such as `a:b` would be taken for a scheme
 
 
+def with_schemes(paths: pa.Array) -> pa.Array:
+    """`with_scheme` for those of an array of strings that begin with a slash."""
+    import pyarrow.compute as pc
+
+    is_bare = pc.starts_with(paths, "/")
+    if not is_bare.true_count:
+        return paths
+    return pc.if_else(is_bare, pc.binary_replace_slice(paths, 0, 0, "file://"), paths)
+
+
 def resolve_all(location: str, paths: pa.Array) -> pa.Array:
     """`resolve` for each of an array of strings. Nulls stay."""
     import pyarrow as pa

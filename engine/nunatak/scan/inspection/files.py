@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from nunatak.iceberg import arrays, layouts
+from nunatak.iceberg.contents import list_manifests, open_deleted, open_manifest
 from nunatak.iceberg.conversion import to_sql_type
-from nunatak.iceberg.manifest import Manifest, entry_count, read_deleted, read_manifest
-from nunatak.iceberg.manifest_list import ManifestFile, read_manifest_list
+from nunatak.iceberg.manifest import Manifest, entry_count
+from nunatak.iceberg.manifest_list import ManifestFile
 from nunatak.iceberg.types import Field, Primitive, StructType
 from nunatak.scan.inspection.bounds import decode_bounds
 from nunatak.scan.inspection.columns import Content, Lazy, struct
@@ -41,7 +42,7 @@ def entries(every_snapshot: bool, table: IcebergTable) -> Content:
     """With those that record a file's removal."""
     listed = _listed(table, every_snapshot)
     deleted = [
-        read_deleted(table.storage, table.metadata, file, table.schema)
+        open_deleted(table.storage, table.metadata, file, table.schema)
         for file in listed
         if file.deleted_files_count != 0
     ]
@@ -96,13 +97,13 @@ def _listed(table: IcebergTable, every_snapshot: bool) -> Sequence[ManifestFile]
     if not every_snapshot:
         return table.files.manifests
     metadata = table.metadata
-    lists = (read_manifest_list(table.storage, metadata, s) for s in metadata.snapshots.values())
-    return list({file.path: file for files in lists for file in files}.values())
+    lists = (list_manifests(table.storage, metadata, s) for s in metadata.snapshots.values())
+    return list({file.key: file for files in lists for file in files}.values())
 
 
 def _read(table: IcebergTable, listed: Sequence[ManifestFile]) -> list[Manifest]:
     among = sum(map(entry_count, listed))
-    return [read_manifest(table.storage, table.metadata, f, table.schema, among) for f in listed]
+    return [open_manifest(table.storage, table.metadata, f, table.schema, among) for f in listed]
 
 
 class _Entries:

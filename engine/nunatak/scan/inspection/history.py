@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from nunatak.iceberg import layouts, values
+from nunatak.iceberg.contents import list_manifests
 from nunatak.iceberg.faults import decoding
 from nunatak.iceberg.manifest import spec_of
-from nunatak.iceberg.manifest_list import ManifestFile, read_manifest_list
+from nunatak.iceberg.manifest_list import ManifestFile
 from nunatak.iceberg.transforms import Transform
 from nunatak.iceberg.types import UNKNOWN, IcebergType, expect
 from nunatak.scan.inspection.columns import Content, of_rows
@@ -60,7 +61,7 @@ def snapshots(table: IcebergTable) -> Content:
     for each in table.metadata.snapshots.values():
         summary = {key: str(value) for key, value in each.summary.items()}
         operation = summary.pop("operation", None)
-        details = (operation, each.manifest_list, tuple(summary.items()) if operation else None)
+        details = (operation, each.listing, tuple(summary.items()) if operation else None)
         rows.append((each.timestamp_ms * 1000, each.id, each.parent_id, *details))
     return of_rows(columns, rows)
 
@@ -110,7 +111,7 @@ def all_manifests(table: IcebergTable) -> Content:
     rows = [
         (*_manifest(table, file), snapshot.id)
         for snapshot in table.metadata.snapshots.values()
-        for file in read_manifest_list(table.storage, table.metadata, snapshot)
+        for file in list_manifests(table.storage, table.metadata, snapshot)
     ]
     return of_rows({**_MANIFEST_COLUMNS, "reference_snapshot_id": BIGINT}, rows)
 

@@ -104,6 +104,7 @@ class FileGroup(_Group):
         """All at once, so that a manifest whose body must be read again is read only once."""
         names = ["lower_bounds", "upper_bounds", "null_value_counts"]
         names += ["nan_value_counts"] * (field.type.name in types.FLOATING)
+        names += ["tight_bounds"] * any(each.knows_tightness for each in self.manifests)
         parts = for_each_manifest(
             lambda manifest: [manifest.metric(name, field.id) for name in names],
             self.manifests,

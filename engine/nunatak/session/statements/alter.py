@@ -6,8 +6,8 @@ from functools import partial
 from nunatak.catalog import changes
 from nunatak.catalog.changes import Update
 from nunatak.catalog.protocol import CatalogTable
+from nunatak.iceberg.contents import list_manifests
 from nunatak.iceberg.conversion import to_sql_type
-from nunatak.iceberg.manifest_list import read_manifest_list
 from nunatak.iceberg.metadata import MAIN, TableMetadata
 from nunatak.session.context import StatementContext
 from nunatak.session.drafts import check_version
@@ -89,7 +89,7 @@ def _unused_specs(table: CatalogTable) -> set[int]:
     unused = metadata.specs.keys() - {metadata.spec.id}
     for snapshot in metadata.snapshots.values():
         if unused:
-            unused -= {m.spec_id for m in read_manifest_list(table.storage, metadata, snapshot)}
+            unused -= {m.spec_id for m in list_manifests(table.storage, metadata, snapshot)}
     return unused
 
 

@@ -12,7 +12,7 @@ from nunatak.iceberg.types import Json, expect
 from nunatak.write.locations import NewFiles
 from nunatak.write.upkeep.meter import Meter
 from nunatak.write.upkeep.options import Options
-from nunatak.write.upkeep.reach import files_of, folders_of, real_place
+from nunatak.write.upkeep.reach import files_of, owned
 from nunatak.write.upkeep.sweep import Files, check_may_delete_files
 from nunatak_sql.errors import ProgrammingError, SnapshotNotFoundError
 
@@ -100,11 +100,5 @@ class Expiry:
         table = self._table
         snapshots = [table.metadata.snapshots[id] for id in self.snapshot_ids]
         found = dict(files_of(table, snapshots, meter, may_be_gone=True))
-        ours = tuple(real_place(table.storage, folder) for folder in folders_of(table))
-        parents = {location.rpartition("/")[0] for location in found}
-        owned = {
-            parent
-            for parent in parents
-            if (place := real_place(table.storage, parent)).startswith(ours) and "/../" not in place
-        }
-        return {path: kind for path, kind in found.items() if path.rpartition("/")[0] in owned}
+        ours = owned(table, found)
+        return {path: kind for path, kind in found.items() if path in ours}

@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from nunatak.catalog.metadata_files import metadata_folder
 from nunatak.catalog.protocol import Catalog, CatalogTable, Namespace, TableName
 from nunatak.iceberg.metadata import parse_metadata
 from nunatak.storage import paths
@@ -70,7 +69,7 @@ def read_stray(table: CatalogTable, location: str) -> CatalogTable | None:
 
 def metadata_folders(table: CatalogTable) -> dict[str, str]:
     """By their real places."""
-    folders = metadata_folder(table.metadata), paths.join(table.metadata.location, "metadata")
+    folders = table.metadata.metadata_folder, paths.join(table.metadata.location, "metadata")
     return {real_place(table.storage, folder): folder for folder in folders}
 
 

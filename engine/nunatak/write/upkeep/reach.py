@@ -2,15 +2,14 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from enum import Enum, auto
 from urllib.parse import unquote, unquote_plus
 
-from nunatak.catalog.metadata_files import metadata_folder
 from nunatak.catalog.protocol import CatalogTable
 from nunatak.iceberg import layouts
-from nunatak.iceberg.manifest import read_manifest
-from nunatak.iceberg.manifest_list import ManifestFile, read_manifest_list
+from nunatak.iceberg.contents import list_manifests, open_manifest
+from nunatak.iceberg.manifest_list import ManifestFile
 from nunatak.iceberg.metadata import Snapshot
 from nunatak.storage import Storage, paths
 from nunatak.write.upkeep.meter import Meter
@@ -43,16 +42,17 @@ def files_of(
         for entry in metadata.json.get(key) or ():
             if entry["snapshot-id"] in chosen:
                 yield entry["statistics-path"], FileKind.STATISTICS
-    manifests: dict[str, ManifestFile] = {}
+    manifests: dict[Hashable, ManifestFile] = {}
     for snapshot in meter.track("Reading snapshots", chosen.values()):
-        lists = [snapshot.manifest_list] if snapshot.manifest_list else []
+        lists = [snapshot.listing] if snapshot.listing else []
         if not may_be_gone or all(map(storage.exists, lists or snapshot.manifests)):
             yield from ((location, FileKind.MANIFEST_LIST) for location in lists)
-            manifests.update((f.path, f) for f in read_manifest_list(storage, metadata, snapshot))
+            manifests.update((f.key, f) for f in list_manifests(storage, metadata, snapshot))
     for file in meter.track("Reading manifests", manifests.values()):
         if not may_be_gone or storage.exists(file.path):
-            yield file.path, FileKind.MANIFEST
-            entries = read_manifest(storage, metadata, file).entries
+            if not file.is_root:
+                yield file.path, FileKind.MANIFEST
+            entries = open_manifest(storage, metadata, file).entries
             kinds = map(_BY_CONTENT.__getitem__, entries["content"].to_pylist())
             yield from zip(entries["file_path"].to_pylist(), kinds, strict=True)
 
@@ -102,8 +102,19 @@ def _spellings(location: str) -> set[str]:
 def folders_of(table: CatalogTable) -> list[str]:
     """The table's location, and any other folders that it is set to write to."""
     metadata = table.metadata
-    data = metadata.properties.get("write.data.path")
-    return [metadata.location, metadata_folder(metadata), *filter(None, [data])]
+    data = [metadata.data_folder] if metadata.properties.get("write.data.path") else []
+    return [metadata.location, metadata.metadata_folder, *data]
+
+
+def owned(table: CatalogTable, locations: Collection[str]) -> set[str]:
+    """Those that lie in the table's folders."""
+    ours = tuple(real_place(table.storage, folder) for folder in folders_of(table))
+    inside = {
+        parent
+        for parent in {location.rpartition("/")[0] for location in locations}
+        if (place := real_place(table.storage, parent)).startswith(ours) and "/../" not in place
+    }
+    return {location for location in locations if location.rpartition("/")[0] in inside}
 
 
 def real_place(storage: Storage, location: str) -> str:

@@ -43,7 +43,7 @@ class Surveyor:
         self._format = format
         self._check_interrupt = check
         self._columns = StoredColumns(str(table.name), table.metadata.schema)
-        self._leaves = leaves_of(self._columns, FileOptions.of(table.metadata.properties))
+        self._leaves = leaves_of(self._columns, FileOptions.of_table(table.metadata))
 
     def entry(self, location: str, folders: Folders) -> Entry | None:
         """None for a file without rows."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from nunatak.catalog.protocol import Catalog, CatalogTable
+from nunatak.iceberg.v4.draft import check_writable
 from nunatak.write.upkeep.meter import Meter
 from nunatak.write.upkeep.neighbours import neighbours
 from nunatak.write.upkeep.options import Options
@@ -23,6 +24,7 @@ def may_delete_files(table: CatalogTable) -> bool:
 
 
 def check_may_delete_files(table: CatalogTable) -> None:
+    check_writable(table.metadata.json, table.name)
     if not may_delete_files(table):
         raise ProgrammingError(
             f"Cannot delete files of {table.name}: gc.enabled is false, "
