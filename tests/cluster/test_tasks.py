@@ -279,3 +279,24 @@ def test_progress_counts_each_rewritten_row_once(con, monkeypatch):
     phases = [text for text in seen if "Rewriting rows" in text]
     assert phases[0] == "2 s, Rewriting rows: 0 of 6,000"
     assert phases[-1] == "2 s, Rewriting rows: 6,000 of 6,000"
+
+
+@pytest.mark.parametrize("size", [2, 7, 8, 9, 16, 21])
+def test_every_byte_of_a_text_counts_towards_its_partition(size):
+    for at in range(size):
+        texts = ["x" * at + chr(48 + n) + "x" * (size - at - 1) for n in range(64)]
+        assert len(set(partitions(pa.array(texts)))) > 55
+
+
+def test_a_task_with_no_share_is_not_started(con):
+    con.register("pair", pa.table({"i": [1, 2]}))
+    with on_cluster(con, CutOptions(5, 0, 0)) as backend:
+        assert rows(con, "SELECT count(*), sum(i) FROM pair") == [(2, 3)]
+        assert backend.tasks.count("fragment 1") == 2
+        con._session._state.engine.cluster.forced = False  # so the one small file stays whole
+        backend.tasks.clear()
+        assert rows(con, "SELECT count(*), sum(k) FROM t WHERE i < 8") == [(8, 21)]
+        assert backend.tasks.count("fragment 1") == 1
+        assert rows(con, "SELECT count(*), sum(k) FROM t WHERE i < 0") == [(0, None)]
+        both = "SELECT i FROM pair UNION ALL SELECT DISTINCT i FROM t UNION ALL FROM range(9)"
+        assert len(con.sql(both)) == 2 + ROWS + 9

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nunatak.iceberg.arrays import decimal_words
-from nunatak.iceberg.theta import hashes_of
+from nunatak.iceberg.arrays import decimal_words, whole
 from nunatak_sql.arrow import list_parts
+from nunatak_sql.errors import InternalError
 from nunatak_sql.types import Kind, SqlType
 
 Hashes = NDArray[np.uint64]
@@ -72,7 +72,20 @@ def _raw_words(array: pa.Array, type: SqlType) -> Hashes:
     if type.kind is Kind.BOOLEAN:
         array = array.cast(pa.int8())
     if not pa.types.is_primitive(array.type):
-        return hashes_of(array).view(np.uint64)
+        return _byte_words(array)
     width = array.type.byte_width
     stored = np.frombuffer(array.buffers()[1], f"u{width}", len(array), array.offset * width)
     return stored.astype(np.uint64, copy=False)
+
+
+def _byte_words(array: pa.Array) -> Hashes:
+    from nunatak.cluster.byte_hashes import hash_bytes  # it imports Numba
+
+    array = whole(array).cast(pa.large_binary())
+    _, offsets, stored = array.buffers()
+    edges = np.frombuffer(offsets, np.int64, len(array) + 1, array.offset * 8)
+    data, hashes = np.frombuffer(stored or b"", np.uint8), np.empty(len(array), np.uint64)
+    data.flags.writeable = edges.flags.writeable = False  # or each kind would be compiled
+    if not hash_bytes(data, edges, hashes):
+        raise InternalError("A value lies outside its array.")
+    return hashes

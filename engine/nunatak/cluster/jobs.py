@@ -153,7 +153,7 @@ class StageJob:
         may_vary = not fragment.is_repeatable or (is_held and _sums_floats(self._graph))
         name = os.urandom(8).hex()
         ranges = [node for node in fragment.shared if isinstance(node, Range)]
-        for number in range(count):
+        for number in shipment.tasks_with_rows():
             narrowed = {node.column: share_of_range(node, number, count) for node in ranges}
             task = Task(shipment.parts[number], narrowed, f"{name}.{number}" if may_vary else None)
             yield self._backend.submit(

@@ -95,9 +95,10 @@ class RayBackend:
                 left = max(deadline - time.monotonic(), 0)
                 # Waking for each task is dear, but workers that ask for much must not be kept.
                 enough = 1 if desk.is_busy else len(objects)
-                if not self._ready(watched, enough, left):
+                if not (ready := self._ready(watched, enough, left)):
                     break
-                ready = self._ready(watched, len(watched), 0)
+                if len(ready) == enough:  # Ray names no more than that
+                    ready = self._ready(watched, len(watched), 0)
                 if pending in ready:
                     desk.attend(pending)
                 done = [ref for ref in refs if ref.handle.object in ready]

@@ -22,7 +22,7 @@ from nunatak.scan.parts import TablePart
 from nunatak.scan.planning import plan_scan
 from nunatak.scan.table import IcebergTable
 from nunatak_sql.plan.expressions import TRUE, Expr, InKeys, transform
-from nunatak_sql.plan.nodes import Node, Scan, transform_plan
+from nunatak_sql.plan.nodes import Node, Range, Scan, transform_plan
 from nunatak_sql.tables import Table, TableColumn
 
 _INLINE_BYTES = 32 * 2**10  # fewer are not worth an object of their own
@@ -51,10 +51,20 @@ class Shipment:
         self._runs = runs
         self._tasks = range(fragment.tasks)
         self._whole: dict[HeldTable, Slot] = {}
+        self._given: set[int] = set()  # the tasks that have a share of some table
         self.parts: list[list[Files | Rows]] = [[] for _ in self._tasks]
         self.arguments: list[list[Ref | Piece]] = [[] for _ in self._tasks]
         self.scans: dict[Node, ScanPlan] = {}
         self.plan = transform_plan(fragment.plan, self._with_slots)
+
+    def tasks_with_rows(self) -> Sequence[int]:
+        """Any task may have a shared row, so one that got none can be left out, if another runs."""
+        fragment = self._fragment
+        if any(isinstance(leaf, Range) for leaf in fragment.shared) or any(
+            exchange.is_partitioned for exchange in fragment.inputs
+        ):
+            return self._tasks
+        return sorted(self._given) or [0]
 
     def _with_slots(self, node: Node) -> Node:
         if not isinstance(node, Scan):
@@ -73,6 +83,7 @@ class Shipment:
             merge_runs(self._runs, table.runs)
             step = len(self._tasks)
             shares = [table.pieces[n::step] if is_shared else table.pieces for n in self._tasks]
+            self._given.update(n for n in self._tasks if is_shared and shares[n])
             slot = self._rows(table.name, table.columns, shares)
         elif isinstance(table, HeldTable) and not is_shared:
             slot = self._held(table)
@@ -92,6 +103,7 @@ class Shipment:
         plan = self.scans[scan] = plan_scan(scan)
         count = len(self._tasks)
         shares = share_files(plan.files, count, self._least_stripe) if is_shared else None
+        self._given.update(task for task, share in enumerate(shares or ()) if share)
         starts = getattr(table, "starts", None) if isinstance(table, AddressedTable) else None
         for task, parts in enumerate(self.parts):
             files = shares[task] if shares else plan.files
@@ -116,6 +128,7 @@ class Shipment:
         if not is_shared:
             return self._everywhere(table.name, columns, self._sent(_piece(rows, columns)))
         each = -(-count // len(self._tasks))
+        self._given.update(n for n in self._tasks if n * each < count)
         shares = [[self._sent(_piece(rows.slice(n * each, each), columns))] for n in self._tasks]
         return self._rows(table.name, columns, shares)
 
