@@ -7,6 +7,7 @@ import sys
 import threading
 from collections import Counter
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +20,8 @@ from nunatak.cluster.fragments import CutOptions
 from nunatak.cluster.hashing import partitions_of
 from nunatak.cluster.shares import share_files
 from nunatak.cluster.tasks import run_task
+from nunatak.cluster.waiting import results
+from nunatak.execution.control import Control
 from nunatak.scan.description import DataFile
 from nunatak.session.progress import describe_progress
 from nunatak.write.upkeep.meter import Meter
@@ -300,3 +303,16 @@ def test_a_task_with_no_share_is_not_started(con):
         assert rows(con, "SELECT count(*), sum(k) FROM t WHERE i < 0") == [(0, None)]
         both = "SELECT i FROM pair UNION ALL SELECT DISTINCT i FROM t UNION ALL FROM range(9)"
         assert len(con.sql(both)) == 2 + ROWS + 9
+
+
+def test_a_long_stage_is_looked_at_less_often_but_stays_stoppable():
+    waits = []
+
+    def wait(refs, seconds):
+        waits.append(seconds)
+        return refs if len(waits) == 50 else []
+
+    backend = SimpleNamespace(wait=wait, get=str)
+    assert results(backend, ["only"], Control()) == ["only"]
+    assert waits == sorted(waits)
+    assert waits[0] < waits[-1] <= 0.25
