@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from benchmarks.figures import THREADS, Figure, Size, Time, check
 from benchmarks.remote import QUERIES, TABLES
@@ -16,7 +17,9 @@ from benchmarks.remote import QUERIES, TABLES
 _SAMPLE = range(1, 100, 3)  # all 99 would take over half an hour at scale 10
 _WAYS = 16
 _NODE_MEMORY = 7 * 10**9
-_STORE_BYTES = 10**9
+_STORE_BYTES = 2 * 10**9  # about the 30% of a node that Ray takes by default
+# Otherwise a task would be charged for what allocators keep from earlier tasks, or reuse it unseen.
+_FREEING_AT_ONCE = {"MIMALLOC_PURGE_DELAY": "0", "ARROW_DEFAULT_MEMORY_POOL": "system"}
 
 
 def cluster(folder: Path) -> Iterator[Figure]:
@@ -32,8 +35,7 @@ def cluster(folder: Path) -> Iterator[Figure]:
     work = _Work(Path(source), [*map(int, chosen.split(","))] if chosen else [*_SAMPLE])
     local = work.passes("local")
     with ray_nodes.running([first, second], _STORE_BYTES, _NODE_MEMORY) as nodes:
-        # First, while the workers' allocators hold nothing from larger tasks.
-        split, halved = (work.probed(ways, folder) for ways in (_WAYS, 2))
+        split = work.costs(_WAYS, folder)
         two = work.passes("two workers", workers=2)
         nodes.kill("worker2")
         one = work.passes("one worker", workers=1)
@@ -45,17 +47,21 @@ def cluster(folder: Path) -> Iterator[Figure]:
     yield Figure(f"{what}, the driver", Time(own, own), "with the tasks", Time(every, every), 0.1)
     moved = split.driver_bytes + split.task_bytes + split.exchanged
     yield Figure("the driver's bytes", Size(split.driver_bytes), "all", Size(moved), 0.1)
-    query = max(split.peaks, key=split.peaks.__getitem__)
-    share = Size(max(halved.peaks.values()) * 2 // _WAYS)
+    with (
+        patch.dict(os.environ, _FREEING_AT_ONCE),
+        ray_nodes.running([first, second], _STORE_BYTES, _NODE_MEMORY),
+    ):
+        peaks, halved = (work.peaks(ways, folder) for ways in (_WAYS, 2))
+    query = max(peaks, key=peaks.__getitem__)
+    share = Size(max(halved.values()) * 2 // _WAYS)
     peer = f"its share, an eighth of the largest when split 2 ways ({Size(share * 8)})"
-    yield Figure(f"the largest task (query {query})", Size(split.peaks[query]), peer, share, 2)
+    yield Figure(f"the largest task (query {query})", Size(peaks[query]), peer, share, 2)
 
 
 @dataclass
-class _Probed:
-    """Bytes are those read from files, and for the driver also those it sent and fetched."""
+class _Costs:
+    """Bytes are those read from files, and for the driver also those sent, fetched and relayed."""
 
-    peaks: dict[int, int]  # of each query's largest task
     tasks: int = 0
     exchanged: int = 0
     driver_cpu: float = 0
@@ -90,34 +96,56 @@ class _Work:
                 print(f"  {name}: {times[-1]}, {spread} distributed; {each}", flush=True)
         return times
 
-    def probed(self, ways: int, folder: Path) -> _Probed:
-        from benchmarks.cluster_probe import bytes_read, measured
+    def costs(self, ways: int, folder: Path) -> _Costs:
+        from benchmarks.cluster_probe import with_costs
 
-        found, log = _Probed({}), folder / "tasks.jsonl"
+        found = _Costs()
+        for _, driver, tasks in self._probed(ways, folder, with_costs):
+            found.driver_cpu += driver["cpu"]
+            found.driver_bytes += driver["bytes"] + sum(task["relayed"] for task in tasks)
+            found.exchanged += driver["exchanged"]
+            found.tasks += len(tasks)
+            found.task_cpu += sum(task["cpu"] for task in tasks)
+            found.task_bytes += sum(task["read"] for task in tasks)
+        if not found.tasks:
+            sys.exit("No query was large enough to be distributed. Load a larger scale.")
+        print(f"  {ways} ways: {found}", flush=True)
+        return found
+
+    def peaks(self, ways: int, folder: Path) -> dict[int, int]:
+        """The memory of each query's largest task."""
+        from benchmarks.cluster_probe import with_peak
+
+        peaks, fullest = {}, 0
+        for number, _, tasks in self._probed(ways, folder, with_peak):
+            peaks[number] = max((task["peak"] for task in tasks), default=0)
+            fullest = max([fullest, *(task["start"] + task["peak"] for task in tasks)])
+        each = " ".join(f"{number}:{peak >> 20}" for number, peak in peaks.items())
+        print(f"  {ways} ways: fullest process {Size(fullest)}; peak MB {each}", flush=True)
+        return peaks
+
+    def _probed(self, ways: int, folder: Path, probe: Any) -> Iterator[tuple[int, Any, list[Any]]]:
+        """Each query's number, the driver's figures, and those that `probe` took of each task."""
+        from benchmarks.cluster_probe import bytes_read
+
+        log = folder / "tasks.jsonl"
         with self._connected(2, cache_size=0) as con:
             dispatcher = con._session._state.engine.cluster
             dispatcher.ways, backend, submit = ways, dispatcher.backend, dispatcher.backend.submit
             backend.submit = lambda function, arguments, **options: submit(
-                measured, [str(log), function, *arguments], **options
+                probe, [str(log), function, *arguments], **options
             )
             for number in self._queries:
                 log.write_text("")
                 before = bytes_read() + backend.bytes_moved
                 answer, taken = self._run(con, number)
-                found.driver_cpu += taken.cpu
-                found.driver_bytes += bytes_read() + backend.bytes_moved - before
+                driver = {
+                    "cpu": taken.cpu,
+                    "bytes": bytes_read() + backend.bytes_moved - before,
+                    "exchanged": con.last_metrics.exchanged_bytes,
+                }
                 self._check(number, answer)
-                tasks = [json.loads(line) for line in log.read_text().splitlines()]
-                found.peaks[number] = max((task["peak"] for task in tasks), default=0)
-                found.tasks += len(tasks)
-                found.exchanged += con.last_metrics.exchanged_bytes
-                found.task_cpu += sum(task["cpu"] for task in tasks)
-                found.task_bytes += sum(task["read"] for task in tasks)
-        if not found.tasks:
-            sys.exit("No query was large enough to be distributed. Load a larger scale.")
-        each = " ".join(f"{number}:{peak >> 20}" for number, peak in found.peaks.items())
-        print(f"  {ways} ways: tasks' CPU {found.task_cpu:.1f} s; peak MB {each}", flush=True)
-        return found
+                yield number, driver, [*map(json.loads, log.read_text().splitlines())]
 
     @contextmanager
     def _connected(self, workers: int, **options: Any) -> Iterator[Any]:

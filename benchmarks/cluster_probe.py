@@ -1,18 +1,20 @@
 """Measures each task from inside its worker, which runs on this machine."""
 
+import gc
 import json
 import os
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from nunatak.cluster.pieces import Piece
+from nunatak.execution.memory import _return_freed_memory
 
 _SAMPLE_SECONDS = 0.01
-_idle: list[int] = []  # the process's memory before its first task
+_INLINED_BYTES = 100 * 2**10  # Ray sends a smaller result to the driver, and on from there
 
 
 def _figure(file: str, name: str) -> int:
@@ -28,25 +30,39 @@ def _private_memory() -> int:
     return _figure("status", "RssAnon") * 1024
 
 
-def measured(process: object, log: str, function: Callable[..., Any], *arguments: Any) -> Any:
+def _sizes(values: Iterable[object]) -> list[int]:
+    pieces = (each for each in values if isinstance(each, Piece))
+    return [sum(batch.get_total_buffer_size() for batch in piece.batches) for piece in pieces]
+
+
+def _record(log: str, **figures: float) -> None:
+    with open(log, "a") as file:
+        print(json.dumps(figures), file=file)
+
+
+def with_costs(process: object, log: str, function: Callable[..., Any], *arguments: Any) -> Any:
     assert len(os.sched_getaffinity(0)) == 1, "The worker is not pinned."
+    cpu, read = time.process_time(), bytes_read()
+    result = function(process, *arguments)
+    cpu, read = time.process_time() - cpu, bytes_read() - read
+    sizes = _sizes([*arguments, *(result if isinstance(result, list) else ())])
+    _record(log, cpu=cpu, read=read, relayed=sum(size for size in sizes if size < _INLINED_BYTES))
+    return result
+
+
+def with_peak(process: object, log: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    gc.collect(1)
+    _return_freed_memory()
     samples, is_over = [_private_memory()], threading.Event()
-    _idle[:] = _idle or samples
 
     def sample() -> None:
         while not is_over.wait(_SAMPLE_SECONDS):
             samples.append(_private_memory())
 
     threading.Thread(target=sample).start()
-    cpu, read = time.process_time(), bytes_read()
     try:
         return function(process, *arguments)
     finally:
         is_over.set()
-        pieces = (each for each in arguments if isinstance(each, Piece))
-        given = sum(batch.get_total_buffer_size() for piece in pieces for batch in piece.batches)
-        peak = max(*samples, _private_memory()) - _idle[0] + given
-        read = bytes_read() - read - len(samples) * len(Path("/proc/self/status").read_bytes())
-        record = {"cpu": time.process_time() - cpu, "read": max(read, 0), "peak": peak}
-        with open(log, "a") as file:
-            print(json.dumps(record), file=file)
+        grown = max(*samples, _private_memory()) - samples[0]
+        _record(log, peak=grown + sum(_sizes(arguments)), start=samples[0])
