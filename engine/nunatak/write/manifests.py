@@ -181,12 +181,14 @@ def _targets(manifest: Manifest) -> Iterator[str | None]:
 
 
 def _small(files: Sequence[ManifestFile]) -> list[ManifestFile]:
-    """All but those that outweigh half of the smaller ones, so that an entry is seldom copied."""
-    by_size = sorted(files, key=lambda file: file.live_files or 0)
-    total = sum(file.live_files or 0 for file in files)
-    while len(by_size) > max(2, len(files) // 2) and 3 * (by_size[-1].live_files or 0) > total:
-        total -= by_size.pop().live_files or 0
-    chosen = {file.path for file in by_size}
+    """Up to the first that outweighs half of the smaller ones, so an entry is seldom copied."""
+    chosen, total = set[str](), 0
+    for file in sorted(files, key=lambda file: file.live_files or 0):
+        size = file.live_files or 0
+        if len(chosen) >= max(2, len(files) // 2) and 2 * size > total:
+            break
+        chosen.add(file.path)
+        total += size
     return [file for file in files if file.path in chosen]
 
 
