@@ -17,7 +17,7 @@ def create(db, version, mode, columns="id INT NOT NULL, v TEXT"):
 
 
 @pytest.mark.parametrize("mode", ["copy-on-write", "merge-on-read"])
-@pytest.mark.parametrize(("version", "keyed"), [(2, False), (2, True), (3, False)])
+@pytest.mark.parametrize(("version", "keyed"), [(2, False), (2, True), (3, False), (4, False)])
 def test_inserts_deletes_and_updates(db, version, keyed, mode):
     create(db, version, mode)
     if keyed:
@@ -34,7 +34,7 @@ def test_inserts_deletes_and_updates(db, version, keyed, mode):
     assert db(SHOWN.format("'t', 'start'")) == expected
     assert db(SHOWN.format("'t', 'main', 'main'")) == []
     ids = db.column("SELECT DISTINCT _row_id FROM table_changes('t') WHERE id = 1")
-    assert ids == [0 if version == 3 else None]
+    assert ids == [0 if version >= 3 else None]
 
 
 @pytest.mark.parametrize("seed", range(4))

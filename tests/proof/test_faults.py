@@ -29,6 +29,7 @@ COMMITS = {
     "deletion vectors": (3, MERGE, "UPDATE t SET note = 'x' WHERE id = 1"),
     "two tables": (2, COPY, "BEGIN; INSERT INTO u VALUES (1, 'x'); TRUNCATE TABLE t; COMMIT"),
     "definition": (2, COPY, "ALTER TABLE t ADD COLUMN extra INT"),
+    "version 4": (4, MERGE, "UPDATE t SET note = 'x' WHERE id = 1"),
     "upkeep": (3, MERGE, "OPTIMIZE t"),
 }
 
@@ -97,7 +98,7 @@ class Saboteur:
 
 
 def prepare(folder: Path, version: int, mode: str) -> None:
-    with nunatak.connect(folder) as con:
+    with nunatak.connect(folder, allow_draft_v4=True) as con:
         con.sql(f"""
             CREATE TABLE u (id INT, note TEXT);
             CREATE TABLE t (id INT, note TEXT) {properties(version, mode)};

@@ -6,23 +6,24 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+import pytest
+
 import nunatak
-from support.changes import MERGE, properties, rows
+from support.changes import COPY, MERGE, properties, rows
 from support.killing import WRITERS
 from support.warehouse import age_files
 
-KILLS = 200
 
-
-def test_killed_writers_and_upkeep(tmp_path: Path):
-    with nunatak.connect(tmp_path) as con:
+@pytest.mark.parametrize(("versions", "kills"), [((2, 3), 200), ((4, 4), 100)])
+def test_killed_writers_and_upkeep(tmp_path: Path, versions, kills):
+    with nunatak.connect(tmp_path, allow_draft_v4=True) as con:
         # Each total shares its file with a row that stays, so an update writes a deletion vector.
         con.sql(f"""
-            CREATE TABLE entries (writer INT, id BIGINT);
+            CREATE TABLE entries (writer INT, id BIGINT) {properties(versions[0], COPY)};
             CREATE TABLE totals (writer INT, counts BOOLEAN, total BIGINT)
-            PARTITIONED BY (writer) {properties(3, MERGE)};
+            PARTITIONED BY (writer) {properties(versions[1], MERGE)};
             INSERT INTO totals SELECT i // 2, i % 2 = 0, 0 FROM range({2 * WRITERS}) r(i)""")
-    command = [sys.executable, "-m", "support.killing", str(tmp_path), str(KILLS)]
+    command = [sys.executable, "-m", "support.killing", str(tmp_path), str(kills)]
     tests = Path(__file__).parents[1]
     output = subprocess.run(command, cwd=tests, stdout=subprocess.PIPE, check=True).stdout
     written, upkeep = defaultdict(set), defaultdict(set)

@@ -59,9 +59,10 @@ def stored(house: House) -> list[tuple]:
         return rows(uncached)
 
 
+@pytest.mark.parametrize("is_draft", [False, True])
 @pytest.mark.parametrize(("number", "ours"), list(enumerate([*CHANGES, UPKEEP[0]])))
-def test_the_outcome_is_that_of_one_after_the_other(house: House, duck: Duck, number, ours):
-    version, mode = [(3, MERGE), (2, MERGE), (3, COPY)][number % 3]
+def test_the_outcome_is_that_of_one_after_the_other(house: House, duck: Duck, number, ours, is_draft):
+    version, mode = (4, MERGE) if is_draft else [(3, MERGE), (2, MERGE), (3, COPY)][number % 3]
     for theirs in (*CHANGES[:3], *UPKEEP[: 1 + (mode == MERGE)]):
         house(f"DROP TABLE IF EXISTS t; {CREATE} {properties(version, mode)}; {FILL}")
         order = [theirs, ours] if race(house, ours, theirs) else [theirs]
@@ -79,8 +80,9 @@ def test_a_cherry_pick_does_not_take_files_that_expiry_has_deleted(house: House)
     assert not has_won
 
 
-def test_a_merge_sees_a_delete_that_follows_a_compaction(house: House):
-    house(f"{CREATE} {properties(3, MERGE)}; {FILL}")
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_merge_sees_a_delete_that_follows_a_compaction(house: House, version):
+    house(f"{CREATE} {properties(version, MERGE)}; {FILL}")
     assert not race(house, INSERT_IF_MISSING, f"{COMPACT}; DELETE FROM t WHERE id = 1")
 
 

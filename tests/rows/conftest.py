@@ -16,11 +16,11 @@ def lake(tmp_path: Path) -> Iterator[Lake]:
 
 @pytest.fixture
 def con(lake: Lake) -> Iterator[nunatak.Connection]:
-    with nunatak.connect(lake.folder) as connection:
+    with nunatak.connect(lake.folder, allow_draft_v4=True) as connection:
         yield connection
 
 
 @pytest.fixture
 def rival(lake: Lake) -> Iterator[nunatak.Connection]:
-    with nunatak.connect(lake.folder) as connection:
+    with nunatak.connect(lake.folder, allow_draft_v4=True) as connection:
         yield connection

@@ -22,6 +22,10 @@ def fill(con, version, mode, isolation="serializable"):
     )
 
 
+def parquet_data(lake):
+    return {f for f in lake.files() if f.suffix == ".parquet" and f.parent.name == "data"}
+
+
 def delete(id):
     return f"DELETE FROM t WHERE id = {id}"
 
@@ -58,19 +62,19 @@ RACES = [
 ]
 
 
-@pytest.mark.parametrize(("version", "mode"), [(2, COPY), (2, MERGE), (3, MERGE)])
+@pytest.mark.parametrize(("version", "mode"), [(2, COPY), (2, MERGE), (3, MERGE), (4, MERGE)])
 @pytest.mark.parametrize(("ours", "theirs", "succeeds"), RACES)
 def test_a_race_is_as_if_ours_came_second(lake, con, rival, version, mode, ours, theirs, succeeds):
     fill(con, version, mode)
     con.sql(f"BEGIN; {ours}")
     rival.sql(theirs)
-    data_files = {file for file in lake.files() if file.suffix == ".parquet"}
+    data_files = parquet_data(lake)
     if mode[0] in succeeds:
         rival.sql(f"BEGIN; {ours}")
         expected = rows(rival)
         rival.sql("ROLLBACK")
         con.sql("COMMIT")
-        assert {file for file in lake.files() if file.suffix == ".parquet"} == data_files
+        assert parquet_data(lake) == data_files
         assert_true_totals(lake)
     else:
         expected = rows(rival)

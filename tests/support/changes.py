@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 import nunatak
+from support import trees
 from support.lake import Lake
 
 COPY, MERGE = "copy-on-write", "merge-on-read"
@@ -39,10 +40,12 @@ def summary(lake: Lake) -> dict[str, str]:
 
 def assert_true_totals(lake: Lake) -> None:
     totals: Counter[str] = Counter()
-    for file in (entry.data_file for entry in live_entries(lake)):
-        totals["delete-files" if file.content else "data-files"] += 1
-        totals[("records", "position-deletes", "equality-deletes")[file.content]] += (
-            file.record_count
-        )
+    if lake.metadata().is_draft:
+        files = trees.contents(lake.metadata().location, lake.metadata().current_snapshot.listing)
+    else:
+        files = [(e.data_file.content, e.data_file.record_count) for e in live_entries(lake)]
+    for content, count in files:
+        totals["delete-files" if content else "data-files"] += 1
+        totals[("records", "position-deletes", "equality-deletes")[content]] += count
     for name in ("data-files", "delete-files", "records", "position-deletes", "equality-deletes"):
         assert summary(lake)[f"total-{name}"] == str(totals[name]), name

@@ -40,7 +40,10 @@ class Model:
 
 
 class History:
-    """`age_files` makes every file old enough to be removed if it is an orphan."""
+    """`age_files` makes every file old enough to be removed if it is an orphan.
+
+    The table has the format version and mode of `start`, and may be upgraded as far as `latest`.
+    """
 
     def __init__(
         self,
@@ -48,6 +51,8 @@ class History:
         duck: Duck,
         seed: int,
         age_files: Callable[[], None] = lambda: None,
+        start: tuple[int, str] | None = None,
+        latest: int = 3,
     ) -> None:
         self.connect, self.con, self.duck, self.age_files = connect, connect(), duck, age_files
         self.chance = random.Random(seed)
@@ -57,7 +62,8 @@ class History:
         self.tags: dict[str, int] = {}
         self.committed_ids: set[tuple[int, int]] = set()  # each id with its _row_id
         self.in_transaction = False
-        version, mode = [*MODES, (1, COPY)][seed % 5]
+        self.latest = latest
+        version, mode = start or [*MODES, (1, COPY)][seed % 5]
         layout = f"PARTITIONED BY ({LAYOUTS[seed // 2 % 4]})" if seed % 2 else ""
         create = "CREATE TABLE t (id BIGINT NOT NULL, part INTEGER, note VARCHAR, x INTEGER)"
         self.run(f"{create} {layout} {properties(version, mode)}")
@@ -164,7 +170,7 @@ class History:
     def alter_columns(self) -> None:
         extras = self.model.extras
         new = self.pick(*(name for name in "wxyz" if name not in extras), f"c{self.next_id}")
-        default = " DEFAULT 5" * (self.model.version == 3)
+        default = " DEFAULT 5" * (self.model.version >= 3)
         choices = [(f"ADD COLUMN {new} INTEGER{default}", (*extras, new))] * (new not in extras)
         for old in extras[:1]:
             choices += [(f"DROP COLUMN {old}", extras[1:]), (f"ALTER {old} TYPE BIGINT", extras)]
@@ -174,12 +180,17 @@ class History:
         self.model = replace(self.model, alterations=(*self.model.alterations, sql), extras=extras)
 
     def alter_storage(self) -> None:
-        version = min(self.model.version + self.pick(0, 1), 3)
+        version = min(self.model.version + self.pick(0, 1), self.latest)
         self.model = replace(self.model, version=version)
         self.run(f"ALTER TABLE t SET {properties(version, self.pick(COPY, MERGE, MERGE))}")
         layouts = [f"SET PARTITIONED BY ({layout})" for layout in LAYOUTS]
         order = "WRITE ORDERED BY note DESC, id"
         self.run(f"ALTER TABLE t {self.pick(*layouts, 'RESET PARTITIONED BY', order)}")
+
+    def upgrade(self) -> None:
+        """To the latest version."""
+        self.model = replace(self.model, version=self.latest)
+        self.run(f"ALTER TABLE t SET TBLPROPERTIES ('format-version' = '{self.latest}')")
 
     def branch(self) -> None:
         branches = self.model.branches

@@ -23,8 +23,8 @@ def bag(rows: Rows) -> Counter[str]:
 
 class House:
     def __init__(self, folder: Path) -> None:
-        self.con = nunatak.connect(folder)
-        self.rival = nunatak.connect(folder)
+        self.con = nunatak.connect(folder, allow_draft_v4=True)
+        self.rival = nunatak.connect(folder, allow_draft_v4=True)
         self.lake = Lake(folder)
 
     def __call__(self, sql: str, parameters: Any = None) -> Rows:

@@ -15,6 +15,7 @@ from nunatak.iceberg.arrays import Integers
 from nunatak.iceberg.conversion import to_arrow_field
 from nunatak.iceberg.puffin import deletion_vector_blob, write_puffin
 from nunatak.iceberg.schema import DELETE_FILE_PATH, DELETE_POS, POS
+from nunatak.iceberg.v4.paths import relativize
 from nunatak.scan.description import DataFile, DeleteFile
 from nunatak.scan.position_deletes import Bitmap, deleted_rows
 from nunatak.write.file_change import Entry, RowDeletes
@@ -76,15 +77,16 @@ def write_vectors(
 ) -> list[Entry]:
     if not files:
         return []
-    blobs = []
+    blobs, metadata = [], table.metadata
     for file, bitmap in zip(files, bitmaps, strict=True):
         bitmap.run_optimize()
+        path = relativize(metadata.location, file.path) if metadata.is_draft else file.path
         description = {
             "type": "deletion-vector-v1",
             "fields": [POS.id],
             "snapshot-id": -1,
             "sequence-number": -1,
-            "properties": {"referenced-data-file": file.path, "cardinality": str(len(bitmap))},
+            "properties": {"referenced-data-file": path, "cardinality": str(len(bitmap))},
         }
         blobs.append((description, deletion_vector_blob(bitmap.serialize())))
     location = names.delete_file("puffin")
