@@ -76,11 +76,13 @@ class ManifestFile:
 
     @property
     def live_files(self) -> int | None:
-        return _sum((self.added_files_count, self.existing_files_count))
+        added, existing = self.added_files_count, self.existing_files_count
+        return None if added is None or existing is None else added + existing
 
     @property
     def live_rows(self) -> int | None:
-        return _sum((self.added_rows_count, self.existing_rows_count))
+        added, existing = self.added_rows_count, self.existing_rows_count
+        return None if added is None or existing is None else added + existing
 
 
 def check_not_encrypted(metadata: TableMetadata, snapshot: Snapshot) -> None:

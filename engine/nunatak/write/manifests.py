@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -40,9 +41,13 @@ class ManifestSet:
         self._table = table
         self._snapshot_id = snapshot_id
         self._names = names
-        self._kept = [file for file in counted_manifests(table, parent) if file.live_files]
+        self._parent = parent
         self._leaving: dict[Hashable, Mask] = {}  # by manifest, which of its live entries
         self._needed: set[Hashable] = set()  # the manifests that list a needed file
+
+    @cached_property
+    def _kept(self) -> list[ManifestFile]:
+        return [file for file in counted_manifests(self._table, self._parent) if file.live_files]
 
     def remove_data(self, removed: Sequence[DataFile], needed: Sequence[DataFile]) -> set[str]:
         """Returns the paths that the parent lacks, of these files and of those `needed`."""
@@ -106,11 +111,12 @@ class ManifestSet:
 
     def touched(self) -> list[ManifestFile]:
         """The manifests that have marks, or a file that is needed."""
-        return [f for f in self._kept if f.key in self._leaving or f.key in self._needed]
+        keys = self._leaving.keys() | self._needed
+        return [file for file in self._kept if file.key in keys] if keys else []
 
     def removed(self) -> Tally:
         tally = Tally()
-        for file in self._kept:
+        for file in self.touched():
             if (leaving := self.leaving(file)) is not None:
                 tally.add(file.spec_id, self._read(file).entries.filter(pa.array(leaving)))
         return tally

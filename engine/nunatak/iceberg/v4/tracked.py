@@ -69,7 +69,7 @@ def rows_from_entries(
     """As `Tracked.rows`, from entries in the form of earlier versions."""
     count, given = len(entries), set(entries.column_names)
     columns = {
-        name: entries[name].cast(type) if name in given else pa.nulls(count, type)
+        name: entries[name] if name in given else pa.nulls(count, type)
         for name, (_, type) in COLUMNS.items()
     }
     columns["spec_id"] = pa.array(np.full(count, spec_id, np.int32))

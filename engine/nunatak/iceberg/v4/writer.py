@@ -151,9 +151,13 @@ def _absent(type: pa.DataType, count: int) -> pa.Array:
 
 
 def _vectors(parts: Sequence[pa.Array]) -> pa.Array:
-    filled = [parts[0].fill_null(""), *(pa.array(arrays.integers(part)) for part in parts[1:])]
+    path = parts[0]
+    if path.null_count == len(path):
+        filled = [pa.repeat("", len(path)), *[pa.array(np.zeros(len(path), np.int64))] * 3]
+    else:
+        filled = [path.fill_null(""), *(pa.array(arrays.integers(part)) for part in parts[1:])]
     fields = list(layout.STORED["deletion_vector"].type)
-    return pa.StructArray.from_arrays(filled, fields=fields, mask=parts[0].is_null())
+    return pa.StructArray.from_arrays(filled, fields=fields, mask=path.is_null())
 
 
 def _partition_type(metadata: TableMetadata) -> pa.DataType:
