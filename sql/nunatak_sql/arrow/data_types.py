@@ -1,4 +1,4 @@
-"""SQL types and constants as Arrow has them.
+"""SQL types as Arrow has them.
 
 A value has a *physical* type while a query runs, which is never an extension type, and a *result*
 type when it reaches the user, which every Arrow consumer takes.
@@ -8,15 +8,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
-from decimal import Decimal
 from functools import lru_cache
-from typing import Any
 
 import pyarrow as pa
 
 from nunatak_sql import types
-from nunatak_sql.errors import DataError, NotSupportedError
-from nunatak_sql.plan.expressions import Interval, Literal
+from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.types import Kind, SqlType
 
 _PHYSICAL = {
@@ -61,7 +58,6 @@ _PHYSICAL |= {
 NULL_KEY = pa.int32()  # for the keys of `map()`, since Arrow's cannot have the type of NULL
 _WKB = "geoarrow.wkb"
 _VARIANT = "arrow.parquet.variant"
-_NANOS_PER_UNIT = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 class WkbType(pa.ExtensionType):  # type: ignore[misc]
@@ -213,177 +209,3 @@ def _spatial_type(serialized: bytes) -> SqlType:
     if edges == "planar":
         return SqlType(Kind.GEOMETRY, crs=crs)
     return SqlType(Kind.GEOGRAPHY, crs=crs or None, edges=None if edges == "spherical" else edges)
-
-
-def conform_batch(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """The batch under the names and types of `schema`, column by column."""
-    if not schema.names:
-        return batch.select([])
-    pairs = zip(batch.columns, schema.types, strict=True)
-    return pa.RecordBatch.from_arrays([conform(*pair) for pair in pairs], schema=schema)
-
-
-def conform(array: pa.Array, target: pa.DataType) -> pa.Array:
-    """The same values in another Arrow spelling of their SQL type, physical or result."""
-    source = array.type
-    if source == target:
-        return array
-    if isinstance(array, pa.ChunkedArray):
-        return pa.chunked_array([conform(chunk, target) for chunk in array.chunks], target)
-    if isinstance(target, pa.BaseExtensionType):
-        return pa.ExtensionArray.from_storage(target, conform(array, target.storage_type))
-    if isinstance(source, pa.BaseExtensionType):
-        return conform(array.storage, target)
-    if pa.types.is_null(source) or pa.types.is_null(target):
-        return pa.nulls(len(array), target)
-    if pa.types.is_dictionary(source):
-        return conform(array.dictionary, target).take(array.indices)
-    if pa.types.is_run_end_encoded(source):
-        import pyarrow.compute as pc
-
-        return conform(pc.run_end_decode(array), target)
-    if pa.types.is_duration(source):
-        return _durations_as_intervals(array)
-    if pa.types.is_nested(target):
-        return _conform_nested(array, target)
-    return array.cast(target)
-
-
-def _conform_nested(array: pa.Array, target: pa.DataType) -> pa.Array:
-    mask = array.is_null() if array.null_count else None
-    if pa.types.is_struct(target):
-        fields = [conform(array.field(i), field.type) for i, field in enumerate(target)]
-        return pa.StructArray.from_arrays(fields, fields=list(target), mask=mask)
-    if pa.types.is_fixed_size_list(target):
-        values = conform(_slots(array, target.list_size), target.value_type)
-        return pa.FixedSizeListArray.from_arrays(values, type=target, mask=mask)
-    offsets, values = list_parts(array)
-    if pa.types.is_map(target):
-        keys = conform(values.field(0), target.key_type)
-        items = conform(values.field(1), target.item_type)
-        return pa.MapArray.from_arrays(offsets, keys, items, type=target, mask=mask)
-    values = conform(values, target.value_type)
-    return pa.ListArray.from_arrays(offsets, values, type=target, mask=mask)
-
-
-def _slots(lists: pa.Array, size: int) -> pa.Array:
-    """`size` values for each list, NULL or not."""
-    import numpy as np
-
-    if pa.types.is_fixed_size_list(lists.type):
-        return lists.values.slice(lists.offset * size, len(lists) * size)
-    if np.any(lists.value_lengths().fill_null(size).to_numpy() != size):
-        raise DataError(f"A list does not have the {size} elements that its type requires.")
-    if not lists.null_count:
-        return lists.flatten()
-    # Arrow's own cast can crash on a NULL list.
-    present = np.repeat(np.asarray(lists.is_valid()), size)
-    return lists.flatten().take(pa.array(np.cumsum(present) - 1, mask=~present))
-
-
-def list_parts(array: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """The offsets, from zero, and the elements of any kind of list or map."""
-    import numpy as np
-
-    if pa.types.is_map(array.type):
-        entry = pa.struct([array.type.key_field, array.type.item_field])
-        array = array.cast(pa.list_(entry))
-    offsets = np.zeros(len(array) + 1, np.int64)
-    np.cumsum(array.value_lengths().fill_null(0).to_numpy(), out=offsets[1:])
-    return pa.array(offsets, pa.int32()), array.flatten()
-
-
-def _durations_as_intervals(array: pa.Array) -> pa.Array:
-    import numpy as np
-
-    per_unit = _NANOS_PER_UNIT[array.type.unit]
-    units = array.cast(pa.int64()).fill_null(0).to_numpy()
-    rest = np.fmod(units, 86_400 * 10**9 // per_unit)
-    parts = np.zeros(len(array), [("months", "i4"), ("days", "i4"), ("nanos", "i8")])
-    parts["days"] = (units - rest) // (86_400 * 10**9 // per_unit)
-    parts["nanos"] = rest * per_unit
-    buffers = [array.is_valid().buffers()[1], pa.py_buffer(parts.tobytes())]
-    return pa.Array.from_buffers(pa.month_day_nano_interval(), len(array), buffers)
-
-
-def to_array(values: Sequence[Any], type: SqlType) -> pa.Array:
-    """An array of the physical type, from values spelt as in a Literal."""
-    if type.is_nested or type.kind in (Kind.INTERVAL, Kind.HUGEINT):
-        values = [_as_pyarrow_takes(value, type) for value in values]
-    return pa.array(values, physical_type(type))
-
-
-def _as_pyarrow_takes(value: Any, type: SqlType) -> Any:
-    if value is None:
-        return None
-    match type.kind:
-        case Kind.HUGEINT:
-            return Decimal(value)
-        case Kind.INTERVAL:
-            return pa.MonthDayNano([value.months, value.days, value.microseconds * 1000])
-        case Kind.LIST | Kind.ARRAY if type.element.kind not in types.VECTOR_ELEMENTS:
-            return [_as_pyarrow_takes(item, type.element) for item in value]
-        case Kind.STRUCT:
-            return tuple(map(_as_pyarrow_takes, value, type.children))
-        case Kind.MAP:
-            return [tuple(map(_as_pyarrow_takes, pair, type.children)) for pair in value]
-    return value
-
-
-def to_values(array: pa.Array, type: SqlType) -> list[Any]:
-    """The array's values, spelt as in a Literal."""
-    if isinstance(array, pa.ChunkedArray):
-        return [value for chunk in array.chunks for value in to_values(chunk, type)]
-    array = conform(array, physical_type(type))
-    if type.is_nested:
-        valid = array.is_valid().to_pylist()
-        return [v if ok else None for v, ok in zip(_nested_values(array, type), valid, strict=True)]
-    if type.is_timestamp or type.kind in (Kind.TIME, Kind.DATE):
-        array = array.view(pa.int32() if type.kind is Kind.DATE else pa.int64())
-    values: list[Any] = array.to_pylist()
-    if type.kind is Kind.HUGEINT:
-        return [None if v is None else int(v) for v in values]
-    if type.kind is Kind.INTERVAL:
-        return [
-            v and Interval(v.months, v.days, int(Decimal(v.nanoseconds) / 1000)) for v in values
-        ]
-    return values
-
-
-def _nested_values(array: pa.Array, type: SqlType) -> list[Any]:
-    if type.kind is Kind.STRUCT:
-        return list(zip(*map(to_values, array.flatten(), type.children), strict=True))
-    offsets, elements = list_parts(array)
-    if type.kind is Kind.MAP:
-        items = list(zip(*map(to_values, elements.flatten(), type.children), strict=True))
-    else:
-        items = to_values(elements, type.element)
-    edges = offsets.to_pylist()
-    return [tuple(items[edges[i] : edges[i + 1]]) for i in range(len(array))]
-
-
-def to_literal(scalar: pa.Scalar, type: SqlType | None = None) -> Literal:
-    """The scalar as a constant of `type`, by default the scalar's own."""
-    type = type or sql_type(scalar.type)
-    if not scalar.is_valid:
-        return Literal(None, type)
-    if isinstance(scalar, pa.ExtensionScalar):
-        scalar = scalar.value
-    return Literal(to_values(pa.repeat(scalar, 1), type)[0], type)
-
-
-def by_distinct(
-    function: Callable[[Any], Any], source: SqlType, target: SqlType, values: pa.Array
-) -> pa.Array:
-    """The slow path: a function of single values, spelt as in a Literal."""
-    encoded = values.dictionary_encode()
-    results = [function(value) for value in to_values(encoded.dictionary, source)]
-    return to_array(results, target).take(encoded.indices)
-
-
-def matching(texts: pa.Array, pattern: str) -> pa.Array:
-    """NULL in the place of each text that the pattern does not match as a whole."""
-    import pyarrow.compute as pc
-
-    matches = pc.match_substring_regex(texts, f"^(?:{pattern})$")
-    return pc.if_else(matches, texts, None) if matches.false_count else texts
