@@ -15,7 +15,7 @@ from nunatak_sql.parse.cursor import Cursor
     [
         (Cursor, "_descend"),
         (Context, "bind"),
-        (snapshot_files, "read_manifest"),
+        (snapshot_files, "open_manifest"),
         (layouts, "_read_footer"),
     ],
 )

@@ -42,10 +42,28 @@ def test_a_null_safe_join_beside_a_filter_matches_nulls(plain):
 
 
 def test_a_filter_computes_a_volatile_column_again(plain, con):
-    rows = "SELECT * FROM range(10000) AS r(i) WHERE i % 2 = 1"
-    sql = f"SELECT x FROM (SELECT i, random() AS x FROM ({rows})) WHERE x < 0.5"
-    assert max(plain(sql))[0] > 0.5
-    assert max(con.sql(sql)["x"].to_pylist()) < 0.5
+    rows = "SELECT random() AS x FROM range(10000) WHERE {} % 2 = 1"
+    assert max(plain(f"SELECT x FROM ({rows.format('value')}) WHERE x < 0.5"))[0] > 0.5
+    for sql in (f"FROM ({rows}) WHERE x < 0.5", f"{rows} GROUP BY x HAVING x < 0.5"):
+        assert max(con.sql(sql.format("range"))["x"].to_pylist()) < 0.5
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [{"x": 1, "y": None}, {"x": None, "y": 2}, {"x": None, "y": None}, {"x": 1, "y": 2}],
+        [[1, None], [None, 2], [None], [], [1, 2]],
+    ],
+)
+def test_a_join_loses_nested_keys_that_hold_nulls(con, keys):
+    ctx, table = SessionContext(), pa.table({"k": keys, "i": range(len(keys))})
+    ctx.from_arrow(table, "t")
+    con.write("t", table)
+    join = "SELECT b.i FROM t a JOIN t b ON a.k = b.k ORDER BY b.i"
+    assert ctx.sql(join).to_arrow_table().num_rows < len(keys)
+    counted = "SELECT (SELECT count(*) FROM range(3) WHERE k::TEXT > range::TEXT) FROM t ORDER BY i"
+    for sql in (join, counted):
+        assert con.sql(sql).num_rows == len(keys)
 
 
 def test_a_subquery_loses_its_order(plain):

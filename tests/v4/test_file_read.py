@@ -155,6 +155,12 @@ def test_a_uri_is_relative_to_the_table_that_its_value_came_from(con):
     assert column(con, "SELECT file_read(f) FROM a") == [b"b"]
 
 
+def test_a_subquery_may_depend_on_a_value(con):
+    con.sql("UPDATE a SET f = {'inline': 'c'::BLOB} WHERE id = 2; DELETE FROM b WHERE id = 2")
+    sql = "SELECT (SELECT count(*) FROM b WHERE file_read(a.f) < file_read(b.f)) FROM a ORDER BY id"
+    assert column(con, sql) == [1, 0, 0]
+
+
 def test_on_a_cluster(con):
     sql = "SELECT file_read(a.f) || file_read(b.f) FROM a JOIN b USING (id) WHERE id = 1"
     with on_cluster(con, CutOptions(ways=2)):

@@ -115,6 +115,8 @@ class Lowering:
         assert isinstance(node, Filter | Project | Aggregate | Window | Unnest | Sort | Limit)
         rows = self._lower(node.input)
         writer = self._writer(node.input)
+        if not isinstance(node, Filter) and workarounds.guard_volatile(node, self._stage):
+            self._varying.add(node)
         match node:
             case Filter():
                 rows = _closed(rows, node.input)
@@ -123,8 +125,6 @@ class Lowering:
             case Project():
                 if _only_picks(node):
                     return rows  # DataFusion drops unread columns by itself
-                if workarounds.guard_volatile(node, self._stage):
-                    self._varying.add(node)
                 items = [_item(writer.scalar(expr), column) for column, expr in node.items]
                 return rows.with_items(items)
             case Sort():
@@ -220,6 +220,7 @@ class Lowering:
             if not all(self._facts.of(key, *join.inputs).may_be_null for key in (a, b)):
                 null_safe.remove((a, b))
                 pairs.append((a, b))
+        workarounds.guard_join_keys((a for a, _ in pairs + null_safe), self._stage)
         tests = [f"{writer.key(a)} = {writer.key(b)}" for a, b in pairs]
         # Beside `=` keys, DataFusion would not hash on null-safe ones. So make them all null-safe.
         if null_safe:

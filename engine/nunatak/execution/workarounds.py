@@ -1,6 +1,6 @@
 """Roundabout ways to write a plan, each for a fault that DataFusion has with the plain way."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import replace
 from itertools import groupby
 
@@ -11,7 +11,7 @@ from nunatak.execution.sql_rows import Order, Rows, names_of, order_columns
 from nunatak.execution.stage import Stage
 from nunatak_sql.limits import MAX_SORT_RUNS, check_limit
 from nunatak_sql.plan.expressions import Call, Column, Expr, Literal, WindowCall, walk
-from nunatak_sql.plan.nodes import Aggregate, Limit, Node, Project, Window, extend, walk_plan
+from nunatak_sql.plan.nodes import Aggregate, Limit, Node, Window, extend, walk_plan
 
 _PLAIN_KEYS = 32
 
@@ -37,13 +37,14 @@ def regrouped(node: Node, is_below_keys: bool = False) -> Iterator[Node]:
         yield from regrouped(source, is_below_keys or has_keys)
 
 
-def guard_volatile(node: Project, stage: Stage) -> bool:
+def guard_volatile(node: Node, stage: Stage) -> bool:
     """Whether it computes what may differ each time. If so, filters above it must be `pinned`.
 
     DataFusion moves a filter below a projection by copying expressions, even volatile ones, so
-    the value that is tested is not the one that is given. Joins and top-Ns make such filters too.
+    the value that is tested is not the one that is given. Joins and top-Ns make such filters too,
+    and the keys of an aggregate or a sort are such projections.
     """
-    parts = (part for _, expr in node.items for part in walk(expr))
+    parts = (part for expr in node.expressions for part in walk(expr))
     if not any(isinstance(p, Call) and p.volatile and p.function != "error" for p in parts):
         return False
     for maker in ("join", "topk"):
@@ -56,6 +57,12 @@ def pinned(test: str, source: Node, varying: Set[Node]) -> str:
     if varying and not varying.isdisjoint(walk_plan(source)):
         return f"CASE WHEN random() >= 0 THEN {test} END"
     return test
+
+
+def guard_join_keys(keys: Iterable[Expr], stage: Stage) -> None:
+    """A join tests its second input against the bounds of its keys, which nested ones get wrong."""
+    if any(key.type.is_nested for key in keys):
+        stage.set_option("optimizer.enable_join_dynamic_filter_pushdown", "false")
 
 
 def union_of(selects: list[str], node: Node, stage: Stage) -> str:
