@@ -201,3 +201,18 @@ def test_version_3_gets_structs_with_absolute_uris(con):
     uri = f"file://{local(file).parents[1]}/a"
     assert rows(con, "SELECT f.uri, l[1].uri FROM u") == [(uri, uri)]
     assert metadata(con, "u")["schemas"][0]["fields"][0]["type"]["type"] == "struct"
+
+
+def test_every_write_to_a_struct_makes_uris_absolute(con):
+    con.sql(f"""
+        INSERT INTO t VALUES (1, {{'uri': 'a'}}, 1);
+        CREATE TABLE u (id INT, f {STRUCT}) AS SELECT id, f FROM t;
+        INSERT INTO u SELECT 2, f FROM t;
+        INSERT INTO u VALUES (3, (SELECT f FROM t)), (4, NULL);
+        UPDATE u SET f = t.f FROM t WHERE u.id = 4;
+        MERGE INTO u USING t ON false WHEN NOT MATCHED THEN INSERT VALUES (5, t.f);
+        ALTER TABLE t ADD COLUMN pairs STRUCT(kept FILE, plain {STRUCT})[];
+        UPDATE t SET pairs = [{{'plain': f, 'kept': f}}]""")
+    uri = f"file://{local(rows(con, 'SELECT _file FROM t')[0][0]).parents[1]}/a"
+    assert rows(con, "SELECT f.uri FROM u") == [(uri,)] * 5
+    assert rows(con, "SELECT pairs[1].kept.uri, pairs[1].plain.uri AS u FROM t") == [("a", uri)]
