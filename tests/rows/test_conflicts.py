@@ -180,3 +180,25 @@ def test_manifests_merge_as_commits_pile_up(lake, con, version):
         lineage = "SELECT id, _row_id, _last_updated_sequence_number FROM t {} WHERE id = 1"
         first = next(iter(lake.metadata().snapshots))
         assert rows(con, lineage.format("")) == rows(con, lineage.format(f"VERSION AS OF {first}"))
+
+
+@pytest.mark.parametrize("version", [3, 4])
+@pytest.mark.parametrize(
+    ("column", "row"), [("day TYPE TIMESTAMP", "0, '2020-01-01'"), ("p TYPE BIGINT", "1e12, NULL")]
+)
+def test_rows_of_a_type_that_has_since_been_widened_are_a_conflict(
+    con, rival, version, column, row
+):
+    con.sql(f"""CREATE TABLE t (p INT, day DATE) PARTITIONED BY (p) {properties(version, MERGE)};
+        INSERT INTO t VALUES (0, '2020-01-01'); BEGIN; DELETE FROM t WHERE day = '2020-01-01'""")
+    rival.sql(f"ALTER TABLE t ALTER {column}; INSERT INTO t VALUES ({row})")
+    with pytest.raises(nunatak.CommitConflictError, match="type of the column"):
+        con.sql("COMMIT")
+
+
+def test_our_own_wider_type_is_no_conflict(con, rival):
+    con.sql("""CREATE TABLE t AS SELECT 1 AS id;
+        BEGIN; ALTER TABLE t ALTER id TYPE BIGINT; DELETE FROM t WHERE id = 1""")
+    rival.sql("INSERT INTO t VALUES (2)")
+    con.sql("COMMIT")
+    assert rows(con) == [(2,)]

@@ -10,6 +10,7 @@ from nunatak.iceberg.arrays import Mask
 from nunatak.iceberg.contents import list_manifests, open_manifest
 from nunatak.iceberg.manifest import Manifest
 from nunatak.iceberg.metadata import Snapshot, TableMetadata
+from nunatak.iceberg.types import Primitive
 from nunatak.scan.delete_index import DeleteIndex
 from nunatak.scan.description import DataFile
 from nunatak.scan.planning import Selection, describe
@@ -122,10 +123,13 @@ class _Rival:
         self._schema = origin.table.metadata.schema
 
     def check(self, change: FileChange) -> None:
-        guard = change.guard
+        guard, is_append = change.guard, self._snapshot.summary.get("operation") == "append"
+        if is_append and not (guard and guard.new_rows):
+            return
+        self._check_types()
         if guard and guard.new_rows and self._adds_rows(guard):
             raise self._conflict("added rows that this change may apply to")
-        if self._snapshot.summary.get("operation") == "append":
+        if is_append:
             return
         deletes = DeleteIndex(self._manifests(layouts.DELETES))
         for file in (*change.removed, *change.deletes.targets):
@@ -143,6 +147,16 @@ class _Rival:
                 for file in self._matching(guard, table, before)
             ):
                 raise self._conflict("deleted or updated rows that this change may depend on")
+
+    def _check_types(self) -> None:
+        """The change's own, narrower types would misread the snapshot's bounds and partitions."""
+        now, schema_id = self._table.metadata, self._snapshot.schema_id
+        theirs = now.schema if schema_id is None else now.schemas.get(schema_id, now.schema)
+        for id, (*_, field) in theirs.paths.items():
+            seen = (self._schema.find(id), self._origin.committed.schema.find(id))
+            known = [each.type for each in seen if each]
+            if isinstance(field.type, Primitive) and known and field.type not in known:
+                raise self._conflict(f'changed rows, and the type of the column "{field.name}"')
 
     def _clashes(self, change: FileChange, by_position: bool, by_equality: bool) -> bool:
         if change.is_rewrite:
