@@ -11,7 +11,9 @@ import nunatak
 from nunatak_sql.errors import CorruptFileError, NotSupportedError
 from support import trees
 from support.changes import rows
+from support.warehouse import age_files
 
+ALWAYS_SPILL = "ALTER TABLE t SET TBLPROPERTIES ('commit.manifest.min-count-to-merge' = '0')"
 LONG, INT, TEXT = pa.int64(), pa.int32(), pa.string()
 
 
@@ -61,8 +63,13 @@ class Foreign:
         self.leaf[1]["f148"] = tuple(second["deletion_vector"].values())
         self.root = [
             {
-                **{"f147": {"f0": 1, "f1": id, "f3": 3, "f4": 3, "f142": 50}, "f134": 3, "f157": 4},
-                **{"f100": "metadata/leaf", "f101": "parquet", "f103": 2, "f104": 1},
+                "f147": {"f0": 1, "f1": id, "f3": 3, "f4": 3, "f142": 50},
+                "f134": 3,
+                "f157": 4,
+                "f100": "metadata/leaf",
+                "f101": "parquet",
+                "f103": 2,
+                "f104": 1,
                 "f150": {
                     "f504": 2,
                     "f505": 0,
@@ -77,9 +84,15 @@ class Foreign:
 
     def _file(self, ours, least, greatest):
         return {
-            **{"f147": {"f0": 1}, "f134": 0, "f157": 4, "f141": ours["spec_id"]},
-            **{"f100": ours["location"], "f101": "parquet", "f103": 2},
-            **{"f104": ours["file_size_in_bytes"], "f102": {"f1000": ours["partition"]["p"]}},
+            "f147": {"f0": 1},
+            "f134": 0,
+            "f157": 4,
+            "f141": ours["spec_id"],
+            "f100": ours["location"],
+            "f101": "parquet",
+            "f103": 2,
+            "f104": ours["file_size_in_bytes"],
+            "f102": {"f1000": ours["partition"]["p"]},
             "f146": {"f10200": {"f10201": least, "f10202": greatest, "f10203": True}},
         }
 
@@ -110,8 +123,30 @@ def test_a_leaf_of_two_specs_without_hints_is_read_and_changed(foreign, upkeep):
         assert rows(con, everything) == [(2, 51, 3), (3, 52, 3)]
 
 
-@pytest.mark.parametrize("in_leaf", [False, True])
-def test_equality_deletes(foreign, in_leaf):
+@pytest.mark.parametrize(
+    "change", ["INSERT INTO t VALUES (9, 7)", "CALL system.rewrite_manifests('t', spec_id => 1)"]
+)
+def test_a_leafs_spec_id_may_not_be_that_of_all_its_files(foreign, change):
+    foreign.root[0]["f141"] = 1
+    with foreign.connect() as con:
+        con.sql(f"INSERT INTO t VALUES (8, 7); {ALWAYS_SPILL}; {change}")
+    with nunatak.connect(foreign.lake) as con:
+        assert rows(con, "SELECT id FROM t WHERE id < 8 ORDER BY id") == [(1,), (2,), (3,)]
+
+
+def test_an_empty_leaf_is_no_orphan(foreign):
+    pq.write_table(SCHEMA.empty_table(), foreign.folder / "metadata/empty")
+    info = foreign.root[0]["f150"] | {"f504": 0, "f512": 0}
+    foreign.root.append(foreign.root[0] | {"f100": "metadata/empty", "f150": info})
+    with foreign.connect() as con:
+        age_files(foreign.lake)
+        con.sql("CALL system.remove_orphan_files('t')")
+    with nunatak.connect(foreign.lake) as con:
+        assert rows(con, "SELECT count(*) FROM t") == [(3,)]
+
+
+@pytest.mark.parametrize(("in_leaf", "spec_id"), [(False, 0), (True, 0), (True, None)])
+def test_equality_deletes(foreign, in_leaf, spec_id):
     keys = pa.table([[2]], pa.schema([field(1, INT)]))
     pq.write_table(keys, file := foreign.folder / "data/keys")
     delete = {"f147": {"f0": 1, "f3": 4, "f4": 4}, "f134": 2, "f157": 4, "f141": 0, "f135": [1]}
@@ -119,14 +154,16 @@ def test_equality_deletes(foreign, in_leaf):
     if in_leaf:
         pq.write_table(pa.Table.from_pylist([delete], SCHEMA), foreign.folder / "metadata/keys")
         info = foreign.root[0]["f150"] | {"f504": 1, "f512": 1}
-        delete = foreign.root[0] | {"f134": 4, "f141": 0, "f100": "metadata/keys", "f150": info}
+        delete = foreign.root[0] | {"f134": 4, "f100": "metadata/keys", "f150": info}
+        delete["f141"] = spec_id
     foreign.root.append(delete)
     with foreign.connect() as con:
         assert rows(con, "SELECT id FROM t ORDER BY id") == [(1,), (3,)]
-        con.sql("""ALTER TABLE t SET TBLPROPERTIES ('commit.manifest.min-count-to-merge' = '0');
-            DELETE FROM t WHERE id = 1; CALL system.rewrite_manifests('t')""")
+        con.sql(f"{ALWAYS_SPILL}; DELETE FROM t WHERE id = 1; CALL system.rewrite_manifests('t')")
     with nunatak.connect(foreign.lake) as con:
         assert rows(con, "SELECT id FROM t") == [(3,)]
+        con.sql("TRUNCATE t")
+        assert rows(con, "SELECT count(*) FROM t.files") == [(0,)]
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,10 @@
 
 import datetime
 import decimal
+import io
 from pathlib import Path
 
+import fastavro
 import pytest
 
 import nunatak
@@ -58,9 +60,17 @@ def test_a_small_commit_writes_one_file_in_the_drafts_layout(t):
     [root] = t.writes("INSERT INTO t VALUES (7, 'nan', '2024-03-01'), (9, 1.5, '2024-03-01')")
     ids = trees.field_ids(root)
     assert {id: ids[id] for id in ids if 10_000 <= id < 10_600} == {
-        **{10200: "id", 10201: "lower_bound", 10202: "upper_bound", 10203: "tight_bounds"},
-        **{10204: "value_count", 10400: "x", 10401: "lower_bound", 10402: "upper_bound"},
-        **{10403: "tight_bounds", 10404: "value_count", 10405: "null_value_count"},
+        10200: "id",
+        10201: "lower_bound",
+        10202: "upper_bound",
+        10203: "tight_bounds",
+        10204: "value_count",
+        10400: "x",
+        10401: "lower_bound",
+        10402: "upper_bound",
+        10403: "tight_bounds",
+        10404: "value_count",
+        10405: "null_value_count",
         10406: "nan_value_count",
     }
     assert [ids[id] for id in (147, 134, 157, 100, 102, 1000, 146, 148, 150)] == [
@@ -85,6 +95,7 @@ def test_the_root_spills_and_leaves_stay_few(t):
     assert t.cold("SELECT count(DISTINCT _row_id), sum(id) FROM t") == [(24, 276)]
     numbers = t.cold("SELECT _last_updated_sequence_number FROM t ORDER BY id")
     assert numbers == [(number,) for number in range(1, 25)]
+    assert t.cold("SELECT DISTINCT partition_summaries FROM t.manifests") == [([],)]
 
 
 @pytest.mark.parametrize("in_root", [100, 0])
@@ -123,8 +134,23 @@ def test_earlier_manifests_stay_until_they_change(t, version):
     ids = dict(t.cold("SELECT id, _row_id FROM t ORDER BY id"))
     assert [file.suffix for file in t.writes("DELETE FROM t WHERE id = 2")] == [".avro", ".parquet"]
     del ids[2]
-    assert dict(t.cold("SELECT id, _row_id FROM t ORDER BY id")) == ids and len(set(ids.values())) == 6
+    assert (
+        dict(t.cold("SELECT id, _row_id FROM t ORDER BY id")) == ids and len(set(ids.values())) == 6
+    )
     assert t.cold(f"SELECT id, _change_type FROM table_changes('t', {before})") == [(2, "DELETE")]
+
+
+def test_a_manifest_that_is_listed_twice_is_not_carried_over(t):
+    t.create("(id INT)", version=2)
+    t.con.sql("INSERT INTO t VALUES (1); ALTER TABLE t SET TBLPROPERTIES ('format-version' = '4')")
+    [file] = t.folder.glob("metadata/snap-*.avro")
+    listed = fastavro.reader(io.BytesIO(file.read_bytes()))
+    with file.open("wb") as sink:
+        fastavro.writer(sink, listed.writer_schema, list(listed) * 2)
+    with nunatak.connect(t.lake) as con:
+        assert rows(con, "FROM t") == [(1,), (1,)]
+        with pytest.raises(nunatak.NotSupportedError, match="a manifest twice"):
+            con.sql("INSERT INTO t VALUES (2)")
 
 
 def test_a_transaction_that_an_upgrade_overtakes_loses_no_delete(t):
@@ -144,7 +170,8 @@ EVERY_TYPE = """SELECT true AS b, -7 AS i, 2::BIGINT << 40 AS l, 0.5::FLOAT AS f
     TIMESTAMPTZ '2024-01-01 00:00:00+00' AS tz, 'é' AS s, '\\xFF'::BLOB AS bytes,
     'ffffffff-0000-4000-8000-000000000000'::UUID AS u, {'a': {'b': 128.00}} AS nested, [1] AS list,
     ST_GeomFromText('POINT Z (1 2 3)') AS g, '{"k": 5}'::JSON::VARIANT AS v FROM range(120)"""
-BOUNDS = "SELECT lower_bounds, upper_bounds, null_value_counts, nan_value_counts FROM t.files ORDER BY file_path"
+BOUNDS = """SELECT lower_bounds, upper_bounds, null_value_counts, nan_value_counts
+    FROM t.files ORDER BY file_path"""
 
 
 def test_statistics_of_every_type_are_those_of_version_3(t):

@@ -108,13 +108,14 @@ def parts_under(
         node = read_node(storage, metadata, root)
         parts = list(_described(node, root))
         for file in node.manifests:
-            place = file.place
-            if place and (place.vectors is None or file.spec_id == pointers.MIXED):
-                parts += _described(read_node(storage, metadata, file), file)
+            if file.spec_id == pointers.MIXED:
+                found = list(_described(read_node(storage, metadata, file), file))
+                # Even an empty leaf is opened by readers, so it must not pass for an orphan.
+                parts += found or [replace(file, spec_id=metadata.spec.id)]
                 continue
             parts.append(file)
-            if place and place.vectors and any(place.vectors):
-                parts.append(_deletes_of(file, place.vectors))
+            if file.place and file.place.vectors and any(file.place.vectors):
+                parts.append(_deletes_of(file, file.place.vectors))
         return tuple(parts)
 
     key = "parts", node_key(storage, metadata, root)

@@ -19,7 +19,7 @@ from nunatak.iceberg.v4 import layout
 from nunatak.iceberg.v4.draft import DRAFT_VERSION
 from nunatak_sql.errors import NotSupportedError
 
-MIXED = -1  # the spec id of a leaf that may hold files of several specs
+MIXED = -1  # the spec id of a root, or of another writer's leaf: either may hold several specs
 NO_VECTORS = (0,) * 6
 _PLAIN = [f"{s}_{of}_count" for of in ("files", "rows") for s in ("added", "existing", "deleted")]
 _CHANGED = [f"{s}_{of}_count" for of in ("files", "rows") for s in ("replaced", "modified")]
@@ -53,13 +53,14 @@ def from_entry(entry: Json, hint: Json | None) -> ManifestFile:
         raise ValueError("a manifest has a negative count")
     counts["existing_files_count"] += changed[1]
     counts["existing_rows_count"] += changed[3]
+    vectors, summaries = ((hint or {}).get(key) for key in ("vectors", "partitions"))
     if version == layout.EARLIER:
         place, spec_id = None, expect(entry, "spec_id", int)
-    else:
-        spec_id = expect(entry, "spec_id", int, MIXED)
-        vectors = hint and hint.get("vectors") if is_data else NO_VECTORS
-        place = TreePlace(False, changed, _vector_counts(vectors) if vectors else None)
-    summaries = hint and hint.get("partitions")
+    elif vectors:
+        place = TreePlace(False, changed, _vector_counts(vectors))
+        spec_id = expect(entry, "spec_id", int)
+    else:  # the draft does not tie a leaf's files to the spec that its entry names
+        place, spec_id = TreePlace(False, changed), MIXED
     return ManifestFile(
         entry["file_path"],
         entry["file_size_in_bytes"],
@@ -69,7 +70,7 @@ def from_entry(entry: Json, hint: Json | None) -> ManifestFile:
         expect(entry, "sequence_number", int),
         expect(entry, "min_sequence_number", int),
         **counts,
-        partitions=tuple(map(_summary, summaries)) if summaries else None,
+        partitions=None if summaries is None else tuple(map(_summary, summaries)),
         key_metadata=entry["key_metadata"],
         first_row_id=entry["first_row_id"],
         place=place,
@@ -108,9 +109,9 @@ def to_entries(
 def encode_hints(files: Sequence[ManifestFile], stored_paths: Sequence[str]) -> bytes:
     hints = {}
     for file, path in zip(files, stored_paths, strict=True):
-        summaries = [
+        summaries = file.partitions and [
             [s.contains_null, s.contains_nan, *map(_hex, (s.lower_bound, s.upper_bound))]
-            for s in file.partitions or ()
+            for s in file.partitions
         ]
         hints[path] = {"vectors": file.place and file.place.vectors, "partitions": summaries}
     return json.dumps(hints, separators=(",", ":")).encode()

@@ -30,6 +30,7 @@ from nunatak.write.locations import NewFiles
 from nunatak.write.manifests import ManifestSet, counted_manifests
 from nunatak.write.options import MergePolicy
 from nunatak.write.v4.rows import carried, revised
+from nunatak_sql.errors import NotSupportedError
 
 _MOST_IN_ROOT = 1000  # whatever the table's properties say, since every commit copies them
 
@@ -52,6 +53,11 @@ class Tree:
                 replace(f, path=with_scheme(f.path)) for f in counted_manifests(table, parent)
             ]
         self._kept = {file.path: file for file in listed if file.live_files}
+        if len(self._kept) < sum(bool(file.live_files) for file in listed):
+            raise NotSupportedError(
+                f"Cannot carry {table.name} into format version 4: it lists a manifest twice. "
+                "Copy it with CREATE TABLE AS."
+            )
         self._dropped: list[ManifestFile] = []
         self._written: list[ManifestFile] = []
         self._loose: dict[int, list[pa.Table]] = defaultdict(list)  # by spec id
