@@ -39,7 +39,8 @@ def changes_of(status: arrays.Integers, rows: arrays.Integers) -> tuple[int, ...
 
 
 def recounted(file: ManifestFile, counts: Sequence[int], **changes: Any) -> ManifestFile:
-    return replace(file, **dict(zip(_PLAIN, counts, strict=True)), **changes)
+    changes.update(zip(_PLAIN, counts, strict=True))
+    return replace(file, **changes)
 
 
 def from_entry(entry: Json, hint: Json | None) -> ManifestFile:

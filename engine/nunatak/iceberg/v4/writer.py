@@ -192,5 +192,6 @@ def _encode(
     ) as writer:
         writer.write_table(stored)
         numbers = {"format-version": str(DRAFT_VERSION), "schema-id": str(metadata.schema.id)}
-        writer.add_key_value_metadata({**numbers, **footer})
+        writer.add_key_value_metadata(numbers)
+        writer.add_key_value_metadata(footer)
     return bytes(sink.getvalue().to_pybytes())
