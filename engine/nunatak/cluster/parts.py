@@ -81,7 +81,7 @@ class Exchanges:
     def gathered(self, part: Part) -> Part:
         return Part(self.whole(part), part.rows) if part.is_spread else part
 
-    def whole(self, part: Part) -> Node:
+    def whole(self, part: Part) -> Scan:
         """A scan that gives all the part's rows to each task. They are computed only once."""
         return _reader(self.end(part), part)
 
