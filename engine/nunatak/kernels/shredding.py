@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nunatak.kernels.compiler import borrowing_kernel, kernel
+from nunatak.kernels.packing import copy, put, width_of
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
@@ -25,25 +26,6 @@ def _read(data: Bytes, at: int, width: int) -> int:
     for i in range(width):
         number |= np.int64(data[at + i]) << 8 * i  # type: ignore[assignment]
     return number
-
-
-@borrowing_kernel
-def _put(out: Bytes, at: int, width: int, number: int) -> int:
-    for i in range(width):
-        out[at + i] = number >> 8 * i & 255
-    return at + width
-
-
-@borrowing_kernel
-def _copy(out: Bytes, at: int, data: Bytes, start: int, size: int) -> int:
-    for i in range(size):
-        out[np.uint64(at + i)] = data[np.uint64(start + i)]
-    return at + size
-
-
-@borrowing_kernel
-def _width(number: int) -> int:
-    return 1 + (number >= 1 << 8) + (number >= 1 << 16) + (number >= 1 << 24)
 
 
 @borrowing_kernel
@@ -107,20 +89,20 @@ def _put_container(
     for i in range(first, last):
         greatest = max(greatest, members[i, 0])
         total += members[i, 2]
-    width, id_width, is_large = _width(total), _width(greatest), last - first > 255
+    width, id_width, is_large = width_of(total), width_of(greatest), last - first > 255
     flags = (id_width - 1) << 2 | is_large << 4 if kind == OBJECT else is_large << 2
     out[at] = (flags | width - 1) << 2 | kind
-    at = _put(out, at + 1, 4 if is_large else 1, last - first)
+    at = put(out, at + 1, 4 if is_large else 1, last - first)
     if kind == OBJECT:
         for i in range(first, last):
-            at = _put(out, at, id_width, members[i, 0])
+            at = put(out, at, id_width, members[i, 0])
     offset = 0
     for i in range(first, last):
-        at = _put(out, at, width, offset)
+        at = put(out, at, width, offset)
         offset += members[i, 2]
-    at = _put(out, at, width, offset)
+    at = put(out, at, width, offset)
     for i in range(first, last):
-        at = _copy(out, at, data, members[i, 1], members[i, 2])
+        at = copy(out, at, data, members[i, 1], members[i, 2])
     return at
 
 
@@ -165,7 +147,7 @@ def _rank(names: Bytes, edges: Integers, text: Bytes, start: int, size: int) -> 
 @kernel
 def gather(data: Bytes, starts: Integers, sizes: Integers, edges: Integers, out: Bytes) -> None:
     for row in range(len(starts)):
-        _copy(out, edges[row], data, starts[row], sizes[row])
+        copy(out, edges[row], data, starts[row], sizes[row])
 
 
 @kernel
@@ -273,7 +255,7 @@ def merge_objects(
     for row in range(rows):
         start, size = starts[fields, row], sizes[fields, row]
         if not is_object[row]:
-            at = ends[row + 1] = _copy(out, at, data, start, size)
+            at = ends[row + 1] = copy(out, at, data, start, size)
             continue
         if not _same(metadata, key_starts, key_sizes, row, looked_up):
             if _find_ids(metadata, key_starts[row], key_sizes[row], names, name_edges, ids) < 0:
@@ -318,20 +300,20 @@ def add_keys(
         start, size = starts[row], sizes[row]
         count = _find_ids(metadata, start, size, names, edges, ids)
         if count < 0:
-            at = ends[row + 1] = _copy(out, at, metadata, start, size)
+            at = ends[row + 1] = copy(out, at, metadata, start, size)
             continue
         total = count + int(np.count_nonzero(ids < 0))
         out[at] = metadata[start] & 15 | 3 << 6
-        offset = _put(out, _put(out, at + 1, 4, total), 4, 0)
+        offset = put(out, put(out, at + 1, 4, total), 4, 0)
         at = text = offset + 4 * total
         for id in range(count):
             key, length = _key(metadata, start, size, id)
-            at = _copy(out, at, metadata, key, length)
-            offset = _put(out, offset, 4, at - text)
+            at = copy(out, at, metadata, key, length)
+            offset = put(out, offset, 4, at - text)
         for name in range(len(ids)):
             if ids[name] < 0:
-                at = _copy(out, at, names, edges[name], edges[name + 1] - edges[name])
-                offset = _put(out, offset, 4, at - text)
+                at = copy(out, at, names, edges[name], edges[name + 1] - edges[name])
+                offset = put(out, offset, 4, at - text)
         ends[row + 1] = at
     return out, ends
 
@@ -345,11 +327,11 @@ def encode_scalars(
     ends, at = np.zeros(len(valid) + 1, np.int64), 0
     for row in range(len(valid)):
         if valid[row]:
-            at, size = _copy(out, at, prefix, 0, len(prefix)), sizes[row]
+            at, size = copy(out, at, prefix, 0, len(prefix)), sizes[row]
             if type_id == _STRING and size < 64:
-                at = _put(out, at, 1, size << 2 | 1)
+                at = put(out, at, 1, size << 2 | 1)
             elif type_id in (_BINARY, _STRING):
-                at = _put(out, at, 5, size << 8 | type_id << 2)
-            at = _copy(out, at, data, starts[row], size)
+                at = put(out, at, 5, size << 8 | type_id << 2)
+            at = copy(out, at, data, starts[row], size)
         ends[row + 1] = at
     return out, ends

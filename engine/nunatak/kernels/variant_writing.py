@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nunatak.kernels.compiler import borrowing_kernel
+from nunatak.kernels.packing import copy, put, width_of
 from nunatak.kernels.variants import (
     ARRAY,
     BLOB,
@@ -31,26 +32,6 @@ _ORDER, _DEPTH, _ID, _COUNT, _CONTENT, _SLOT, _OFFSET, _LAST_ID, _PLACE = range(
 # With its id, its offset, and its key's offset, a node needs at most this beyond key and content.
 OVERHEAD = 24
 _int64: Any = np.int64
-_index: Any = np.uint64
-
-
-@borrowing_kernel
-def _width(number: int) -> int:
-    return 1 if number < 1 << 8 else 2 if number < 1 << 16 else 3 if number < 1 << 24 else 4
-
-
-@borrowing_kernel
-def _put(out: Bytes, at: int, number: int, width: int) -> int:
-    for i in range(width):
-        out[_index(at + i)] = number >> 8 * i & 255
-    return at + width
-
-
-@borrowing_kernel
-def _copy(data: Bytes, start: int, end: int, out: Bytes, at: int) -> int:
-    for i in range(end - start):
-        out[_index(at + i)] = data[_index(start + i)]
-    return at + end - start
 
 
 @borrowing_kernel
@@ -81,7 +62,7 @@ def _sort_by_key(data: Bytes, nodes: Integers, first: int, work: Integers, count
 def _header_size(type: int, count: int, content: int, id_width: int) -> int:
     if type >= OBJECT:
         ids = count * id_width if type == OBJECT else 0
-        return (5 if count > 255 else 2) + ids + (count + 1) * _width(content)
+        return (5 if count > 255 else 2) + ids + (count + 1) * width_of(content)
     return 5 if type == BLOB or (type == STRING and content >= 64) else 1
 
 
@@ -117,7 +98,7 @@ def encode(
             if k == 0 or _compare_keys(data, nodes, first + work[k - 1, _ORDER], node):
                 keys, text = keys + 1, text + nodes[node, KEY_END] - nodes[node, KEY_START]
             work[node - first, _ID] = keys - 1
-        width, id_width, size = _width(max(keys, text)), _width(keys), 0
+        width, id_width, size = width_of(max(keys, text)), width_of(keys), 0
         for i in range(count - 1, -1, -1):
             type, parent = nodes[first + i, TYPE], nodes[first + i, PARENT] - first
             size = _header_size(type, work[i, _COUNT], work[i, _CONTENT], id_width)
@@ -130,15 +111,16 @@ def encode(
             return TOO_LARGE
 
         out[at] = 1 | (16 if keys else 0) | (width - 1) << 6
-        entry = _put(out, at + 1, keys, width)
+        entry = put(out, at + 1, width, keys)
         at = text = entry + (keys + 1) * width
         # An object's members get their places in the order of their keys.
         for k in range(keyed):
             i = work[k, _ORDER]
             parent = nodes[first + i, PARENT] - first
             if k == 0 or work[i, _ID] != work[work[k - 1, _ORDER], _ID]:
-                entry = _put(out, entry, at - text, width)
-                at = _copy(data, nodes[first + i, KEY_START], nodes[first + i, KEY_END], out, at)
+                entry = put(out, entry, width, at - text)
+                key = nodes[first + i, KEY_START]
+                at = copy(out, at, data, key, nodes[first + i, KEY_END] - key)
             if work[parent, _LAST_ID] == work[i, _ID]:
                 return SAME_KEY
             work[parent, _LAST_ID] = work[i, _ID]
@@ -147,14 +129,14 @@ def encode(
             work[i, _PLACE] = work[parent, _OFFSET]
             work[parent, _SLOT] += 1
             work[parent, _OFFSET] += member
-        _put(out, entry, at - text, width)
+        put(out, entry, width, at - text)
 
         for i in range(count):
             type, parent = nodes[first + i, TYPE], nodes[first + i, PARENT] - first
             place = at
             if i:
                 siblings, content = work[parent, _COUNT], work[parent, _CONTENT]
-                values, width = work[parent, _PLACE], _width(content)
+                values, width = work[parent, _PLACE], width_of(content)
                 table = values - (siblings + 1) * width
                 slot, offset = work[i, _DEPTH], work[i, _PLACE]
                 if nodes[first + parent, TYPE] == ARRAY:
@@ -162,22 +144,23 @@ def encode(
                     work[parent, _SLOT] += 1
                     work[parent, _OFFSET] += work[i, _PLACE]
                 else:
-                    _put(out, table - (siblings - slot) * id_width, work[i, _ID], id_width)
-                _put(out, table + slot * width, offset, width)
+                    put(out, table - (siblings - slot) * id_width, id_width, work[i, _ID])
+                put(out, table + slot * width, width, offset)
                 place = values + offset
             members, content = work[i, _COUNT], work[i, _CONTENT]
             start = place + _header_size(type, members, content, id_width)
             work[i, _PLACE] = start
             if type >= OBJECT:
-                width, large = _width(content), 1 if members > 255 else 0
+                width, large = width_of(content), 1 if members > 255 else 0
                 rest = 3 | large << 4 if type == ARRAY else 2 | (id_width - 1) << 4 | large << 6
                 out[place] = rest | (width - 1) << 2
-                _put(out, place + 1, members, 1 + 3 * large)
-                _put(out, start - width, content, width)
+                put(out, place + 1, 1 + 3 * large, members)
+                put(out, start - width, width, content)
             else:
                 out[place] = content << 2 | 1 if type == STRING and content < 64 else type << 2
-                _put(out, place + 1, content, start - place - 1)
-                _copy(data, nodes[first + i, START], nodes[first + i, END], out, start)
+                put(out, place + 1, start - place - 1, content)
+                source = nodes[first + i, START]
+                copy(out, start, data, source, nodes[first + i, END] - source)
         at += size
         offsets[row + 1] = at
     return int(at)
