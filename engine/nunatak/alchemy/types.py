@@ -9,6 +9,7 @@ from sqlalchemy.engine import Dialect
 from sqlalchemy.sql import compiler, sqltypes, type_api
 
 from nunatak_sql.errors import NotSupportedError
+from nunatak_sql.types import quote_text
 
 _SINGLE_PRECISION_BITS = 24
 _PLAIN: dict[str, types.TypeEngine[Any]] = {
@@ -66,7 +67,7 @@ class JsonPath(types.JSON.JSONPathType):
         return _json_path
 
     def literal_processor(self, dialect: Dialect) -> Callable[[Any], str]:
-        return lambda steps: "'" + _json_path(steps).replace("'", "''") + "'"
+        return lambda steps: quote_text(_json_path(steps))
 
 
 class JsonIndex(JsonPath, types.JSON.JSONIndexType):

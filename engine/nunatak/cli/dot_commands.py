@@ -12,6 +12,7 @@ from nunatak.session.browsing import every_table
 from nunatak.terminal import printable
 from nunatak_sql.errors import ProgrammingError, TableNotFoundError, suggestion
 from nunatak_sql.parse.statements import parse_name
+from nunatak_sql.types import quote_identifier
 
 MODES = ("box", "table", "line", "csv", "json")
 _MOST_ROWS = 10_000
@@ -64,7 +65,7 @@ def _help(argument: str, connection: Connection, display: Display) -> str:
 
 
 def _quoted(name: Sequence[str]) -> str:
-    return ".".join('"' + part.replace('"', '""') + '"' for part in name)
+    return ".".join(map(quote_identifier, name))
 
 
 def _names(connection: Connection, pattern: str) -> list[tuple[str, ...]]:

@@ -51,7 +51,7 @@ def checked(written: str) -> str:
     local = paths.local_path(written)
     if local is not None:
         return os.path.join(os.getcwd(), os.path.expanduser(local))
-    if re.search(r"(?i)[?&](s3_\w+|sig)=", written) and not _is_on_web(written):
+    if re.search(r"(?i)[?&](s3_\w+|sig)=", written) and not paths.is_on_web(written):
         raise NotSupportedError("Give a store's settings as `properties`, not in the URL.")
     return written
 
@@ -62,7 +62,7 @@ def find(written: str, format: str, storage: Storage, temp_directory: str | None
     if is_local and paths.is_stream(location):
         spool = _spooled(written, location, temp_directory)
         return [Found(written, spool.name, spool)]
-    if _is_on_web(written):
+    if paths.is_on_web(written):
         return [Found(shown_location(written), location)]
     if _WILD.search(written) and not (is_local and os.path.lexists(location)):
         names = _matches(written, storage)
@@ -79,10 +79,6 @@ def find(written: str, format: str, storage: Storage, temp_directory: str | None
 def files_below(storage: Storage, folder: str) -> Iterator[str]:
     """Named from the folder. Links to folders are not followed."""
     return _below(storage.tree(folder), folder.rstrip("/"), ["**"])
-
-
-def _is_on_web(location: str) -> bool:
-    return paths.scheme_of(location) in ("http", "https")
 
 
 def _matches(pattern: str, storage: Storage) -> list[str]:

@@ -101,7 +101,7 @@ class PlanReader:
         else:
             kind = DeleteKind.POSITION
         target = expect(json, "referenced-data-file", str, None)
-        if target and _is_url(target):
+        if target and paths.is_on_web(target):
             target = self._path_in(target)
         delete = DeleteFile(
             kind, path, format, rows, size, spec, partition, 0, ids, target, offset, length
@@ -136,7 +136,7 @@ class PlanReader:
         return partition
 
     def _path(self, given: str) -> str:
-        if not _is_url(given):
+        if not paths.is_on_web(given):
             return given
         path = self._path_in(given)
         if path is None:
@@ -160,10 +160,6 @@ class PlanReader:
             if key.startswith(prefix + "/"):
                 return folder + key.removeprefix(prefix)
         return None
-
-
-def _is_url(path: str) -> bool:
-    return paths.scheme_of(path) in ("http", "https")
 
 
 def with_delete_order(files: Sequence[DataFile]) -> tuple[DataFile, ...]:

@@ -18,7 +18,7 @@ from nunatak.session.scope import Scope
 from nunatak_sql.errors import NotSupportedError
 from nunatak_sql.records import record
 from nunatak_sql.tables import Table, TableColumn
-from nunatak_sql.types import Kind, SqlType
+from nunatak_sql.types import Kind, SqlType, quote_text
 
 Row = Mapping[str, object]  # a column that it leaves out is NULL
 
@@ -102,7 +102,7 @@ def default_text(field: Field) -> str | None:
         return json.dumps(default)
     if type.kind is Kind.BLOB:  # which Iceberg spells in bare hexadecimal
         default = re.sub("..", r"\\x\g<0>", default)
-    return default if type.is_numeric else "'" + default.replace("'", "''") + "'"
+    return default if type.is_numeric else quote_text(default)
 
 
 def _catalogs(contents: Contents) -> Iterator[Row]:

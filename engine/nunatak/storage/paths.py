@@ -13,6 +13,10 @@ def scheme_of(location: str) -> str:
     return found[1].lower() if found else "file"
 
 
+def is_on_web(location: str) -> bool:
+    return scheme_of(location) in ("http", "https")
+
+
 def canonical(location: str) -> str:
     """The location under its store's usual scheme.
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from nunatak_sql.bind.environment import AsOf, Environment, View
 from nunatak_sql.bind.query import bind_expression, bind_query
+from nunatak_sql.bind.scope import made_unique
 from nunatak_sql.bind.stored_values import convert, naming_column
 from nunatak_sql.bind.types import bind_type
 from nunatak_sql.errors import (
@@ -73,17 +74,9 @@ def _with_own_files(
 def _columns_of(query: Query, renamed: Sequence[str]) -> tuple[ColumnDefinition, ...]:
     if len(renamed) > len(query.names):
         check_width(len(renamed), len(query.names))
-    columns, taken = [], set[str]()
-    for name, column in zip(
-        (*renamed, *query.names[len(renamed) :]), query.plan.columns, strict=True
-    ):
-        free, copies = name, 0
-        while free.lower() in taken:
-            copies += 1
-            free = f"{name}_{copies}"
-        taken.add(free.lower())
-        columns.append(ColumnDefinition(free, column.type))
-    return tuple(columns)
+    names = made_unique((*renamed, *query.names[len(renamed) :]))
+    pairs = zip(names, query.plan.columns, strict=True)
+    return tuple(ColumnDefinition(name, column.type) for name, column in pairs)
 
 
 def bind_column(clause: ColumnClause, environment: Environment) -> ColumnDefinition:

@@ -16,6 +16,7 @@ from nunatak.files.csv.options import CsvOptions, read_options
 from nunatak.files.format import InputFile, Reader, Request, misplaced_name
 from nunatak.files.sampling import SampleTooSmallError, samples_everything
 from nunatak_sql import types
+from nunatak_sql.bind.scope import made_unique
 from nunatak_sql.errors import BindError, DataError, NotSupportedError, suggestion
 from nunatak_sql.tables import TableColumn
 from nunatak_sql.types import SqlType
@@ -191,16 +192,8 @@ def _unique_names(header: Sequence[str]) -> list[str]:
     >>> _unique_names(["a", "", "A"])
     ['a', 'column1', 'A_1']
     """
-    digits, taken, names = len(str(len(header) - 1)), set[str](), []
-    for place, cell in enumerate(header):
-        name = stem = cell or f"column{place:0{digits}}"
-        count = 0
-        while name.lower() in taken:
-            count += 1
-            name = f"{stem}_{count}"
-        taken.add(name.lower())
-        names.append(name)
-    return names
+    digits = len(str(len(header) - 1))
+    return made_unique([cell or f"column{place:0{digits}}" for place, cell in enumerate(header)])
 
 
 def _renamed(header: list[str], names: Sequence[str]) -> list[str]:

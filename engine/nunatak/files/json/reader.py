@@ -19,6 +19,7 @@ from nunatak.files.json.shapes import Layout, Shape
 from nunatak.files.sampling import SampleTooSmallError, samples_everything
 from nunatak.terminal import printable
 from nunatak_sql import types
+from nunatak_sql.bind.scope import made_unique
 from nunatak_sql.errors import DataError, ProgrammingError
 from nunatak_sql.tables import TableColumn
 from nunatak_sql.types import Kind, SqlType
@@ -177,13 +178,4 @@ def _readable(type: SqlType) -> SqlType:
 
 
 def _column_names(keys: list[str]) -> list[str]:
-    names, taken = [], set()
-    for position, key in enumerate(keys):
-        name = stem = key or f"C{position}"
-        repeats = 0
-        while name.lower() in taken:
-            repeats += 1
-            name = f"{stem}_{repeats}"
-        names.append(name)
-        taken.add(name.lower())
-    return names
+    return made_unique([key or f"C{position}" for position, key in enumerate(keys)])

@@ -30,7 +30,7 @@ from nunatak_sql.errors import BindError, NotSupportedError, suggestion
 from nunatak_sql.parse.keywords import FUNCTION_NAMES, RESERVED
 from nunatak_sql.plan.alter_statements import ShowCreate, ShowProperties
 from nunatak_sql.plan.statements import Name
-from nunatak_sql.types import VARCHAR
+from nunatak_sql.types import VARCHAR, quote_identifier, quote_text
 
 # Words that open a clause where one of the statements below has a name.
 _CLAUSE_WORDS = frozenset({"IF", "PARTITION", "LIKE", "INTO", "VALUES"})
@@ -119,7 +119,7 @@ def _alterations(table: CatalogTable) -> Iterator[str]:
         is_in_vector = isinstance(above[-1].type, ListType) and above[-1].type.length > 0
         changes = ["SET NOT NULL"] * (field.required and not is_key and not is_in_vector)
         if field.doc is not None:
-            changes.append(f"COMMENT {_text(field.doc)}")
+            changes.append(f"COMMENT {quote_text(str(field.doc))}")
         if (default := default_text(field)) is not None:
             changes.append(f"SET DEFAULT {default}")
         if changes:
@@ -144,7 +144,7 @@ def _create_view(view: CatalogView, current: Namespace) -> str:
 
 
 def _options(field: Field, only_comment: bool = False) -> str:
-    comment = "" if field.doc is None else f" COMMENT {_text(field.doc)}"
+    comment = "" if field.doc is None else f" COMMENT {quote_text(str(field.doc))}"
     if only_comment:
         return comment
     default = default_text(field)
@@ -152,9 +152,9 @@ def _options(field: Field, only_comment: bool = False) -> str:
 
 
 def _properties(properties: Mapping[str, str]) -> list[str]:
-    lines = [f"COMMENT {_text(properties['comment'])}"] if "comment" in properties else []
+    lines = [f"COMMENT {quote_text(str(properties['comment']))}"] if "comment" in properties else []
     pairs = [
-        f"{_text(k)} = {_text(_shown(k, v))}"
+        f"{quote_text(k)} = {quote_text(str(_shown(k, v)))}"
         for k, v in sorted(properties.items())
         if k != "comment" and not k.startswith(LENGTH_PREFIX)
     ]
@@ -198,11 +198,7 @@ def _path(schema: Schema, field_id: int) -> str:
 def _name(name: str) -> str:
     is_word = any(name.upper() in words for words in (RESERVED, FUNCTION_NAMES, _CLAUSE_WORDS))
     is_plain = name.isascii() and name.isidentifier() and not is_word
-    return name if is_plain else '"' + name.replace('"', '""') + '"'
-
-
-def _text(text: object) -> str:
-    return "'" + str(text).replace("'", "''") + "'"
+    return name if is_plain else quote_identifier(name)
 
 
 HANDLERS = {ShowCreate: show_create, ShowProperties: show_properties}
