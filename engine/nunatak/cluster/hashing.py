@@ -79,7 +79,7 @@ def _raw_words(array: pa.Array, type: SqlType) -> Hashes:
 
 
 def _byte_words(array: pa.Array) -> Hashes:
-    from nunatak.cluster.byte_hashes import hash_bytes  # it imports Numba
+    from nunatak.kernels.byte_hashes import hash_bytes  # it imports Numba
 
     array = whole(array).cast(pa.large_binary())
     _, offsets, stored = array.buffers()
