@@ -206,6 +206,13 @@ def test_register_refuses_metadata_that_no_commit_could_follow(house, tmp_path):
     file.write_text(json.dumps({**house.table().metadata.json, "next-row-id": None}))
     with pytest.raises(nunatak.CorruptFileError, match="next-row-id"):
         house.call("register_table", f"'{file}'", table="u")
+    house.insert(0, 1)
+    metadata = house.table().metadata
+    file.write_text(
+        json.dumps(metadata.json).replace(f": {metadata.current_snapshot.id}", f": {2**63}")
+    )
+    with pytest.raises(nunatak.CorruptFileError, match="out of range"):
+        house.call("register_table", f"'{file}'", table="u")
 
 
 def test_register_a_folder_but_not_a_moved_one(house, tmp_path):

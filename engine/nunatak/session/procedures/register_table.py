@@ -39,6 +39,8 @@ def _run(context: StatementContext, table: str, metadata_file: str) -> Outcome:
     for key in _NEEDED_TO_COMMIT[: opened.metadata.format_version]:
         if opened.metadata.json.get(key) is None:
             raise corrupt("metadata file", location, f"it lacks {key}")
+    if (id := max(opened.metadata.snapshots, default=0)) >= 2**63:  # no manifest could name it
+        raise corrupt("metadata file", location, f"its snapshot id {id} is out of range")
     if opened.metadata.is_draft:
         _check_draft(context, name, opened.metadata, location)
     files = opened.files  # a table that was moved fails here, rather than at its first query
