@@ -61,7 +61,9 @@ def stored(house: House) -> list[tuple]:
 
 @pytest.mark.parametrize("is_draft", [False, True])
 @pytest.mark.parametrize(("number", "ours"), list(enumerate([*CHANGES, UPKEEP[0]])))
-def test_the_outcome_is_that_of_one_after_the_other(house: House, duck: Duck, number, ours, is_draft):
+def test_the_outcome_is_that_of_one_after_the_other(
+    house: House, duck: Duck, number, ours, is_draft
+):
     version, mode = (4, MERGE) if is_draft else [(3, MERGE), (2, MERGE), (3, COPY)][number % 3]
     for theirs in (*CHANGES[:3], *UPKEEP[: 1 + (mode == MERGE)]):
         house(f"DROP TABLE IF EXISTS t; {CREATE} {properties(version, mode)}; {FILL}")
