@@ -29,10 +29,10 @@ def contents(location: str, manifest: str) -> list[tuple[int, int]]:
     for entry in entries(local(location, manifest)):
         if entry["tracking"]["status"] not in LIVE:
             continue
-        if entry["manifest_info"]:
+        if entry.get("manifest_info"):
             found += contents(location, entry["location"])
             continue
         found.append((entry["content_type"], entry["record_count"]))
-        if vector := entry["deletion_vector"]:
+        if vector := entry.get("deletion_vector"):
             found.append((1, vector["cardinality"]))
     return found

@@ -73,9 +73,9 @@ def test_a_small_commit_writes_one_file_in_the_drafts_layout(t):
         10405: "null_value_count",
         10406: "nan_value_count",
     }
-    assert [ids[id] for id in (147, 134, 157, 100, 102, 1000, 146, 148, 150)] == [
+    assert [ids[id] for id in (147, 134, 157, 100, 102, 1000, 146)] == [
         *("tracking", "content_type", "format_version", "location", "partition", "day"),
-        *("content_stats", "deletion_vector", "manifest_info"),
+        "content_stats",
     ]
     old, new = trees.entries(root)
     first, second = (id for (id,) in rows(t.con, "SELECT snapshot_id FROM t.snapshots"))
@@ -91,6 +91,7 @@ def test_the_root_spills_and_leaves_stay_few(t):
     written = [t.writes(f"INSERT INTO t VALUES ({id})") for id in range(24)]
     assert [len(files) for files in written] == [1, 1, 2] * 8
     leaves = [e for e in trees.entries(written[-1][-1]) if e["tracking"]["status"] != DELETED]
+    assert trees.field_ids(written[-1][-1])[150] == "manifest_info"
     assert {leaf["content_type"] for leaf in leaves} == {3} and len(leaves) <= 3
     assert t.cold("SELECT count(DISTINCT _row_id), sum(id) FROM t") == [(24, 276)]
     numbers = t.cold("SELECT _last_updated_sequence_number FROM t ORDER BY id")
@@ -105,6 +106,7 @@ def test_a_vector_sits_on_its_files_entry(t, in_root):
     holder = t.writes("DELETE FROM t WHERE id = 1")[0]
     new, old = trees.entries(holder)
     assert statuses(holder) == [MODIFIED, REPLACED]
+    assert trees.field_ids(holder)[148] == "deletion_vector"
     assert [e["deletion_vector"]["cardinality"] for e in (new, old)] == [2, 1]
     assert new["deletion_vector"]["location"].startswith("data/")
     assert t.cold("FROM t ORDER BY id") == [(2,), (3,), (4,)]

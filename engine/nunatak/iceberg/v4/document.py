@@ -119,4 +119,4 @@ def _convert_lists(document: dict[str, Any], convert: Callable[[str], str]) -> N
 
 def _converted(json: Json, key: str, convert: Callable[[str], str]) -> Json:
     path = expect(json, key, str, None)
-    return json if path is None else {**json, key: convert(path)}
+    return json if path is None or (new := convert(path)) is path else {**json, key: new}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ def resolve(location: str, path: str) -> str:
     return path if is_absolute(path) else f"{location}/{path}"
 
 
+@lru_cache(maxsize=1024)  # each commit stores its table's log of metadata files again
 def relativize(location: str, path: str) -> str:
     """How to store an absolute path, which may lack its scheme.
 
@@ -74,6 +76,10 @@ def relativize_all(location: str, paths: pa.Array) -> pa.Array:
     import pyarrow as pa
     import pyarrow.compute as pc
 
+    if pc.starts_with(paths, location + "/").true_count == len(paths):
+        rest = pc.utf8_slice_codeunits(paths, len(location) + 1)
+        if not pc.match_substring(rest, ":").true_count:
+            return rest
     if not pc.all(pc.match_substring_regex(paths, _SCHEME), min_count=0).as_py():
         paths = pa.array([path and with_scheme(path) for path in paths.to_pylist()], paths.type)
     rest = pc.utf8_slice_codeunits(paths, len(location) + 1)

@@ -29,7 +29,8 @@ _TRACKING = (
     "vector_snapshot_id",
     "first_row_id",
 )
-_RENAMED = {"content_type": "content", "location": "file_path"}
+_DECODED_PER_BYTE = 8
+_OPTIONAL = ("spec_id", "sort_order_id", "key_metadata", "split_offsets", "equality_ids")
 
 
 def write_leaf(
@@ -89,7 +90,7 @@ def write_root(
         gone[spec_id] = Tracked.held(table.filter(pa.array(~alive)), stats)
         if alive.any():
             live[spec_id] = Tracked.held(table.filter(pa.array(alive)), stats)
-    weight = sum(table.get_total_buffer_size() for table in rows.values()) + 8 * len(data)
+    weight = _DECODED_PER_BYTE * len(data)
     keep_node(storage, metadata, root, Node(len(data), live, gone, tuple(manifests), weight))
 
 
@@ -103,30 +104,37 @@ def _stored(
     manifests, files = len(leading.get("status", ())), sum(map(len, tables))
 
     def joined(name: str, type: pa.DataType, own: Sequence[pa.Array]) -> pa.Array:
-        chunks = (
-            [leading[name] if name in leading else pa.nulls(manifests, type)] if leading else []
-        )
-        chunks += own
+        chunks = list(own)
+        if leading:
+            chunks.insert(0, leading[name] if name in leading else pa.nulls(manifests, type))
         return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks or [pa.array([], type)])
 
     def chunks_of(name: str) -> list[pa.Array]:
-        return [chunk for table in tables for chunk in table[name].chunks]
+        return [chunk for table in tables for chunk in table.column(name).chunks]
 
-    flat = {name: joined(name, type, chunks_of(name)) for name, (_, type) in layout.COLUMNS.items()}
-    for name in ("file_path", "vector_path"):
-        if flat[name].null_count < len(flat[name]):
-            flat[name] = relativize_all(metadata.location, flat[name])
-    versions, info = (
-        pa.array(np.full(files, DRAFT_VERSION, np.int32)),
-        layout.STORED["manifest_info"],
-    )
+    def column(name: str) -> pa.Array:
+        return joined(name, layout.COLUMNS[name][1], chunks_of(name))
+
+    def is_used(name: str) -> bool:
+        given = [leading[name]] if name in leading else []
+        return any(part.null_count < len(part) for part in (*given, *chunks_of(name)))
+
+    # A small commit costs by the column, so optional ones that no entry uses are left out.
+    flat = {name: column(name) for name in _OPTIONAL if is_used(name)}
+    flat |= {name: column(name) for name in ("file_format", "record_count", "file_size_in_bytes")}
+    flat["content_type"] = column("content")
+    flat["location"] = relativize_all(metadata.location, column("file_path"))
+    versions = pa.array(np.full(files, DRAFT_VERSION, np.int32))
     flat["format_version"] = joined("format_version", pa.int32(), [versions])
-    flat["manifest_info"] = joined("manifest_info", info.type, [_absent(info.type, files)])
     tracking = list(layout.STORED["tracking"].type)
-    flat["tracking"] = pa.StructArray.from_arrays([flat[n] for n in _TRACKING], fields=tracking)
-    flat["deletion_vector"] = _vectors([flat[name] for name in layout.VECTOR])
-    fields = list(layout.STORED.values())
-    columns = [_retyped(flat[_RENAMED.get(f.name, f.name)], f.type) for f in fields]
+    flat["tracking"] = pa.StructArray.from_arrays(list(map(column, _TRACKING)), fields=tracking)
+    if leading:
+        info = leading["manifest_info"]
+        flat["manifest_info"] = pa.concat_arrays([info, _absent(info.type, files)])
+    if is_used("vector_path"):
+        flat["deletion_vector"] = _vectors(metadata.location, *map(column, layout.VECTOR))
+    fields = [field for name, field in layout.STORED.items() if name in flat]
+    columns = [_retyped(flat[field.name], field.type) for field in fields]
     # Parquet has no group without fields.
     if len(union := _partition_type(metadata)):
         fields.append(
@@ -141,7 +149,7 @@ def _stored(
 
 
 def _retyped(column: pa.Array, type: pa.DataType) -> pa.Array:
-    return column.cast(type) if pa.types.is_list(type) else column
+    return column.view(type) if pa.types.is_list(type) else column
 
 
 def _absent(type: pa.DataType, count: int) -> pa.Array:
@@ -150,12 +158,8 @@ def _absent(type: pa.DataType, count: int) -> pa.Array:
     return pa.StructArray.from_arrays(zeros, fields=list(type), mask=pa.array(np.ones(count, bool)))
 
 
-def _vectors(parts: Sequence[pa.Array]) -> pa.Array:
-    path = parts[0]
-    if path.null_count == len(path):
-        filled = [pa.repeat("", len(path)), *[pa.array(np.zeros(len(path), np.int64))] * 3]
-    else:
-        filled = [path.fill_null(""), *(pa.array(arrays.integers(part)) for part in parts[1:])]
+def _vectors(location: str, path: pa.Array, *numbers: pa.Array) -> pa.Array:
+    filled = [relativize_all(location, path).fill_null(""), *(n.fill_null(0) for n in numbers)]
     fields = list(layout.STORED["deletion_vector"].type)
     return pa.StructArray.from_arrays(filled, fields=fields, mask=path.is_null())
 
