@@ -17,7 +17,7 @@ from nunatak_sql.records import record
 
 _KIND = "manifest list"
 _BYTES_PER_MANIFEST = 1024
-_COUNTS = [f"{s}_{of}_count" for of in ("files", "rows") for s in ("added", "existing", "deleted")]
+COUNTS = [f"{s}_{of}_count" for of in ("files", "rows") for s in ("added", "existing", "deleted")]
 
 
 @record(slots=True)
@@ -214,7 +214,7 @@ def _describe(storage: Storage, path: str, snapshot: Snapshot) -> ManifestFile:
 
 def _from_record(record: Json) -> ManifestFile:
     summaries = record.get("partitions")
-    counts = {name: expect(record, name, int, None) for name in _COUNTS}
+    counts = {name: expect(record, name, int, None) for name in COUNTS}
     content = expect(record, "content", int, layouts.DATA)
     if content not in (layouts.DATA, layouts.DELETES):
         raise ValueError(f"a manifest has the unknown content {content}")

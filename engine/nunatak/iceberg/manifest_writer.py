@@ -33,7 +33,7 @@ def write_manifest(
     check_transforms(spec)
     version = min(metadata.format_version, layouts.LATEST)  # a root may lead to such a manifest
     partition_type = metadata.partition_type(spec)
-    partition = [arrays.to_values(c) for c in arrays.whole(entries["partition"]).flatten()]
+    partition = partition_values(entries)
     content = layouts.DELETES if arrays.integers(entries["content"]).any() else layouts.DATA
     header = {
         "schema": json.dumps(metadata.schema.to_json()),
@@ -59,7 +59,7 @@ def write_manifest(
         snapshot_id,
         content,
         min_sequence_number=int(numbered.min()) if len(numbered) else None,
-        partitions=partition_summaries(partition_type, entries),
+        partitions=partition_summaries(partition_type, partition),
         **_counts(entries),
     )
 
@@ -70,14 +70,21 @@ def check_transforms(spec: PartitionSpec) -> None:
             raise NotSupportedError(f"Cannot write with the partition transform {field.transform}.")
 
 
-def partition_summaries(type: StructType, entries: pa.Table) -> tuple[FieldSummary, ...]:
-    columns = map(arrays.to_values, arrays.whole(entries["partition"]).flatten())
+def partition_values(entries: pa.Table) -> list[list[Any]]:
+    """Those of each partition field."""
+    return list(map(arrays.to_values, arrays.whole(entries["partition"]).flatten()))
+
+
+def partition_summaries(type: StructType, columns: list[list[Any]]) -> tuple[FieldSummary, ...]:
     return tuple(map(_summary, (field.type for field in type.fields), columns))
 
 
 def existing(manifest: Manifest) -> pa.Table:
     """A manifest's live entries, to be carried over into a new one."""
-    entries = manifest.with_metrics()
+    return as_existing(manifest.with_metrics())
+
+
+def as_existing(entries: pa.Table) -> pa.Table:
     return with_columns(entries, status=pa.array(np.full(len(entries), layouts.EXISTING, np.int32)))
 
 

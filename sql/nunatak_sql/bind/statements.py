@@ -50,10 +50,6 @@ def bind_create_table(
         query = bind_query(statement.query, environment)
         columns = _columns_of(query, [clause.name for clause in statement.columns])
         columns = _with_own_files(columns, dict(statement.properties).get("format-version"))
-        if any(column.type.holds_file for column in query.plan.columns):
-            # First to FILE, which makes relative URIs absolute, and only then to any struct.
-            loose = [replace(c, type=c.type.with_files(FILE)) for c in _columns_of(query, ())]
-            query = _arrange(query.plan, range(len(loose)), loose)
     else:
         columns = tuple(bind_column(clause, environment) for clause in statement.columns)
         if statement.query is None:

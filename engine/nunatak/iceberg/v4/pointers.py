@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from nunatak.iceberg import arrays, layouts
-from nunatak.iceberg.manifest_list import FieldSummary, ManifestFile, TreePlace
+from nunatak.iceberg.manifest_list import COUNTS, FieldSummary, ManifestFile, TreePlace
 from nunatak.iceberg.types import Json, expect
 from nunatak.iceberg.v4 import layout
 from nunatak.iceberg.v4.draft import DRAFT_VERSION
@@ -21,7 +21,6 @@ from nunatak_sql.errors import NotSupportedError
 
 MIXED = -1  # the spec id of a root, or of another writer's leaf: either may hold several specs
 NO_VECTORS = (0,) * 6
-_PLAIN = [f"{s}_{of}_count" for of in ("files", "rows") for s in ("added", "existing", "deleted")]
 _CHANGED = [f"{s}_{of}_count" for of in ("files", "rows") for s in ("replaced", "modified")]
 
 
@@ -39,7 +38,7 @@ def changes_of(status: arrays.Integers, rows: arrays.Integers) -> tuple[int, ...
 
 
 def recounted(file: ManifestFile, counts: Sequence[int], **changes: Any) -> ManifestFile:
-    changes.update(zip(_PLAIN, counts, strict=True))
+    changes.update(zip(COUNTS, counts, strict=True))
     return replace(file, **changes)
 
 
@@ -48,7 +47,7 @@ def from_entry(entry: Json, hint: Json | None) -> ManifestFile:
     version, is_data = entry["format_version"], entry["content"] == layout.DATA_MANIFEST
     if version not in (layout.EARLIER, DRAFT_VERSION):
         raise NotSupportedError(f"it leads to a manifest of the unknown format version {version}.")
-    counts = {name: expect(entry, name, int) for name in _PLAIN}
+    counts = {name: expect(entry, name, int) for name in COUNTS}
     changed = tuple(expect(entry, name, int, 0) for name in _CHANGED)
     if min(*counts.values(), *changed) < 0:
         raise ValueError("a manifest has a negative count")

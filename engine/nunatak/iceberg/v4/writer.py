@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from nunatak.iceberg import arrays, layouts, types
 from nunatak.iceberg.conversion import FIELD_ID_KEY, to_arrow_field
 from nunatak.iceberg.manifest_list import ManifestFile, TreePlace
-from nunatak.iceberg.manifest_writer import check_transforms, partition_summaries
+from nunatak.iceberg.manifest_writer import check_transforms, partition_summaries, partition_values
 from nunatak.iceberg.metadata import TableMetadata
 from nunatak.iceberg.v4 import layout, pointers
 from nunatak.iceberg.v4.draft import DRAFT_VERSION
@@ -49,6 +49,7 @@ def write_leaf(
     status, sizes = arrays.integers(rows["status"]), arrays.integers(rows["record_count"])
     numbered = is_live(rows) & arrays.valid(rows["sequence_number"])
     numbers = arrays.integers(rows["sequence_number"])[numbered]
+    partition_type = metadata.partition_type(metadata.specs[spec_id])
     leaf = ManifestFile(
         location,
         len(data),
@@ -56,7 +57,7 @@ def write_leaf(
         snapshot_id,
         layouts.DATA if is_data else layouts.DELETES,
         min_sequence_number=int(numbers.min()) if len(numbers) else None,
-        partitions=partition_summaries(metadata.partition_type(metadata.specs[spec_id]), rows),
+        partitions=partition_summaries(partition_type, partition_values(rows)),
         place=TreePlace(
             False, pointers.changes_of(status, sizes), vector_counts(rows, snapshot_id)
         ),

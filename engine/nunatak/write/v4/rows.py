@@ -12,6 +12,7 @@ from nunatak.iceberg.contents import open_manifest
 from nunatak.iceberg.entries import with_columns
 from nunatak.iceberg.faults import decoding
 from nunatak.iceberg.manifest_list import ManifestFile
+from nunatak.iceberg.manifest_writer import as_existing
 from nunatak.iceberg.metadata import TableMetadata
 from nunatak.iceberg.v4 import layout
 from nunatak.iceberg.v4.nodes import kind_of, read_node
@@ -56,13 +57,13 @@ def carried(table: CatalogTable, file: ManifestFile) -> dict[int, pa.Table]:
         rows = rows_from_entries(
             manifest.entries, file.spec_id, lambda *key: manifest.metric(*key).to_pylist(), stats
         )
-        return {file.spec_id: _existing(rows)}
+        return {file.spec_id: as_existing(rows)}
     node = read_node(storage, metadata, file)
     with decoding(kind_of(file), storage.resolve(file.path)):
         if not file.is_root:
             check_leaf(node, file)
         return {
-            id: _existing(tracked.rows(stats, metadata.partition_type(metadata.specs[id])))
+            id: as_existing(tracked.rows(stats, metadata.partition_type(metadata.specs[id])))
             for id, tracked in node.live.items()
         }
 
@@ -99,7 +100,3 @@ def revised(
         snapshot_id=pa.array(np.full(count, snapshot_id, np.int64)),
     )
     return pa.concat_tables([with_columns(marked, **spliced), replaced])
-
-
-def _existing(rows: pa.Table) -> pa.Table:
-    return with_columns(rows, status=pa.array(np.full(len(rows), layouts.EXISTING, np.int32)))
