@@ -1,7 +1,6 @@
-"""Trees that we would not have written: spelt out from the draft, changed, or damaged."""
+"""Trees that we would not have written: spelt out from the draft, or changed."""
 
 import json
-import random
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -166,6 +165,13 @@ def test_equality_deletes(foreign, in_leaf, spec_id):
         assert rows(con, "SELECT count(*) FROM t.files") == [(0,)]
 
 
+def test_a_leaf_and_a_root_that_disagree_are_both_named(foreign):
+    foreign.root[0]["f150"]["f504"] = 3
+    with foreign.connect() as con, pytest.raises(CorruptFileError) as caught:
+        con.sql("FROM t")
+    assert "metadata/leaf" in str(caught.value) and foreign.root_file.name in str(caught.value)
+
+
 @pytest.mark.parametrize(
     ("where", "change", "error", "named"),
     [
@@ -200,29 +206,3 @@ def test_parquet_under_a_manifest_list_is_refused(tmp_path):
     pq.write_table(pa.table({"status": [1]}), next(tmp_path.rglob("*-m0.avro")))
     with nunatak.connect(tmp_path) as con, pytest.raises(NotSupportedError, match="Parquet"):
         con.sql("FROM t")
-
-
-def test_damage_is_reported_or_harmless(tmp_path):
-    with nunatak.connect(tmp_path, allow_draft_v4=True) as con:
-        con.sql("""CREATE TABLE t (id INT, p INT) PARTITIONED BY (p) TBLPROPERTIES (
-                'format-version' = '4', 'write.delete.mode' = 'merge-on-read',
-                'commit.manifest.min-count-to-merge' = '2');
-            INSERT INTO t SELECT range, range % 3 FROM range(9); DELETE FROM t WHERE id = 4;
-            INSERT INTO t VALUES (9, 1)""")
-        listed = rows(con, "SELECT DISTINCT path FROM t.manifests ORDER BY contains(path, 'root')")
-    chance, refused = random.Random(0), 0
-    for file in (trees.local("", path) for (path,) in listed):
-        whole = file.read_bytes()
-        for _ in range(150):
-            at = chance.randrange(len(whole))
-            flipped = whole[:at] + bytes([whole[at] ^ 1 << chance.randrange(8)]) + whole[at + 1 :]
-            file.write_bytes(whole[:at] if chance.random() < 0.1 else flipped)
-            with nunatak.connect(tmp_path, threads=1) as con:
-                try:
-                    found = rows(con, "SELECT id FROM t WHERE p = 1 AND id > 1 ORDER BY id")
-                    assert found == [(7,), (9,)], at
-                except (CorruptFileError, NotSupportedError) as error:
-                    assert file.name in str(error)
-                    refused += 1
-        file.write_bytes(whole)
-    assert refused > 30

@@ -38,6 +38,7 @@ class TreePlace:
     changed: tuple[int, ...] = (0, 0, 0, 0)  # replaced and modified files, and their rows
     vectors: tuple[int, ...] | None = None  # the six counts of its deletion vectors, if known
     is_vectors: bool = False  # this part is a leaf's deletion vectors
+    root: str = ""  # the one that said this of a leaf, if it was read from a file
 
 
 @record(slots=True)

@@ -17,6 +17,7 @@ from nunatak.iceberg.metadata import TableMetadata
 from nunatak.iceberg.partitioning import PartitionSpec
 from nunatak.iceberg.transforms import VOID
 from nunatak.iceberg.v4 import layout, pointers
+from nunatak.iceberg.v4.checksum import verified
 from nunatak.iceberg.v4.columns import ColumnFile, Columns
 from nunatak.iceberg.v4.paths import resolve_all
 from nunatak.iceberg.v4.tracked import Tracked, is_live
@@ -61,8 +62,10 @@ def read_node(
             if file.key_metadata:
                 raise NotSupportedError("it is encrypted, and encrypted tables are not supported.")
             key = node_key(storage, metadata, file)
-            stored = ColumnFile(keep_body(storage, key, data, lambda: storage.read(file.path)))
-            return _decode(stored, metadata, file, path, len(data))
+            body = keep_body(
+                storage, key, verified(data), lambda: verified(storage.read(file.path))
+            )
+            return _decode(ColumnFile(body), metadata, file, path, len(data))
 
     return storage.cache.get(node_key(storage, metadata, file), load, _weight)
 
@@ -96,7 +99,9 @@ def _decode(
     hints = pointers.decode_hints(stored.properties.get(layout.HINTS_KEY))
     keys = as_stored["file_path"].take(leading).to_pylist()
     rows = _pointer_rows(entries, columns, leading, file) if len(leading) else []
-    manifests = tuple(map(pointers.from_entry, rows, map(hints.get, keys)))
+    manifests = tuple(
+        pointers.from_entry(row, hints.get(key), path) for row, key in zip(rows, keys, strict=True)
+    )
     if len({manifest.path for manifest in manifests}) < len(manifests):
         raise ValueError("it lists a manifest twice")
 

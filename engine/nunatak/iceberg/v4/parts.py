@@ -26,6 +26,7 @@ from nunatak.iceberg.v4.layout import MODIFIED
 from nunatak.iceberg.v4.nodes import Node, kind_of, node_key, read_node
 from nunatak.iceberg.v4.tracked import Tracked, is_live, with_partition_type, with_plain_status
 from nunatak.storage import Storage
+from nunatak.storage.secrets import shown_location
 
 _FLAT = [field for field in FLAT_TYPE if field.name not in METRIC_NAMES]
 _BYTES_PER_PART = 1024
@@ -183,14 +184,21 @@ def check_leaf(node: Node, file: ManifestFile) -> None:
     if file.place.vectors is None:
         return
     if others := node.live.keys() - {file.spec_id}:
-        raise ValueError(f"it has files of partition spec {min(others)}, unlike what its root says")
+        raise ValueError(_unlike_root(file, f"files of partition spec {min(others)}", "none"))
     tables = [tracked.entries for tracked in node.live.values()]
     found = sum(map(len, tables))
     if not file.place.is_vectors and found != file.live_files:
-        raise ValueError(f"it has {found} files, but its root says {file.live_files}")
+        raise ValueError(_unlike_root(file, f"{found} files", file.live_files))
     vectors = found - sum(entries["vector_path"].null_count for entries in tables)
     if vectors != (promised := sum(file.place.vectors[:2])):
-        raise ValueError(f"it has {vectors} deletion vectors, but its root says {promised}")
+        raise ValueError(_unlike_root(file, f"{vectors} deletion vectors", promised))
+
+
+def _unlike_root(leaf: ManifestFile, found: str, promised: object) -> str:
+    cause = f"it has {found}, but its root says {promised}"
+    if leaf.place and leaf.place.root:
+        cause += f". The damage may be in that root, {shown_location(leaf.place.root)}"
+    return cause
 
 
 def _described(node: Node, file: ManifestFile) -> Iterator[ManifestFile]:
@@ -198,7 +206,7 @@ def _described(node: Node, file: ManifestFile) -> Iterator[ManifestFile]:
     place = TreePlace(file.is_root)
     found = sum(len(tracked.entries) for tracked in node.live.values())
     if not file.is_root and found < (file.live_files or 0):
-        cause = f"it has {found} files, but its root says {file.live_files}"
+        cause = _unlike_root(file, f"{found} files", file.live_files)
         raise corrupt(kind_of(file), file.path, cause)
     for id in sorted(node.live.keys() | node.gone.keys()):
         tables = [by_spec[id].entries for by_spec in (node.live, node.gone) if id in by_spec]
@@ -224,7 +232,8 @@ def _described(node: Node, file: ManifestFile) -> Iterator[ManifestFile]:
 
 
 def _deletes_of(leaf: ManifestFile, counts: tuple[int, ...]) -> ManifestFile:
-    place = TreePlace(vectors=counts, is_vectors=True)
+    assert leaf.place is not None
+    place = TreePlace(vectors=counts, is_vectors=True, root=leaf.place.root)
     least = leaf.sequence_number  # a vector is never older than its file, so is never spent
     return pointers.recounted(
         leaf, counts, content=layouts.DELETES, min_sequence_number=least, place=place

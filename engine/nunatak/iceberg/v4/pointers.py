@@ -42,7 +42,7 @@ def recounted(file: ManifestFile, counts: Sequence[int], **changes: Any) -> Mani
     return replace(file, **changes)
 
 
-def from_entry(entry: Json, hint: Json | None) -> ManifestFile:
+def from_entry(entry: Json, hint: Json | None, root: str) -> ManifestFile:
     """`entry` has the flat columns, and the fields of `manifest_info` by name."""
     version, is_data = entry["format_version"], entry["content"] == layout.DATA_MANIFEST
     if version not in (layout.EARLIER, DRAFT_VERSION):
@@ -57,10 +57,10 @@ def from_entry(entry: Json, hint: Json | None) -> ManifestFile:
     if version == layout.EARLIER:
         place, spec_id = None, expect(entry, "spec_id", int)
     elif vectors:
-        place = TreePlace(False, changed, _vector_counts(vectors))
+        place = TreePlace(False, changed, _vector_counts(vectors), root=root)
         spec_id = expect(entry, "spec_id", int)
     else:  # the draft does not tie a leaf's files to the spec that its entry names
-        place, spec_id = TreePlace(False, changed), MIXED
+        place, spec_id = TreePlace(False, changed, root=root), MIXED
     return ManifestFile(
         entry["file_path"],
         entry["file_size_in_bytes"],

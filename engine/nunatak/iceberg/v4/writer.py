@@ -12,7 +12,7 @@ from nunatak.iceberg.conversion import FIELD_ID_KEY, to_arrow_field
 from nunatak.iceberg.manifest_list import ManifestFile, TreePlace
 from nunatak.iceberg.manifest_writer import check_transforms, partition_summaries, partition_values
 from nunatak.iceberg.metadata import TableMetadata
-from nunatak.iceberg.v4 import layout, pointers
+from nunatak.iceberg.v4 import checksum, layout, pointers
 from nunatak.iceberg.v4.draft import DRAFT_VERSION
 from nunatak.iceberg.v4.nodes import Node, keep_node
 from nunatak.iceberg.v4.parts import vector_counts
@@ -198,5 +198,5 @@ def _encode(
         writer.write_table(stored)
         numbers = {"format-version": str(DRAFT_VERSION), "schema-id": str(metadata.schema.id)}
         writer.add_key_value_metadata(numbers)
-        writer.add_key_value_metadata(footer)
-    return bytes(sink.getvalue().to_pybytes())
+        writer.add_key_value_metadata({**footer, checksum.KEY: checksum.BLANK})
+    return checksum.sealed(sink.getvalue().to_pybytes())
