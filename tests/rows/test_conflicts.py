@@ -166,6 +166,17 @@ def test_a_rewrite_keeps_its_sequence_number_and_yields_to_deletes(lake, con):
         transaction.commit()
 
 
+def test_a_large_manifest_is_left_out_of_merges_of_small_ones(con):
+    con.sql("""CREATE TABLE t PARTITIONED BY (id)
+        TBLPROPERTIES ('commit.manifest.min-count-to-merge' = 4) AS FROM range(40) r(id)""")
+    [large] = rows(con, "SELECT path FROM t.manifests")
+    for id in range(40, 50):
+        con.sql(f"INSERT INTO t VALUES ({id})")
+    manifests = rows(con, "SELECT path FROM t.manifests")
+    assert large in manifests and len(manifests) <= 4
+    assert rows(con, "SELECT id FROM t ORDER BY id") == [(id,) for id in range(50)]
+
+
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_manifests_merge_as_commits_pile_up(lake, con, version):
     merging = properties(version, MERGE).replace("(", "('commit.manifest.min-count-to-merge' = 4, ")

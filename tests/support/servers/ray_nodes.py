@@ -13,6 +13,7 @@ import nunatak
 from support.servers.processes import free_port, serving
 
 TESTS = Path(__file__).parents[2]
+_SITE = Path(__file__).parent / "ray_site"
 ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # or Ray routes to a public host, to name itself
@@ -92,7 +93,7 @@ class RayNodes:
             "memory": self._memory_bytes,
         }
         command = [sys.executable, "-c", _START, json.dumps([core, parameters])]
-        path = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
+        path = os.pathsep.join(filter(None, [str(_SITE), str(TESTS), os.environ.get("PYTHONPATH")]))
         # The client server forks while gRPC's threads run, and gRPC's fork handlers can crash.
         environment = {"NODE_NAME": name, "PYTHONPATH": path, "GRPC_ENABLE_FORK_SUPPORT": "0"}
 
