@@ -138,6 +138,50 @@ def test_a_date_is_not_widened_under_a_partition_that_would_change(db):
     assert db("SELECT count(*) FROM t WHERE b = '2020-05-05'") == [(1,)]
 
 
+@pytest.mark.parametrize("version", [3, 4])
+@pytest.mark.parametrize("column", ["d", "s.d", "l.element", "m.value"])
+@pytest.mark.parametrize(
+    ("day", "type"),
+    [
+        ("DATE '9999-12-31'", "TIMESTAMP_NS"),
+        ("DATE '1600-01-01'", "TIMESTAMP_NS"),
+        ("DATE '2000-01-01' + 2000000000", "TIMESTAMP"),
+    ],
+)
+def test_a_date_is_not_widened_to_a_type_that_cannot_hold_it(db, version, column, day, type):
+    db(f"""SET allow_draft_v4 = true;
+        CREATE TABLE t TBLPROPERTIES ('format-version' = '{version}') AS
+        SELECT d, {{d: d}} s, [d] l, MAP {{1: d}} m FROM (VALUES ({day}), ('2020-01-01')) v(d)""")
+    statement = f"ALTER TABLE t ALTER {column} TYPE {type}"
+    db.refuses(statement, f"{column} of .* cannot be {type} .* range", nunatak.IntegrityError)
+    db(f"DELETE FROM t WHERE d = {day}; {statement}")
+    assert len(db("FROM t")) == 1
+
+
+def test_far_dates_do_not_return_to_a_widened_column(db):
+    widen, far = "ALTER TABLE t ALTER d TYPE TIMESTAMP_NS", "INSERT INTO t VALUES ('9999-12-31')"
+    db(f"CREATE TABLE t (d DATE) {V3}; INSERT INTO t VALUES ('2020-01-01')")
+    with pytest.raises(nunatak.CommitConflictError, match="no longer those that were checked"):
+        db.race(widen, far)
+    with_far = db.head()
+    db("ALTER TABLE t CREATE BRANCH b; DELETE FROM t WHERE year(d) = 9999")
+    db.refuses(widen, 'branch "b"')
+    db("ALTER TABLE t DROP BRANCH b")
+    with pytest.raises(nunatak.CommitConflictError, match='"d" a timestamp'):
+        db.race(far, widen)
+    db.refuses(f"CALL system.rollback_to_snapshot('t', {with_far})", "range")
+    assert db("SELECT year(d) FROM t") == [(2020,)]
+
+
+def test_a_far_date_that_is_only_marked_as_deleted_still_counts(db):
+    db("""CREATE TABLE t (id INT, d DATE)
+            TBLPROPERTIES ('format-version' = '3', 'write.delete.mode' = 'merge-on-read');
+        INSERT INTO t VALUES (1, '2020-01-01'), (2, '9999-12-31'); DELETE FROM t WHERE id = 2""")
+    db.refuses("ALTER TABLE t ALTER d TYPE TIMESTAMP_NS", "until their files are rewritten")
+    db("OPTIMIZE t; ALTER TABLE t ALTER d TYPE TIMESTAMP_NS")
+    assert db("SELECT year(d) FROM t") == [(2020,)]
+
+
 def test_if_exists_and_if_not_exists(db):
     db("CREATE TABLE t (id INT)")
     before = db.lake.files()

@@ -207,11 +207,14 @@ def test_statistics_follow_ids_through_changes_of_schema(t):
 
 def test_a_bound_that_a_wider_type_cannot_hold_becomes_unknown(t):
     t.create("(id INT, day DATE)")
-    t.con.sql("""INSERT INTO t VALUES (1, '2024-01-02'), (2, '9000-01-01');
-        DELETE FROM t WHERE id = 2; ALTER TABLE t ALTER day TYPE TIMESTAMP_NS""")
+    t.con.sql("INSERT INTO t VALUES (1, '2024-01-02'), (2, '9000-01-01')")
+    t.con.close()
+    document = max(t.folder.glob("metadata/*.json"))  # widened as by a writer that checks no row
+    document.write_text(document.read_text().replace('"date"', '"timestamp_ns"'))
+    t.con = nunatak.connect(t.lake)
     [root] = t.writes("INSERT INTO t VALUES (3, '2025-01-01')")
     assert trees.entries(root)[0]["content_stats"]["day"]["upper_bound"] is None
-    assert t.cold("SELECT id FROM t ORDER BY id") == [(1,), (3,)]
+    assert t.cold("SELECT id FROM t ORDER BY id") == [(1,), (2,), (3,)]
     assert t.cold("SELECT year(max(day)) FROM t WHERE id = 3") == [(2025,)]
 
 

@@ -97,6 +97,12 @@ def newly_required(schema: Schema, before: Schema) -> list[tuple[Field, ...]]:
     return [path for path in schema.paths.values() if path[-1].required and may_be_null(path)]
 
 
+def newly_timestamps(schema: Schema, before: Schema) -> list[tuple[Field, ...]]:
+    """The fields that were dates under `before`. A timestamp cannot hold every date."""
+    olds = ((before.find(id), path) for id, path in schema.paths.items())
+    return [path for old, path in olds if old and old.type.name == "date" != path[-1].type.name]
+
+
 def _length(path: Sequence[Field]) -> int:
     return path[-1].type.length if path and isinstance(path[-1].type, ListType) else 0
 

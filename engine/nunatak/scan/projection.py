@@ -22,6 +22,7 @@ from nunatak_sql.records import record
 if TYPE_CHECKING:
     from nunatak.scan.variants.paths import StoredPath
 
+DATE_TOO_FAR = "it has a date that is out of bounds for the timestamp type of its column"
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
@@ -331,8 +332,10 @@ def _cast(array: pa.Array, type: pa.DataType) -> pa.Array:
         nulls = array.is_null().to_numpy(zero_copy_only=False)
         return pa.array(ticks, mask=nulls).view(type)
     if pa.types.is_date32(source) and pa.types.is_timestamp(type):
-        # In two steps, since the direct cast does not notice an overflow.
-        return array.cast(pa.timestamp("s")).cast(type)
+        try:  # in two steps, since the direct cast does not notice an overflow
+            return array.cast(pa.timestamp("s")).cast(type)
+        except pa.ArrowInvalid as error:
+            raise ValueError(DATE_TOO_FAR) from error
     return conform(array, type)
 
 

@@ -1,8 +1,9 @@
-"""NOT NULL, and a vector's rules, must hold for older rows before those come under them."""
+"""NOT NULL, a vector's rules and a timestamp's range must hold for rows that come under them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
@@ -11,28 +12,29 @@ from nunatak.catalog.protocol import CatalogTable, dotted
 from nunatak.iceberg import arrays
 from nunatak.iceberg.conversion import to_sql_type
 from nunatak.iceberg.metadata import Snapshot, TableMetadata
-from nunatak.iceberg.schema import Schema, all_optional, newly_required
+from nunatak.iceberg.schema import Schema, all_optional, newly_required, newly_timestamps
 from nunatak.iceberg.types import Field, ListType, StructType
 from nunatak.iceberg.vectors import shape_fault, value_fault, with_lengths
+from nunatak.scan.projection import DATE_TOO_FAR
 from nunatak.scan.table import IcebergTable
 from nunatak.session.context import StatementContext
 from nunatak.write.alter.refs import check_no_stricter
 from nunatak.write.alter.step import Derive, alter
 from nunatak_sql.arrow import list_parts
-from nunatak_sql.errors import IntegrityError
+from nunatak_sql.errors import CorruptFileError, IntegrityError
 from nunatak_sql.plan.expressions import Column
 from nunatak_sql.plan.nodes import Query, Scan
 
 Path = Sequence[Field]
 
 
-def check_newly_required(context: StatementContext, table: CatalogTable, before: Schema) -> bool:
+def check_rows_fit(context: StatementContext, table: CatalogTable, before: Schema) -> bool:
     """Check every branch against the table's new schema. Returns whether it asks more of them."""
     metadata = table.metadata
-    paths = newly_required(metadata.schema, before)
+    paths = newly_required(metadata.schema, before) + newly_timestamps(metadata.schema, before)
     for name, ref in metadata.refs.items() if paths else ():
         if ref.is_branch:
-            _check(context, table, metadata.snapshots[ref.snapshot_id], paths, f'branch "{name}"')
+            _check(context, table, metadata.snapshots[ref.snapshot_id], before, f'branch "{name}"')
     return bool(paths)
 
 
@@ -40,8 +42,8 @@ def check_snapshot_fits(context: StatementContext, table: CatalogTable, snapshot
     """Check a snapshot whose rows are to join a branch, which is read with today's schema."""
     metadata = table.metadata
     if snapshot.schema_id in metadata.schemas:
-        paths = newly_required(metadata.schema, metadata.schemas[snapshot.schema_id])
-        _check(context, table, snapshot, paths, f"snapshot {snapshot.id}")
+        before = metadata.schemas[snapshot.schema_id]
+        _check(context, table, snapshot, before, f"snapshot {snapshot.id}")
 
 
 def point_branch(
@@ -58,27 +60,49 @@ def point_branch(
 
 
 def _check(
-    context: StatementContext,
-    table: CatalogTable,
-    snapshot: Snapshot,
-    paths: Sequence[Path],
-    place: str,
+    context: StatementContext, table: CatalogTable, snapshot: Snapshot, before: Schema, place: str
 ) -> None:
     schema = table.metadata.schema
     lenient = with_lengths(replace(schema, fields=all_optional(schema.fields)), {})
     rows = IcebergTable(str(table.name), table.metadata, table.storage, (snapshot, lenient))
-    for path in paths:
+    # Dates come first, as one that does not fit would fail the other checks' reading.
+    for path in newly_timestamps(schema, before):
         position = schema.fields.index(path[0])
-        if len(path) == 1 and not rows.column_statistics(position).may_be_null:
-            continue
-        column = Column.new(path[0].name, rows.columns[position].type)
-        query = Query(Scan(rows, ((column, position),)), (column.name,))
-        with closing(context.stream(query)) as batches:
-            for batch in batches:
-                _check_rows(batch.column(0), path, str(table.name), place)
+        known = rows.column_statistics(position)  # without bounds that the type cannot hold
+        if len(path) > 1 or known.lower is None or known.upper is None:
+            _check_dates(context, rows, position, path, place)
+    for path in newly_required(schema, before):
+        position = schema.fields.index(path[0])
+        if len(path) > 1 or rows.column_statistics(position).may_be_null:
+            _read(context, rows, position, partial(_check_rows, path, rows.name, place))
 
 
-def _check_rows(column: pa.Array, path: Path, table: str, place: str) -> None:
+def _read(
+    context: StatementContext, rows: IcebergTable, position: int, take: Callable[[pa.Array], None]
+) -> None:
+    column = Column.new(rows.columns[position].name, rows.columns[position].type)
+    query = Query(Scan(rows, ((column, position),)), (column.name,))
+    with closing(context.stream(query)) as batches:
+        for batch in batches:
+            take(batch.column(0))
+
+
+def _check_dates(
+    context: StatementContext, rows: IcebergTable, position: int, path: Path, place: str
+) -> None:
+    try:
+        _read(context, rows, position, lambda _: None)
+    except CorruptFileError as error:
+        if DATE_TOO_FAR not in str(error):
+            raise
+        raise IntegrityError(
+            f"Column {dotted([step.name for step in path])} of {rows.name} cannot be "
+            f"{to_sql_type(path[-1].type)} with the rows of {place}, where it has a date outside "
+            "that type's range. Deleted rows count until their files are rewritten."
+        ) from error
+
+
+def _check_rows(path: Path, table: str, place: str, column: pa.Array) -> None:
     holder = path[-2].type if path[1:] else None
     if isinstance(holder, ListType) and holder.length:
         lists = _reached(column, path[:-1])

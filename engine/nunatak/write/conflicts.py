@@ -10,6 +10,7 @@ from nunatak.iceberg.arrays import Mask
 from nunatak.iceberg.contents import list_manifests, open_manifest
 from nunatak.iceberg.manifest import Manifest
 from nunatak.iceberg.metadata import Snapshot, TableMetadata
+from nunatak.iceberg.schema import newly_timestamps
 from nunatak.iceberg.types import Primitive
 from nunatak.scan.delete_index import DeleteIndex
 from nunatak.scan.description import DataFile
@@ -90,6 +91,8 @@ def _check_definition(change: FileChange, seen: TableMetadata, table: CatalogTab
     old, new = ({field.id for field in each.schema.fields} for each in (seen, now))
     if old - new and new - old:
         raise conflict(table, "replaced its columns")
+    if paths := newly_timestamps(now.schema, seen.schema):
+        raise conflict(table, f'made the column "{paths[0][-1].name}" a timestamp')
     for id, (*above, field) in now.schema.paths.items():
         if field.required and all(parent.id in seen.schema.paths for parent in above):
             before = seen.schema.find(id)

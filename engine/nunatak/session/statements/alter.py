@@ -12,7 +12,7 @@ from nunatak.iceberg.metadata import MAIN, TableMetadata
 from nunatak.session.context import StatementContext
 from nunatak.session.drafts import check_version
 from nunatak.session.outcome import Outcome, count
-from nunatak.session.required import check_newly_required, point_branch
+from nunatak.session.required import check_rows_fit, point_branch
 from nunatak.session.targets import as_location
 from nunatak.write.alter import layout, refs
 from nunatak.write.alter.columns import SchemaEditor, evolve
@@ -71,7 +71,7 @@ def _change_columns(
         edits.append(_bind(context, editor, change))
         edits[-1](editor)
     result = updated(table, editor.updates())
-    relies_on_rows = check_newly_required(context, result, seen.schema)
+    relies_on_rows = check_rows_fit(context, result, seen.schema)
     relies_on_rows |= result.metadata.specs != seen.specs
 
     def derive(metadata: TableMetadata) -> list[Update]:

@@ -4,7 +4,7 @@ from nunatak.catalog import changes
 from nunatak.catalog.apply import refs_of
 from nunatak.catalog.changes import Update
 from nunatak.iceberg.metadata import MAIN, Snapshot, TableMetadata
-from nunatak.iceberg.schema import newly_required
+from nunatak.iceberg.schema import newly_required, newly_timestamps
 from nunatak.iceberg.types import Json
 from nunatak_sql.errors import AlreadyExistsError, BindError, SnapshotNotFoundError, suggestion
 from nunatak_sql.plan.alter_statements import DropRef, PutRef
@@ -29,6 +29,8 @@ def check_no_stricter(seen: TableMetadata, metadata: TableMetadata) -> None:
     """Rows that were found to fit one schema may not fit a later one."""
     if paths := newly_required(metadata.schema, seen.schema):
         raise BindError(f'The column "{paths[0][-1].name}" has become NOT NULL.')
+    if paths := newly_timestamps(metadata.schema, seen.schema):
+        raise BindError(f'The column "{paths[0][-1].name}" has become a timestamp.')
 
 
 def put_ref(
