@@ -78,3 +78,11 @@ def test_catalog_in_front_of_a_name(con: nunatak.Connection) -> None:
     assert rows(con, "SHOW DATABASES") == [("default",)]
     con.sql("CREATE SCHEMA default.db; CREATE TABLE default.db.t AS SELECT 2 AS a")
     assert rows(con, "SELECT x.a, y.a AS b FROM default.db.t x, db.t y") == [(2, 1)]
+
+
+def test_show_schemas_gives_the_same_as_a_subquery(tmp_path):
+    with nunatak.connect(tmp_path) as con:
+        con.sql("CREATE SCHEMA sales; CREATE SCHEMA sales.north; CREATE SCHEMA art; USE sales")
+        listed = con.sql("SHOW SCHEMAS")
+        assert listed["schema_name"].to_pylist() == ["art", "default", "sales", "sales.north"]
+        assert con.sql("FROM (SHOW SCHEMAS)").to_pylist() == listed.to_pylist()

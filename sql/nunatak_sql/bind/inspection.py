@@ -41,6 +41,10 @@ _LISTINGS = {
             list(data_type ORDER BY ordinal_position) AS column_types,
             table_catalog = 'temp' AS temporary
         FROM information_schema.columns GROUP BY 1, 2, 3 ORDER BY 1, 2, 3""",
+    "SCHEMAS": """
+        SELECT catalog_name AS database_name, schema_name,
+            schema_name = current_schema() AS current
+        FROM information_schema.schemata WHERE catalog_name = current_database() ORDER BY 2""",
     "DATABASES": "SELECT catalog_name AS database_name FROM information_schema.catalogs ORDER BY 1",
 }
 

@@ -83,6 +83,8 @@ class QueryGrammar(TableGrammar):
             for subject in ("ALL TABLES", "TABLES", "DATABASES"):
                 if self._take(*subject.split()):
                     return exp.Show(this=subject)
+        if verb == "SHOW" and self._take("SCHEMAS"):
+            return exp.Show(this="SCHEMAS")
         is_query = self._starts_query() or self._peek() == "("
         query = self.query() if is_query else whole_table(self._dotted_name())
         return exp.Summarize(this=query) if verb == "SUMMARIZE" else exp.Describe(this=query)
