@@ -3,13 +3,13 @@
 import re
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 
 import nunatak
+from support.stopping import interrupted_after
 
 
 @pytest.fixture
@@ -84,11 +84,8 @@ def test_a_file_that_vanishes_between_queries_is_named(star):
     ],
 )
 def test_interrupt_leaves_the_connection_usable(con, sql):
-    timer = threading.Timer(0.5, con.interrupt)
-    timer.start()
-    with pytest.raises(nunatak.QueryInterruptedError):
+    with interrupted_after(con, 0.5), pytest.raises(nunatak.QueryInterruptedError):
         con.sql(sql)
-    timer.join()
     assert con.sql("SELECT count(*) FROM range(100000)")[0][0].as_py() == 100000
 
 

@@ -1,5 +1,3 @@
-import threading
-
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -10,6 +8,7 @@ import nunatak
 from nunatak.execution.spatial_join import rewriting
 from nunatak.kernels import rtree
 from nunatak_tpcds import duck as offline
+from support.stopping import interrupted_after
 
 PREDICATES = {
     "st_intersects": shapely.intersects,
@@ -249,9 +248,7 @@ def test_an_endless_join_streams_and_can_be_interrupted(con):
         "ON ST_DWithin(ST_Point(i % 100, 0), ST_Point(j, 1), 1)"
     )
     assert con.sql(f"SELECT bool_and(i % 100 = j) FROM ({join} LIMIT 5)")[0][0].as_py()
-    timer = threading.Timer(0.3, con.interrupt)
-    timer.start()
-    with pytest.raises(nunatak.QueryInterruptedError):
+    with interrupted_after(con, 0.3), pytest.raises(nunatak.QueryInterruptedError):
         con.sql(f"SELECT count(*) {join}")
 
 
