@@ -1,11 +1,16 @@
 """An interrupt is noticed in each phase of planning, and inside a join."""
 
+import sys
+
 import pytest
 
 import nunatak
 from nunatak.execution.control import Control
+from nunatak.execution.engine import Engine
+from nunatak.execution.options import EngineOptions
 from nunatak.scan import layouts, snapshot_files
 from nunatak.scan.threads import in_threads
+from nunatak.storage import Storage
 from nunatak_sql.bind.context import Context
 from nunatak_sql.parse.cursor import Cursor
 
@@ -66,3 +71,21 @@ def test_a_join_that_finds_no_pairs_looks_whether_it_was_stopped(con, monkeypatc
     monkeypatch.setattr(Control, "callback", interrupting)
     with pytest.raises(nunatak.QueryInterruptedError):
         con.sql(sql)
+
+
+def test_queries_may_start_at_any_step_of_an_interrupt():
+    engine = Engine(EngineOptions(threads=1, memory_limit=2**28), Storage())
+    earlier, later = [engine.new_runner("UTC") for _ in range(3)], []
+
+    def as_another_thread(*_):
+        later.append(engine.new_runner("UTC"))
+        return as_another_thread
+
+    usual = sys.gettrace()
+    sys.settrace(as_another_thread)
+    try:
+        engine.interrupt()
+    finally:
+        sys.settrace(usual)
+    assert later
+    assert all(isinstance(each.control.error, nunatak.QueryInterruptedError) for each in earlier)

@@ -20,8 +20,23 @@ _EXIT_WAIT_SECONDS = 5.0
 _WIND_DOWN_SECONDS = 2.0
 _WATCH_SECONDS = 0.05
 
+
+class Controls:
+    """Those still in use. Unlike a WeakSet, it can be listed while another thread adds to it."""
+
+    def __init__(self) -> None:
+        self._known: weakref.WeakKeyDictionary[Control, None] = weakref.WeakKeyDictionary()
+
+    def add(self, control: "Control") -> None:
+        self._known[control] = None
+
+    def living(self) -> list["Control"]:
+        # `keyrefs` copies in one step, so a signal handler meets no lock here.
+        return [control for known in self._known.keyrefs() if (control := known())]
+
+
 _thread = threading.local()
-_controls: "weakref.WeakSet[Control]" = weakref.WeakSet()
+_controls = Controls()
 
 
 class Control:
@@ -119,7 +134,7 @@ def refuse_reentry() -> None:
 @atexit.register
 def _stop_everything() -> None:
     # The process aborts if DataFusion calls Python while the interpreter shuts down.
-    controls = [control for control in _controls if control.uses_python]
+    controls = [control for control in _controls.living() if control.uses_python]
     for control in controls:
         control.stop()
     deadline = time.monotonic() + _EXIT_WAIT_SECONDS

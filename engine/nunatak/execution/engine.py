@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from nunatak.execution.control import Control, refuse_reentry
+from nunatak.execution.control import Control, Controls, refuse_reentry
 from nunatak.execution.memory import Memory
 from nunatak.execution.metrics import Metrics
 from nunatak.execution.options import EngineOptions
@@ -54,7 +54,7 @@ class Engine:
         # For tests, which check that neither an optional rule nor staging changes an answer.
         self.disabled_rules: frozenset[str] = frozenset()
         self.staging_rows = WORTH_STAGING
-        self._running: weakref.WeakSet[Control] = weakref.WeakSet()
+        self._running = Controls()
         # For as long as the caller keeps a query, with the settings that went into normalising it.
         self._normalized: weakref.WeakKeyDictionary[Query, tuple[Hashable, NormalizedQuery]] = (
             weakref.WeakKeyDictionary()
@@ -106,7 +106,7 @@ class Engine:
         return self._start(time_zone)[1].evaluate([expr])[0]
 
     def interrupt(self) -> None:
-        for control in list(self._running):
+        for control in self._running.living():
             control.stop()
 
     def close(self) -> None:
