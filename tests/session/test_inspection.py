@@ -83,6 +83,8 @@ def test_catalog_in_front_of_a_name(con: nunatak.Connection) -> None:
 def test_show_schemas_gives_the_same_as_a_subquery(tmp_path):
     with nunatak.connect(tmp_path) as con:
         con.sql("CREATE SCHEMA sales; CREATE SCHEMA sales.north; CREATE SCHEMA art; USE sales")
+        con.sql('CREATE SCHEMA "sales-old"')
         listed = con.sql("SHOW SCHEMAS")
-        assert listed["schema_name"].to_pylist() == ["art", "default", "sales", "sales.north"]
+        names = ["art", "default", "sales", "sales.north", "sales-old"]
+        assert listed["schema_name"].to_pylist() == names
         assert con.sql("FROM (SHOW SCHEMAS)").to_pylist() == listed.to_pylist()

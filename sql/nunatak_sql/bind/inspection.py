@@ -44,7 +44,8 @@ _LISTINGS = {
     "SCHEMAS": """
         SELECT catalog_name AS database_name, schema_name,
             schema_name = current_schema() AS current
-        FROM information_schema.schemata WHERE catalog_name = current_database() ORDER BY 2""",
+        FROM information_schema.schemata WHERE catalog_name = current_database()
+        ORDER BY string_split(schema_name, '.')""",
     "DATABASES": "SELECT catalog_name AS database_name FROM information_schema.catalogs ORDER BY 1",
 }
 
