@@ -10,6 +10,7 @@ import pytest
 
 import nunatak
 from nunatak_sql.parse.statements import parse_script
+from support.handmade import Handmade, column, rows_of
 from support.house import bag
 
 V3 = "TBLPROPERTIES ('format-version' = '3')"
@@ -180,6 +181,37 @@ def test_a_far_date_that_is_only_marked_as_deleted_still_counts(db):
     db.refuses("ALTER TABLE t ALTER d TYPE TIMESTAMP_NS", "until their files are rewritten")
     db("OPTIMIZE t; ALTER TABLE t ALTER d TYPE TIMESTAMP_NS")
     assert db("SELECT year(d) FROM t") == [(2020,)]
+
+
+def test_a_far_date_in_an_equality_delete_counts(db, tmp_path):
+    made = Handmade(tmp_path / "made", column(1, "d", "date"))
+    bounds = {1: (0).to_bytes(4, "little")}
+    made.add(rows_of(d=(1, [date(1970, 1, 1)])), lower_bounds=bounds, upper_bounds=bounds)
+    made.delete_equal(rows_of(d=(1, [date(9999, 12, 31)])), [1])
+    db(f"CALL system.register_table('t', '{made.commit()}')")
+    with pytest.raises(nunatak.IntegrityError, match="until their files are rewritten"):
+        db("ALTER TABLE t ALTER d TYPE TIMESTAMP_NS")
+    db("OPTIMIZE t; ALTER TABLE t ALTER d TYPE TIMESTAMP_NS")
+    assert db("SELECT year(d) FROM t") == [(1970,)]
+
+
+@pytest.mark.parametrize("version", [3, 4])
+def test_an_old_bound_that_the_wider_type_cannot_hold_is_shown_as_null(db, version):
+    db(f"""SET allow_draft_v4 = true;
+        CREATE TABLE t (d DATE) TBLPROPERTIES ('format-version' = '{version}');
+        INSERT INTO t VALUES ('2020-01-01'), ('9999-12-31'); TRUNCATE t;
+        ALTER TABLE t ALTER d TYPE TIMESTAMP_NS""")
+    assert db("""SELECT DISTINCT year(readable_metrics.d.lower_bound),
+        year(readable_metrics.d.upper_bound) FROM t.all_files""") == [(2020, None)]
+
+
+@pytest.mark.parametrize("first", ["v TYPE INT[1]", "v.element SET NOT NULL"])
+def test_a_write_does_not_land_under_a_vector_length_that_it_never_saw(db, first):
+    db(f"CREATE TABLE t (v INT[]); ALTER TABLE t ALTER {first}")
+    resize = "ALTER TABLE t ALTER v TYPE INT[]; ALTER TABLE t ALTER v TYPE INT[2]"
+    with pytest.raises(nunatak.CommitConflictError, match='"v" a vector of 2'):
+        db.race("INSERT INTO t VALUES ([1])", resize)
+    assert db("FROM t") == []
 
 
 def test_if_exists_and_if_not_exists(db):

@@ -281,3 +281,27 @@ def test_vectors_are_plain_and_uncompressed_unless_a_codec_is_asked_for(con):
     assert chunks("t") == chunks("u") == ["ZSTD", "ZSTD"]
     con.sql("ALTER TABLE t SET TBLPROPERTIES ('nunatak.vector-compression-codec' = 'snappy')")
     assert chunks("t") == ["ZSTD", "SNAPPY"]
+
+
+@pytest.mark.parametrize("bad", ["[1]", "[1, NULL]"])
+@pytest.mark.parametrize("column", ["v", "s.v"])
+def test_a_list_that_is_only_marked_as_deleted_must_fit_too(con, column, bad):
+    con.sql(f"""CREATE TABLE d TBLPROPERTIES ('write.delete.mode' = 'merge-on-read') AS
+        SELECT id, v, {{v: v}} s FROM (VALUES (1, [1, 2]), (2, {bad})) r(id, v);
+        DELETE FROM d WHERE id = 2""")
+    change = f"ALTER TABLE d ALTER {column} TYPE INT[2]"
+    with pytest.raises(nunatak.IntegrityError, match=f"{column} of .* a deleted row does not fit"):
+        con.sql(change)
+    con.sql(f"OPTIMIZE d; {change}")
+    assert con.sql(f"SELECT {column} FROM d")[0].to_pylist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("first", ["v TYPE INT[1]", "v.element SET NOT NULL"])
+def test_rows_from_before_a_length_was_set_are_checked_when_they_return(con, first):
+    con.sql(f"""CREATE TABLE d (v INT[]); ALTER TABLE d ALTER {first};
+        INSERT INTO d VALUES ([1]); ALTER TABLE d CREATE TAG short;
+        ALTER TABLE d ALTER v TYPE INT[]; UPDATE d SET v = [1, 2];
+        ALTER TABLE d ALTER v TYPE INT[2]""")
+    with pytest.raises(nunatak.IntegrityError, match="a vector of 1 element, not 2"):
+        con.sql("CALL system.set_current_snapshot('d', ref => 'short')")
+    assert con.sql("FROM d")[0].to_pylist() == [[1, 2]]

@@ -21,7 +21,7 @@ from nunatak.session.context import StatementContext
 from nunatak.write.alter.refs import check_no_stricter
 from nunatak.write.alter.step import Derive, alter
 from nunatak_sql.arrow import list_parts
-from nunatak_sql.errors import CorruptFileError, IntegrityError
+from nunatak_sql.errors import CorruptFileError, DataError, IntegrityError
 from nunatak_sql.plan.expressions import Column
 from nunatak_sql.plan.nodes import Query, Scan
 
@@ -43,6 +43,8 @@ def check_snapshot_fits(context: StatementContext, table: CatalogTable, snapshot
     metadata = table.metadata
     if snapshot.schema_id in metadata.schemas:
         before = metadata.schemas[snapshot.schema_id]
+        if not any(r.is_branch and r.snapshot_id == snapshot.id for r in metadata.refs.values()):
+            before = with_lengths(before, {})  # lengths have no history, so may be newer than it
         _check(context, table, snapshot, before, f"snapshot {snapshot.id}")
 
 
@@ -69,12 +71,18 @@ def _check(
     for path in newly_timestamps(schema, before):
         position = schema.fields.index(path[0])
         known = rows.column_statistics(position)  # without bounds that the type cannot hold
-        if len(path) > 1 or known.lower is None or known.upper is None:
+        # The bounds say nothing of the keys in equality deletes, which are widened too.
+        if len(path) > 1 or known.lower is None or known.upper is None or rows.files.deletes:
             _check_dates(context, rows, position, path, place)
-    for path in newly_required(schema, before):
+    required = newly_required(schema, before)
+    for path in required:
         position = schema.fields.index(path[0])
         if len(path) > 1 or rows.column_statistics(position).may_be_null:
             _read(context, rows, position, partial(_check_rows, path, rows.name, place))
+    for path in required:
+        if _vector_of(path) and rows.files.deletes:
+            strict = IcebergTable(rows.name, table.metadata, table.storage, (snapshot, schema))
+            _check_deleted_vectors(context, strict, path[:-1], place)
 
 
 def _read(
@@ -102,9 +110,27 @@ def _check_dates(
         ) from error
 
 
+def _check_deleted_vectors(
+    context: StatementContext, rows: IcebergTable, path: Path, place: str
+) -> None:
+    """A scan makes vectors of a file's lists before it leaves out the deleted rows."""
+    try:
+        _read(context, rows, rows.schema.fields.index(path[0]), lambda _: None)
+    except DataError as error:
+        raise IntegrityError(
+            f"Column {dotted([step.name for step in path])} of {rows.name} cannot be "
+            f"{to_sql_type(path[-1].type)} with the rows of {place}, where a deleted row does not "
+            "fit. Deleted rows count until their files are rewritten."
+        ) from error
+
+
+def _vector_of(element: Path) -> ListType | None:
+    holder = element[-2].type if element[1:] else None
+    return holder if isinstance(holder, ListType) and holder.length else None
+
+
 def _check_rows(path: Path, table: str, place: str, column: pa.Array) -> None:
-    holder = path[-2].type if path[1:] else None
-    if isinstance(holder, ListType) and holder.length:
+    if holder := _vector_of(path):
         lists = _reached(column, path[:-1])
         if fault := shape_fault(lists, holder.length) or value_fault(lists.flatten()):
             raise IntegrityError(

@@ -11,7 +11,7 @@ from nunatak.iceberg.contents import list_manifests, open_manifest
 from nunatak.iceberg.manifest import Manifest
 from nunatak.iceberg.metadata import Snapshot, TableMetadata
 from nunatak.iceberg.schema import newly_timestamps
-from nunatak.iceberg.types import Primitive
+from nunatak.iceberg.types import ListType, Primitive
 from nunatak.scan.delete_index import DeleteIndex
 from nunatak.scan.description import DataFile
 from nunatak.scan.planning import Selection, describe
@@ -86,7 +86,8 @@ def _check_definition(change: FileChange, seen: TableMetadata, table: CatalogTab
         raise conflict(table, "upgraded its format version")
     if any(now.specs.get(id) != spec for id, spec in seen.specs.items()):
         raise conflict(table, "dropped a column that it was partitioned by")
-    if not change.added or now.schema.id == seen.schema.id:
+    # A vector's length is a property, so it can change while the schema's id does not.
+    if not change.added or now.schema == seen.schema:
         return
     old, new = ({field.id for field in each.schema.fields} for each in (seen, now))
     if old - new and new - old:
@@ -98,6 +99,10 @@ def _check_definition(change: FileChange, seen: TableMetadata, table: CatalogTab
             before = seen.schema.find(id)
             if not before.required if before else values.initial_default(field) is None:
                 raise conflict(table, f'made the column "{field.name}" required')
+        if isinstance(type := field.type, ListType) and type.length:
+            before = seen.schema.find(id)
+            if before and isinstance(before.type, ListType) and before.type.length != type.length:
+                raise conflict(table, f'made the column "{field.name}" a vector of {type.length}')
 
 
 def _commits_since(origin: Origin, table: CatalogTable, branch: str) -> Iterator[Snapshot]:

@@ -35,8 +35,9 @@ def decode_bounds(bounds: pa.Array, type: IcebergType) -> pa.Array:
         if type.name in FLOATING:
             cells.view("<f8")[is_narrow] = narrow.view("<f4")[is_narrow]
         else:
-            wide = narrow.view("<i4").astype(np.int64) * TICKS_PER_DAY.get(type.name, 1)
-            cells.view("<i8")[is_narrow] = wide[is_narrow]
+            wide, scale = narrow.view("<i4").astype(np.int64), TICKS_PER_DAY.get(type.name, 1)
+            is_narrow &= np.abs(wide[:, 0]) <= (2**63 - 1) // scale  # a far date is no timestamp
+            cells.view("<i8")[is_narrow] = wide[is_narrow] * scale
         fits |= is_narrow
     validity = np.packbits(fits & arrays.valid(bounds), bitorder="little")
     return pa.Array.from_buffers(target, len(bounds), [pa.py_buffer(validity), pa.py_buffer(cells)])
