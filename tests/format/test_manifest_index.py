@@ -251,3 +251,16 @@ def test_a_small_table_is_read_without_numba():
         "assert len(con.sql('FROM t WHERE x = 1')) == 1; assert 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_small_manifests_are_pruned_together_and_in_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(manifest, "_FEW_ENTRIES", 2)
+    monkeypatch.setattr(manifest, "_JOINED_AT_ONCE", 3)
+    t, count = Sketch(tmp_path, x="long"), 0
+    for size in (1, 2, 1, 1, 2, 5, 1, 3, 2, 1):
+        numbers = range(count, count := count + size)
+        t.commit(*(file(f"f{n}", **(t.metrics("x", n, n) if n != 4 else {})) for n in numbers))
+    read = [manifest.read_manifest(t.storage, t.metadata, each) for each in t.manifests()]
+    assert len(list(manifest.with_small_joined(read))) == 6
+    for n in range(count):
+        assert set(t.where("x", "=", n)) == {f"f{n}", "f4"}

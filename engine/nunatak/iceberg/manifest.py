@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +26,7 @@ _TYPICAL_ENTRY_BYTES = 200
 _REQUIRED = ("status", "file_path", "file_format", "record_count", "file_size_in_bytes")
 # fastavro decodes about this many entries in the time that it takes to import Numba.
 MANY_ENTRIES = 8_000
+_FEW_ENTRIES = _JOINED_AT_ONCE = 64
 
 
 class Manifest:
@@ -84,6 +86,23 @@ class _IndexedManifest(Manifest):
             body, table = self._body(), self._table
             maps = {name: manifest_index.metrics(body, table[name], name) for name in METRIC_NAMES}
         return with_columns(table, **maps)
+
+
+def with_small_joined(manifests: Sequence[Manifest]) -> Iterator[Manifest]:
+    """The same entries in order, for `metric`, whose cost on a small manifest is nearly fixed."""
+
+    def is_small(manifest: Manifest) -> bool:
+        return type(manifest) is Manifest and len(manifest.entries) <= _FEW_ENTRIES
+
+    for are_small, group in groupby(manifests, is_small):
+        run = list(group)
+        if not are_small or len(run) == 1:
+            yield from run
+            continue
+        for start in range(0, len(run), _JOINED_AT_ONCE):
+            part = run[start : start + _JOINED_AT_ONCE]
+            tables = [each.with_metrics().select(["status", *METRIC_NAMES]) for each in part]
+            yield Manifest(part[0].path, part[0].spec, pa.concat_tables(tables))
 
 
 def read_manifest(
@@ -250,6 +269,8 @@ def inherit(entries: pa.Table, file: ManifestFile, row_ids: bool = True) -> pa.T
 def _filled(column: pa.ChunkedArray, value: int | None, where: arrays.Mask | bool) -> pa.Array:
     if value is None or not column.null_count:
         return column
+    if column.null_count == len(column) and np.all(where):
+        return pa.repeat(pa.scalar(value, column.type), len(column))
     filled = arrays.integers(column, value)
     return pa.array(filled, column.type, mask=~(arrays.valid(column) | where))
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from nunatak.iceberg import arrays, types
 from nunatak.iceberg.arrays import Integers
-from nunatak.iceberg.manifest import Manifest
+from nunatak.iceberg.manifest import Manifest, with_small_joined
 from nunatak.iceberg.manifest_list import ManifestFile
 from nunatak.iceberg.partitioning import PartitionSpec
 from nunatak.iceberg.schema import FILE, SPEC_ID, Schema
@@ -107,7 +107,7 @@ class FileGroup(_Group):
         names += ["tight_bounds"] * any(each.knows_tightness for each in self.manifests)
         parts = for_each_manifest(
             lambda manifest: [manifest.metric(name, field.id) for name in names],
-            self.manifests,
+            list(with_small_joined(self.manifests)),
             len(self),
         )
         return dict(zip(names, map(pa.concat_arrays, zip(*parts, strict=True)), strict=True))
