@@ -27,6 +27,8 @@ from nunatak_sql.plan.nodes import Query, Scan
 
 Path = Sequence[Field]
 
+_DELETED_COUNT = "Deleted rows count until their files are rewritten"
+
 
 def check_rows_fit(context: StatementContext, table: CatalogTable, before: Schema) -> bool:
     """Check every branch against the table's new schema. Returns whether it asks more of them."""
@@ -103,11 +105,8 @@ def _check_dates(
     except CorruptFileError as error:
         if DATE_TOO_FAR not in str(error):
             raise
-        raise IntegrityError(
-            f"Column {dotted([step.name for step in path])} of {rows.name} cannot be "
-            f"{to_sql_type(path[-1].type)} with the rows of {place}, where it has a date outside "
-            "that type's range. Deleted rows count until their files are rewritten."
-        ) from error
+        cause = f"it has a date outside that type's range. {_DELETED_COUNT}"
+        raise _misfit(path, rows.name, to_sql_type(path[-1].type), place, cause) from error
 
 
 def _check_deleted_vectors(
@@ -117,11 +116,8 @@ def _check_deleted_vectors(
     try:
         _read(context, rows, rows.schema.fields.index(path[0]), lambda _: None)
     except DataError as error:
-        raise IntegrityError(
-            f"Column {dotted([step.name for step in path])} of {rows.name} cannot be "
-            f"{to_sql_type(path[-1].type)} with the rows of {place}, where a deleted row does not "
-            "fit. Deleted rows count until their files are rewritten."
-        ) from error
+        cause = f"a deleted row does not fit. {_DELETED_COUNT}"
+        raise _misfit(path, rows.name, to_sql_type(path[-1].type), place, cause) from error
 
 
 def _vector_of(element: Path) -> ListType | None:
@@ -133,15 +129,16 @@ def _check_rows(path: Path, table: str, place: str, column: pa.Array) -> None:
     if holder := _vector_of(path):
         lists = _reached(column, path[:-1])
         if fault := shape_fault(lists, holder.length) or value_fault(lists.flatten()):
-            raise IntegrityError(
-                f"Column {dotted([step.name for step in path[:-1]])} of {table} cannot be "
-                f"{to_sql_type(holder)} with the rows of {place}, where it has {fault}."
-            )
+            raise _misfit(path[:-1], table, to_sql_type(holder), place, f"it has {fault}")
     elif _reached(column, path).null_count:
-        raise IntegrityError(
-            f"Column {dotted([step.name for step in path])} of {table} cannot be NOT NULL "
-            f"with the rows of {place}, where it is NULL."
-        )
+        raise _misfit(path, table, "NOT NULL", place, "it is NULL")
+
+
+def _misfit(path: Path, table: str, wanted: object, place: str, cause: str) -> IntegrityError:
+    return IntegrityError(
+        f"Column {dotted([step.name for step in path])} of {table} cannot be {wanted} "
+        f"with the rows of {place}, where {cause}."
+    )
 
 
 def _reached(column: pa.Array, path: Path) -> pa.Array:
